@@ -1,0 +1,46 @@
+"""The public rows that probes are pretrained and measured on, and the failed-retrieval sets made from them."""
+
+import json
+import os
+import random
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+DATA = Path(os.environ.get("FEATUREGAP_DATA", Path(__file__).parents[2] / "shared" / "data"))
+MAIN_SETS = ("hotpotqa", "qasper", "narrativeqa", "squad")
+SIZES = {
+    "pretrain": {
+        "hotpotqa": 450,
+        "qasper": 127,
+        "narrativeqa": 240,
+        "squad": 400,
+        "squad-unanswerable": 180,
+        "hotpotqa-distractors": 150,
+    },
+    "calibration": dict.fromkeys((*MAIN_SETS, "ragtruth"), 256),
+    "test": dict.fromkeys(MAIN_SETS, 300)
+    | {"squad-unanswerable": 120, "hotpotqa-distractors": 120, "hotpotqa-mixed": 100, "nq-swap": 100, "ragtruth": 559},
+}
+
+
+def load(name: str, split: str, count: int | None = None) -> list[dict[str, Any]]:
+    """The questions of a file's first contexts, since questions on one context share most of their cost."""
+    folder = "hotpotqa" if name.startswith("hotpotqa") else name
+    by_context = defaultdict(list)
+    for line in (DATA / folder / f"{split}.jsonl").read_text(encoding="utf-8").split("\n"):
+        if line:
+            row = json.loads(line)
+            by_context[tuple(row["context"])].append(row)
+    rows = [row for rows in by_context.values() for row in rows][: count or SIZES[split][name]]
+    if name == "hotpotqa-distractors":
+        return [{**row, "id": f"{row['id']}-distractors", "context": row["distractors"][:2]} for row in rows]
+    if name == "hotpotqa-mixed":
+        return [{**row, "id": f"{row['id']}-mixed", "context": _gold_among_distractors(row)} for row in rows]
+    return rows
+
+
+def _gold_among_distractors(row: dict[str, Any]) -> list[str]:
+    passages = row["context"] + row["distractors"][:3]
+    random.Random(row["id"]).shuffle(passages)
+    return passages

@@ -1,0 +1,33 @@
+"""What every grader shares."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from enum import StrEnum
+
+from featuregap_rag.refusal import is_refusal
+
+
+class Verdict(StrEnum):
+    RIGHT = "right"
+    WRONG = "wrong"
+    NOT_ATTEMPTED = "not_attempted"
+
+    @classmethod
+    def of(cls, is_right: bool) -> "Verdict":
+        return cls.RIGHT if is_right else cls.WRONG
+
+
+class Grader(ABC):
+    #: Names the grader in reports and in the cache, so it must change with anything that changes a verdict.
+    name: str
+    is_costly = True
+
+    def grade(self, question: str, context: str, answer: str, references: Sequence[str]) -> Verdict:
+        if not answer.strip() or is_refusal(answer):
+            return Verdict.NOT_ATTEMPTED
+        if not references:  # the context holds no answer
+            return Verdict.WRONG
+        return self.compare(question, context, answer, references)
+
+    @abstractmethod
+    def compare(self, question: str, context: str, answer: str, references: Sequence[str]) -> Verdict: ...

@@ -1,0 +1,1 @@
+"""Everything that touches torch: loading a model, running it, and recording what happens inside."""

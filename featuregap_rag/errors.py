@@ -1,0 +1,15 @@
+"""The one exception that users are expected to catch, and the one warning."""
+
+
+class FeatureGapError(Exception):
+    """Bad input or a bad set-up. The message names the cause and, where there is one, the fix."""
+
+
+class FeatureGapWarning(UserWarning):
+    """A probe is used outside what it was fitted for."""
+
+
+def describe(error: BaseException) -> str:
+    """An exception as one line."""
+    message = " ".join(str(error).split())
+    return message if isinstance(error, FeatureGapError) else f"{type(error).__name__}: {message}"

@@ -1,0 +1,169 @@
+"""The backend that runs the model in this process."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+
+from .batcher import Batcher
+from .engine.model import LanguageModel
+from .engine.runner import Result, Task, run_tasks, stream_task
+from .errors import FeatureGapError, FeatureGapWarning, describe
+from .passages import join_passages
+from .probe import Method, Probe
+from .probe_store import shipped_probe
+from .protocol import ChatRequest, Reply, Request, ScorerInfo, unscored
+from .reading import needs_of, read
+from .score import Mode, Score, Sentence, Writer
+from .text import sentence_spans
+from .trace import Trace
+from .windows import least_uncertain, split_into_windows
+
+_MAX_SENTENCES = 64  # each costs a reading of the whole context
+_WHOSE = {"self": "the model's own answers", "other": "another writer's answers"}
+
+
+def check_probe(probe: Probe, model: LanguageModel) -> None:
+    if probe.fingerprint and (difference := probe.fingerprint.difference(model.fingerprint)):
+        raise FeatureGapError(
+            f"the probe was fitted for {probe.info.model or 'another model'}, and {model.name or 'this model'} differs "
+            f"from it in its {difference}; a fine-tune, LoRA or quantised copy needs its own `featuregap calibrate`"
+        )
+
+
+def choose_probes(model: LanguageModel, probe: Probe | None, method: Method) -> dict[Writer, Probe]:
+    if probe:
+        check_probe(probe, model)
+        return {"self": probe, "other": probe}
+    own = shipped_probe(model.fingerprint, method, "self")
+    if own is None:
+        raise FeatureGapError(f"no {method!r} probe ships for {model.name}; fit one with `featuregap calibrate`")
+    return {"self": own, "other": shipped_probe(model.fingerprint, method, "other") or own}
+
+
+class LocalBackend:
+    def __init__(self, model: LanguageModel, probe: Probe | None, method: Method, window_tokens: int | None) -> None:
+        if window_tokens is not None and not 0 < window_tokens <= model.window:
+            raise FeatureGapError(f"window_tokens must lie between 1 and the model's {model.window:,}")
+        self._model, self._window_tokens = model, window_tokens
+        self._probes = choose_probes(model, probe, method)
+        self._needs = {writer: needs_of(self._probes[writer].sources, len(model.layers)) for writer in get_args(Writer)}
+        self._batcher: Batcher[Request | ChatRequest, Reply] = Batcher()
+        self._warned: set[str] = set()
+        own = self._probes["self"].info
+        self.info = ScorerInfo(
+            model=model.name,
+            window=model.window,
+            max_new_tokens=own.max_new_tokens,
+            supports_tools="tools" in str(model.encoder.tokenizer.chat_template),
+            template=own.template,
+            probes={writer: probe.label for writer, probe in self._probes.items()},
+        )
+
+    def run(self, requests: Sequence[Request | ChatRequest]) -> list[Reply]:
+        for request in requests:
+            self._check_writer(request)
+        return self._batcher.run(self._run_in_windows, requests)
+
+    def stream(self, request: Request | ChatRequest) -> Iterator[str | Reply]:
+        self._check_writer(request)
+        for event in stream_task(self._model, self._task(request)):
+            yield self._reply(request, event) if isinstance(event, Result) else event
+
+    def _run_in_windows(self, requests: list[Request | ChatRequest]) -> list[Reply]:
+        split = [self._windows(request) for request in requests]
+        parts = [part for windows in split for part in windows]
+        replies: dict[int, Reply] = {}
+        for results in run_tasks(self._model, [self._task(part) for part in parts]):
+            replies |= {index: self._reply(parts[index], result) for index, result in results.items()}
+        in_order = (replies[index] for index in range(len(parts)))
+        return [
+            least_uncertain([next(in_order) for _ in windows])
+            if windows
+            else unscored(self.info, request, "too_long", "the context is past the limit for reading in windows")
+            for request, windows in zip(requests, split, strict=True)
+        ]
+
+    def _windows(self, request: Request | ChatRequest) -> Sequence[Request | ChatRequest]:
+        if self._window_tokens and isinstance(request, Request) and request.answer:
+            return split_into_windows(request, self.info.template, self._model.encoder, self._window_tokens)
+        return [request]
+
+    def _task(self, request: Request | ChatRequest) -> Task:
+        length = request.sampling.max_new_tokens or self.info.max_new_tokens
+        sampling = request.sampling.model_copy(update={"max_new_tokens": length})
+        needs = self._needs[_writer(request)]
+        if isinstance(request, Request):
+            prompt = self.info.template.fill(request.question, join_passages(request.context))
+            return Task(prompt, needs, request.answer, sampling)
+        messages = [message.model_dump() for message in request.messages]
+        matched = None if request.tools else self.info.template.match(messages)
+        if matched and matched.context and matched.question:
+            return Task(matched, needs, sampling=sampling)
+        return Task(list(messages), replace(needs, state_layers=(), attention_layers=()), None, sampling, request.tools)
+
+    def _reply(self, request: Request | ChatRequest, result: Result) -> Reply:
+        probe = self._probes[_writer(request)]
+        mode: Mode = "reread" if isinstance(request, Request) and request.answer is not None else "same_pass"
+        status, detail = result.status, result.detail
+        score = None
+        if status == "scored" and result.trace:
+            try:
+                score = self._score(probe, result.trace, mode, result.truncated)
+            except Exception as error:
+                status, detail = "error", describe(error)
+        elif status == "scored" and isinstance(request, ChatRequest):
+            status, detail = "no_context", self._why_unread(request)
+        score = score or probe.label.unscored(status, detail or status, mode, result.text, result.truncated)
+        return Reply(score=score, input_tokens=result.input_tokens, output_tokens=result.output_tokens)
+
+    def _why_unread(self, request: ChatRequest) -> str:
+        if request.tools:
+            return "the prompt has tools bound, so it is not the probe's template"
+        if self.info.template.match([message.model_dump() for message in request.messages]):
+            return "the prompt's context or question is empty"
+        return "the prompt is not the probe's template; calibrate with --prompt to score it in the same pass"
+
+    def _score(self, probe: Probe, trace: Trace, mode: Mode, truncated: bool) -> Score:
+        contributions = self._contributions(probe, trace)
+        uncertainty = probe.uncertainty(contributions)
+        spans = sentence_spans(trace.answer)
+        sentences = [
+            Sentence(start=span[0], end=span[1], uncertainty=probe.uncertainty(self._contributions(probe, trace.part(span))))
+            for span in (spans if 1 < len(spans) <= _MAX_SENTENCES else [])
+        ]
+        return Score(
+            answer=trace.answer,
+            uncertainty=uncertainty,
+            accepted=uncertainty < probe.info.threshold,
+            status="scored",
+            contributions=contributions,
+            mode=mode,
+            truncated=truncated,
+            sentences=sentences,
+            **probe.label.model_dump(),
+        )
+
+    def _contributions(self, probe: Probe, trace: Trace) -> dict[str, float]:
+        values = read(trace, probe.sources)
+        if not all(np.isfinite(value).all() for value in values.values()):
+            raise FeatureGapError("the model's states or logits are not finite; try a wider dtype")
+        if trace.attention is None and self._needs[probe.info.writer].attention_layers:
+            self._warn_once("this model's attention cannot be read, so scores lack that signal; load it with SDPA")
+        return probe.contributions(values)
+
+    def _check_writer(self, request: Request | ChatRequest) -> None:
+        writer = _writer(request)
+        if (fitted := self._probes[writer].info.writer) != writer:
+            self._warn_once(f"the probe was fitted on {_WHOSE[fitted]} and now scores {_WHOSE[writer]}")
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            warnings.warn(message, FeatureGapWarning, stacklevel=6)
+
+
+def _writer(request: Request | ChatRequest) -> Writer:
+    return request.writer if isinstance(request, Request) and request.answer is not None else "self"

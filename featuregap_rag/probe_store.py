@@ -1,0 +1,118 @@
+"""A probe as a folder of `probe.json` and `probe.safetensors`, here, on the hub or shipped with the package."""
+
+import hashlib
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from pydantic import ValidationError
+from safetensors import SafetensorError
+
+from .errors import FeatureGapError, describe
+from .fingerprint import Fingerprint
+from .probe import FORMAT_VERSION, Head, Method, Probe, ProbeInfo
+from .reading import is_known_source
+from .score import Writer
+
+SHIPPED = Path(__file__).parent / "probes"
+INFO_FILE, TENSOR_FILE = "probe.json", "probe.safetensors"
+
+_MAX_INFO_BYTES, _MAX_TENSOR_BYTES = 2**22, 2**28
+_REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_HEAD_PARTS = ("centre", "scale", "weights")
+
+
+def probe_files(probe: Probe) -> dict[str, bytes]:
+    """The two files' contents, by name."""
+    tensors = {f"{name}.{part}": getattr(head, part) for name, head in probe.heads.items() for part in _HEAD_PARTS}
+    tensors |= {f"directions.{name}": directions for name, directions in probe.directions.items()}
+    if probe.fingerprint:
+        tensors["fingerprint"] = probe.fingerprint.weights
+    blob = safetensors.numpy.save({name: np.ascontiguousarray(value, np.float32) for name, value in tensors.items()})
+    info = probe.info.model_dump(mode="json") | {
+        "signals": {name: {"source": head.source, "clipped": head.clipped} for name, head in probe.heads.items()},
+        "fingerprint": probe.fingerprint and probe.fingerprint.digests,
+        "tensors_sha256": hashlib.sha256(blob).hexdigest(),
+    }
+    return {TENSOR_FILE: blob, INFO_FILE: json.dumps(info, indent=1, ensure_ascii=False).encode() + b"\n"}
+
+
+def load_probe(source: str | os.PathLike[str]) -> Probe:
+    folder = _folder_of(source)
+    try:
+        stored = json.loads(_read(folder / INFO_FILE, _MAX_INFO_BYTES))
+        if stored["format_version"] > FORMAT_VERSION:
+            raise FeatureGapError(
+                f"the probe {source} has format {stored['format_version']}, newer than this release reads "
+                f"({FORMAT_VERSION}); upgrade featuregap-rag"
+            )
+        return _assemble(stored, _read(folder / TENSOR_FILE, _MAX_TENSOR_BYTES))
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except KeyError as error:
+        cause = f"{error} is missing"
+    except (OSError, ValueError, TypeError, AttributeError, RecursionError, SafetensorError) as error:
+        cause = describe(error)
+    raise FeatureGapError(f"the probe {source} is damaged: {cause}")
+
+
+def shipped_probe(fingerprint: Fingerprint, method: Method, writer: Writer) -> Probe | None:
+    """The one pretrained on this very model or, for `auto`, the prior."""
+    prior = None
+    for folder in sorted(SHIPPED.glob(f"*-{method}-{writer}")):
+        probe = load_probe(folder)
+        if probe.fingerprint is None:
+            prior = probe
+        elif probe.fingerprint.difference(fingerprint) is None:
+            return probe
+    return prior
+
+
+def _folder_of(source: str | os.PathLike[str]) -> Path:
+    folder = Path(source).expanduser()
+    if (folder / INFO_FILE).exists():
+        return folder
+    if folder.exists():
+        raise FeatureGapError(f"{source} is not a probe: it is no folder with a {INFO_FILE}")
+    if not (isinstance(source, str) and _REPOSITORY.fullmatch(source)) or folder.parent.exists():
+        raise FeatureGapError(f"the probe folder {source} does not exist")
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(source, allow_patterns=[INFO_FILE, TENSOR_FILE]))
+    except Exception as error:
+        cause = describe(error)[:200]
+        raise FeatureGapError(f"the probe {source} is neither a folder nor on the Hugging Face hub: {cause}") from error
+
+
+def _read(path: Path, limit: int) -> bytes:
+    if path.stat().st_size > limit:
+        raise ValueError(f"{path.name} is past the limit of {limit >> 20} MiB")
+    return path.read_bytes()
+
+
+def _assemble(stored: dict[str, Any], blob: bytes) -> Probe:
+    info = ProbeInfo.model_validate(stored)
+    if hashlib.sha256(blob).hexdigest() != stored["tensors_sha256"]:
+        raise ValueError(f"{TENSOR_FILE} does not have the checksum that {INFO_FILE} records")
+    tensors = safetensors.numpy.load(blob)
+    heads = {}
+    for name, signal in stored["signals"].items():
+        centre, scale, weights = parts = [tensors[f"{name}.{part}"] for part in _HEAD_PARTS]
+        if not is_known_source(signal["source"]):
+            raise ValueError(f"this release knows no signal {signal['source']!r}")
+        if not (np.isfinite(np.stack(parts)).all() and (scale > 0).all()):
+            raise ValueError(f"the signal {name} has values that are not finite")
+        heads[name] = Head(signal["source"], centre, scale, weights, bool(signal["clipped"]))
+    if set(heads) != {name.removesuffix(".weights") for name in tensors if name.endswith(".weights")} or not heads:
+        raise ValueError("its two files list different signals")
+    fingerprint = None
+    if info.model is not None or "fingerprint" in tensors:
+        fingerprint = Fingerprint(dict(stored["fingerprint"]), tensors["fingerprint"])
+    directions = {name.partition(".")[2]: value for name, value in tensors.items() if name.startswith("directions.")}
+    return Probe(info, heads, fingerprint, directions)

@@ -1,0 +1,93 @@
+"""What a `Scorer` asks of the model behind it, in this process or over HTTP."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from .prompt import Template
+from .sampling import Sampling
+from .score import Mode, Score, Status, Writer
+
+
+MAX_ROWS_PER_CALL = 32  # over HTTP
+
+
+class Request(BaseModel):
+    """A question and its passages. Without `answer`, the model writes one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    question: str
+    context: list[str]
+    answer: str | None = None
+    writer: Writer = "other"
+    sampling: Sampling = Sampling()
+
+
+class ChatMessage(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="allow")  # tool calls and their ids go to the chat template
+
+    role: str
+    content: str
+
+
+class ChatRequest(BaseModel):
+    """An app's own messages. The reply is scored if they are the probe's template."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    messages: list[ChatMessage] = Field(min_length=1)
+    tools: list[dict[str, Any]] = []
+    sampling: Sampling = Sampling()
+
+
+class Reply(BaseModel):
+    """The text is `score.answer`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    score: Score
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class ProbeLabel(BaseModel):
+    """What every score says about its probe."""
+
+    model_config = ConfigDict(frozen=True)
+
+    probe_id: str
+    threshold: float
+    calibrated: bool
+
+    def unscored(self, status: Status, detail: str, mode: Mode, answer: str = "", truncated: bool = False) -> Score:
+        return Score(answer=answer, status=status, detail=detail, mode=mode, truncated=truncated, **self.model_dump())
+
+
+class ScorerInfo(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    model: str
+    window: int
+    max_new_tokens: int
+    supports_tools: bool
+    template: Template
+    probes: dict[Writer, ProbeLabel]
+
+
+class Backend(Protocol):
+    @property
+    def info(self) -> ScorerInfo: ...
+
+    def run(self, requests: Sequence[Request | ChatRequest]) -> list[Reply]:
+        """One reply a request, in order. A failure is a reply with the status `error`."""
+
+    def stream(self, request: Request | ChatRequest) -> Iterator[str | Reply]:
+        """Pieces of text, then the reply."""
+
+
+def unscored(info: ScorerInfo, request: Request | ChatRequest, status: Status, detail: str) -> Reply:
+    if isinstance(request, Request) and request.answer is not None:
+        return Reply(score=info.probes[request.writer].unscored(status, detail, "reread", request.answer))
+    return Reply(score=info.probes["self"].unscored(status, detail, "same_pass"))

@@ -1,0 +1,62 @@
+"""The result of scoring one answer."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+Status = Literal["scored", "refused", "no_context", "empty_answer", "too_long", "error"]
+Mode = Literal["same_pass", "reread"]
+Writer = Literal["self", "other"]
+
+METADATA_KEY = "featuregap"
+
+
+class Sentence(BaseModel):
+    """`answer[start:end]`, and the probability that this sentence is wrong."""
+
+    model_config = ConfigDict(frozen=True)
+
+    start: int
+    end: int
+    uncertainty: float = Field(ge=0, le=1)
+
+
+class Score(BaseModel):
+    """How likely an answer is to be wrong. An answer that was not scored has no uncertainty and is never accepted."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    answer: str
+    uncertainty: float | None = Field(default=None, ge=0, le=1)
+    accepted: bool = False
+    threshold: float
+    status: Status
+    contributions: dict[str, float] = {}
+    mode: Mode
+    probe_id: str
+    calibrated: bool
+    detail: str | None = None
+    truncated: bool = False
+    draft: bool = False
+    sentences: list[Sentence] = []
+    run_id: str | None = None
+
+    @model_validator(mode="after")
+    def _unscored_never_looks_safe(self) -> Self:
+        if (self.status == "scored") != (self.uncertainty is not None):
+            raise ValueError("an answer has an uncertainty exactly when its status is 'scored'")
+        if self.accepted and self.status != "scored":
+            raise ValueError("an answer that was not scored cannot be accepted")
+        return self
+
+    def with_threshold(self, threshold: float | None) -> Self:
+        """The same score held against another bar."""
+        if threshold is None:
+            return self
+        accepted = self.uncertainty is not None and self.uncertainty < threshold
+        return self.model_copy(update={"threshold": threshold, "accepted": accepted})
+
+    def as_metadata(self, shown: str | None = None) -> dict[str, Any]:
+        """Plain JSON to attach to a result whose text is `shown`. A rejected answer that was held back stays out."""
+        keeps_text = self.accepted or (shown is not None and shown.strip() == self.answer.strip())
+        return self.model_dump(mode="json") | ({} if keeps_text else {"answer": ""})

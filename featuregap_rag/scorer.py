@@ -1,0 +1,154 @@
+"""`Scorer`, the one class to learn."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from typing import Any, Literal, TypeVar, get_args
+
+from .errors import FeatureGapError, describe
+from .passages import Context, passages_of
+from .prompt import Message
+from .protocol import Backend, ChatRequest, Reply, Request, ScorerInfo, unscored
+from .sampling import Sampling
+from .score import Score, Writer
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+
+Event = TypeVar("Event")
+
+
+class Scorer:
+    """Answers from a context, or reads a given answer, and says how likely the answer is to be wrong.
+
+    One scorer serves any number of threads and tasks, and batches the calls that overlap. What goes wrong with a row
+    becomes its score's status, never an exception. `**sampling` takes `max_new_tokens`, `temperature`, `top_p`,
+    `top_k`, `seed` and `stop`.
+    """
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    @classmethod
+    def load(
+        cls,
+        model: Any = None,
+        probe: str | os.PathLike[str] | None = None,
+        *,
+        tokenizer: Any = None,
+        method: Literal["auto", "paper"] = "auto",
+        device: str | None = None,
+        dtype: Any = None,
+        window_tokens: int | None = None,
+    ) -> "Scorer":
+        """Load a model (a hub name, a folder or a loaded object) and a probe (a folder or a hub repository).
+
+        Without `model`, the probe's own is loaded. Without `probe`, the shipped one of `method` is used or, for a
+        model that has none, the model-independent prior. With `window_tokens`, a given answer whose context is longer
+        than that is reread in windows of whole passages.
+        """
+        from .probe_store import load_probe
+
+        loaded = None if probe is None else load_probe(probe)  # before the model, which takes far longer to fail
+
+        from .engine.model import LanguageModel
+        from .local import LocalBackend
+
+        if model is None:
+            model = loaded.info.model if loaded and loaded.info.model is not None else DEFAULT_MODEL
+        language_model = LanguageModel.load(model, tokenizer, device, dtype)
+        return cls(LocalBackend(language_model, loaded, method, window_tokens))
+
+    @classmethod
+    def connect(cls, url: str, *, token: str | None = None, timeout: float = 120.0) -> "Scorer":
+        """A scorer that uses `featuregap serve` at `url`. It needs no torch, and gives `error` while the server is down."""
+        from .remote import RemoteBackend
+
+        return cls(RemoteBackend(url, token, timeout))
+
+    @property
+    def info(self) -> ScorerInfo:
+        """The model, its window, the prompt template and the probes."""
+        return self._backend.info
+
+    def answer(self, question: str, context: Context, **sampling: Any) -> Score:
+        """Write an answer and score it in the same pass. The text is `score.answer`."""
+        return self.answer_batch([(question, context)], **sampling)[0]
+
+    def score(self, question: str, context: Context, answer: str, *, writer: Writer = "other") -> Score:
+        """Score an answer in one forward pass. `writer="self"` says that this scorer's model wrote it."""
+        return self.score_batch([(question, context, answer)], writer=writer)[0]
+
+    def answer_batch(self, rows: Iterable[tuple[str, Context]], **sampling: Any) -> list[Score]:
+        settings = Sampling(**sampling)
+        return self._run([self._request(question, context, sampling=settings) for question, context in rows])
+
+    def score_batch(self, rows: Iterable[tuple[str, Context, str]], *, writer: Writer = "other") -> list[Score]:
+        if writer not in get_args(Writer):
+            raise FeatureGapError(f"writer must be 'self' or 'other', not {writer!r}")
+        return self._run(
+            [
+                self._request(question, context, answer="" if answer is None else answer, writer=writer)
+                for question, context, answer in rows
+            ]
+        )
+
+    def stream(self, question: str, context: Context, **sampling: Any) -> Iterator[str | Score]:
+        """Pieces of the answer as they are written, then its score."""
+        request = self._request(question, context, sampling=Sampling(**sampling))
+        for event in [request] if isinstance(request, Reply) else self._backend.stream(request):
+            yield event.score if isinstance(event, Reply) else event
+
+    def chat(self, messages: Sequence[Message], *, tools: Sequence[Message] = (), **sampling: Any) -> Reply:
+        """Reply to an app's own messages. The reply is scored only if they are the probe's template."""
+        return self._backend.run([_chat_request(messages, tools, sampling)])[0]
+
+    def stream_chat(
+        self, messages: Sequence[Message], *, tools: Sequence[Message] = (), **sampling: Any
+    ) -> Iterator[str | Reply]:
+        return self._backend.stream(_chat_request(messages, tools, sampling))
+
+    async def aanswer(self, question: str, context: Context, **sampling: Any) -> Score:
+        return await asyncio.to_thread(self.answer, question, context, **sampling)
+
+    async def ascore(self, question: str, context: Context, answer: str, *, writer: Writer = "other") -> Score:
+        return await asyncio.to_thread(self.score, question, context, answer, writer=writer)
+
+    async def aanswer_batch(self, rows: Iterable[tuple[str, Context]], **sampling: Any) -> list[Score]:
+        return await asyncio.to_thread(self.answer_batch, rows, **sampling)
+
+    async def ascore_batch(self, rows: Iterable[tuple[str, Context, str]], *, writer: Writer = "other") -> list[Score]:
+        return await asyncio.to_thread(self.score_batch, rows, writer=writer)
+
+    def astream(self, question: str, context: Context, **sampling: Any) -> AsyncIterator[str | Score]:
+        return off_the_loop(self.stream(question, context, **sampling))
+
+    def __deepcopy__(self, _memo: dict) -> "Scorer":
+        return self  # frameworks copy their components; the weights must not be
+
+    def _request(self, question: str, context: Context, **fields: Any) -> Request | Reply:
+        try:
+            for name, text in (("question", question), ("answer", fields.get("answer", ""))):
+                if not isinstance(text, str):
+                    raise FeatureGapError(f"the {name} must be text, not {type(text).__name__}")
+                text.encode()
+            passages = passages_of(context)
+            for passage in passages:
+                passage.encode()
+            return Request(question=question, context=passages, **fields)
+        except (FeatureGapError, UnicodeError) as error:
+            blank = Request(question="", context=[], **(fields | {"answer": ""} if "answer" in fields else fields))
+            return unscored(self.info, blank, "error", describe(error))
+
+    def _run(self, requests: list[Request | Reply]) -> list[Score]:
+        replies = iter(self._backend.run([request for request in requests if isinstance(request, Request)]))
+        return [(request if isinstance(request, Reply) else next(replies)).score for request in requests]
+
+
+def _chat_request(messages: Sequence[Message], tools: Sequence[Message], sampling: dict[str, Any]) -> ChatRequest:
+    return ChatRequest.model_validate({"messages": messages, "tools": tools, "sampling": sampling})
+
+
+async def off_the_loop(events: Iterator[Event]) -> AsyncIterator[Event]:
+    """Advance a blocking iterator in a thread, one step at a time, so that a reader who leaves stops the work."""
+    while (event := await asyncio.to_thread(lambda: next(events, None))) is not None:
+        yield event

@@ -1,0 +1,79 @@
+"""What a pass is asked to record, and what it recorded about one answer, token by token."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .text import STOPWORDS, WORD, Span, content_stems, stem
+
+TOKEN_MEASURES = ("log_p", "entropy", "best_log_p", "second_log_p", "end_log_p")
+ATTENTION_MEASURES = ("context", "relevant_context", "question", "answer", "context_peak")
+
+
+@dataclass(frozen=True)
+class Needs:
+    state_layers: tuple[int, ...] = ()
+    attention_layers: tuple[int, ...] = ()
+    logits: bool = True
+
+    @classmethod
+    def union(cls, parts: Sequence["Needs"]) -> "Needs":
+        return cls(
+            tuple(sorted({layer for part in parts for layer in part.state_layers} or {0})),
+            tuple(sorted({layer for part in parts for layer in part.attention_layers})),
+            any(part.logits for part in parts),
+        )
+
+
+@dataclass(frozen=True)
+class Trace:
+    """Row i is the position that predicts the answer's token i; one more row follows its last token."""
+
+    question: str
+    context: str
+    answer: str
+    spans: list[Span]  # each token's offsets in the answer
+    depth: int  # of the model
+    layers: tuple[int, ...]
+    states: Any  # layer, row, width; a tensor that stays on the model's device until it is pooled
+    statistics: np.ndarray | None  # row, token measure
+    attention: np.ndarray | None  # head (of all recorded layers), row, attention measure
+    question_spans: list[Span]
+    question_statistics: np.ndarray | None  # question token, token measure
+    question_states: Any  # layer, width; or None
+
+    def pool(self, layers: Sequence[int], weights: np.ndarray) -> np.ndarray:
+        """Layer, width: the weighted mean over the positions that predict the answer's tokens."""
+        states = self.states[[self.layers.index(layer) for layer in layers], :-1].float()
+        return (states.new_tensor(weights / weights.sum()) @ states).cpu().numpy()
+
+    @cached_property
+    def novel(self) -> np.ndarray:
+        """The tokens of words that the question lacks. Small models restate the question; these carry the answer."""
+        mask = content_tokens(self.answer, self.spans, ignore=set(content_stems(self.question)))
+        return mask if mask.any() else np.ones_like(mask)
+
+    def part(self, span: Span) -> "Trace":
+        """The trace of one sentence of the answer."""
+        start, end = span
+        inside = [index for index, (first, last) in enumerate(self.spans) if last > start and first < end]
+        rows = slice(inside[0], inside[-1] + 2)
+        return replace(
+            self,
+            answer=self.answer[start:end],
+            spans=[(max(0, first - start), last - start) for first, last in self.spans[inside[0] : inside[-1] + 1]],
+            states=self.states[:, rows],
+            statistics=None if self.statistics is None else self.statistics[rows],
+            attention=None if self.attention is None else self.attention[:, rows],
+        )
+
+
+def content_tokens(text: str, spans: Sequence[Span], ignore: set[str]) -> np.ndarray:
+    """Which tokens belong to a word that is neither a stopword nor among the stems to ignore."""
+    counts = np.zeros(len(text) + 1, bool)
+    for word in WORD.finditer(text):
+        counts[word.start() : word.end()] = word[0].casefold() not in STOPWORDS and stem(word[0]) not in ignore
+    return np.array([counts[start:end].any() for start, end in spans], bool)

@@ -1,0 +1,45 @@
+"""Rereads an answer against a long context one window of whole passages at a time."""
+
+from collections.abc import Sequence
+
+from .engine.encoding import Encoder
+from .engine.runner import MAX_CHARS
+from .passages import PASSAGE_SEPARATOR
+from .prompt import Template
+from .protocol import Reply, Request
+
+_SLACK = 4  # tokens that may appear where texts meet
+
+
+def split_into_windows(request: Request, template: Template, encoder: Encoder, window: int) -> list[Request]:
+    """No request at all if a single passage, or the text as a whole, is too long."""
+    assert request.answer is not None
+    if sum(map(len, [*request.context, request.question, request.answer])) > MAX_CHARS:
+        return []
+    frame = encoder.messages(template.fill(request.question, "").messages)
+    room = window - len(frame.ids) - encoder.count(request.answer) - _SLACK
+    windows: list[list[str]] = [[]]
+    used = 0
+    # A context given as one string has its paragraphs for passages.
+    passages = request.context[0].split(PASSAGE_SEPARATOR) if len(request.context) == 1 else request.context
+    for passage in passages:
+        size = encoder.count(passage + PASSAGE_SEPARATOR) + 1
+        if size > room:
+            return []
+        if used + size > room:
+            windows.append([])
+            used = 0
+        windows[-1].append(passage)
+        used += size
+    return [request.model_copy(update={"context": each}) for each in windows]
+
+
+def least_uncertain(replies: Sequence[Reply]) -> Reply:
+    """An answer needs support in one window only. But a window that could not be read leaves the whole unscored."""
+    if len(replies) == 1:
+        return replies[0]
+    best = min(replies, key=lambda reply: -1 if reply.score.uncertainty is None else reply.score.uncertainty)
+    if best.score.uncertainty is None:
+        return best
+    detail = f"reread in {len(replies)} windows; this is window {replies.index(best) + 1}, which supports it best"
+    return best.model_copy(update={"score": best.score.model_copy(update={"detail": detail})})
