@@ -65,7 +65,10 @@ class LocalBackend:
     def run(self, requests: Sequence[Request | ChatRequest]) -> list[Reply]:
         for request in requests:
             self._check_writer(request)
-        return self._batcher.run(self._run_in_windows, requests)
+        try:
+            return self._batcher.run(self._run_in_windows, requests)
+        except Exception as error:  # the others in its batch run again without it
+            return [unscored(self.info, request, "error", describe(error)) for request in requests]
 
     def stream(self, request: Request | ChatRequest) -> Iterator[str | Reply]:
         self._check_writer(request)
@@ -131,7 +134,9 @@ class LocalBackend:
         uncertainty = probe.uncertainty(contributions)
         spans = sentence_spans(trace.answer)
         sentences = [
-            Sentence(start=span[0], end=span[1], uncertainty=probe.uncertainty(self._contributions(probe, trace.part(span))))
+            Sentence(
+                start=span[0], end=span[1], uncertainty=probe.uncertainty(self._contributions(probe, trace.part(span)))
+            )
             for span in (spans if 1 < len(spans) <= _MAX_SENTENCES else [])
         ]
         return Score(

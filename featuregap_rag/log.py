@@ -35,7 +35,9 @@ def append_line(path: Path, record: dict[str, Any]) -> None:
 class Observers:
     """Hands each score, with its text, to the user's `on_score` and log. Their faults never fail the app."""
 
-    def __init__(self, on_score: Callable[[Score], Any] | None = None, log: str | os.PathLike[str] | None = None) -> None:
+    def __init__(
+        self, on_score: Callable[[Score], Any] | None = None, log: str | os.PathLike[str] | None = None
+    ) -> None:
         self._on_score = on_score
         self._log = None if log is None else Path(log).resolve()
         if self._log:

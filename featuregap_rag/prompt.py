@@ -10,7 +10,9 @@ from pydantic import BaseModel, ConfigDict, model_validator
 Message = Mapping[str, Any]
 
 # The other names are LangChain's and LlamaIndex's, so that an app's prompt can be pasted as it is.
-_SLOTS = dict.fromkeys(("context", "context_str"), "context") | dict.fromkeys(("question", "input", "query_str"), "question")
+_SLOTS = dict.fromkeys(("context", "context_str"), "context") | dict.fromkeys(
+    ("question", "input", "query_str"), "question"
+)
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w+)\}")
 
 
@@ -47,6 +49,13 @@ class Turn(BaseModel):
         literals[0] = literals[0].lstrip()
         literals[-1] = literals[-1].rstrip()
         return literals, slots
+
+    def rewritten(self, context: str, question: str, escape: bool) -> str:
+        """The text with other placeholders. `escape` doubles the braces that are not placeholders."""
+        literals, slots = self.split()
+        texts = [re.sub(r"[{}]", r"\g<0>\g<0>", literal) if escape else literal for literal in literals]
+        names = [context if slot == "context" else question for slot in slots]
+        return "".join(text + name for text, name in zip(texts, [*names, ""], strict=True))
 
 
 class Template(BaseModel):

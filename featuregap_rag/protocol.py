@@ -65,6 +65,9 @@ class ProbeLabel(BaseModel):
         return Score(answer=answer, status=status, detail=detail, mode=mode, truncated=truncated, **self.model_dump())
 
 
+NO_PROBE = ProbeLabel(probe_id="unknown", threshold=0.5, calibrated=False)
+
+
 class ScorerInfo(BaseModel):
     model_config = ConfigDict(frozen=True)
 

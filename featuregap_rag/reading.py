@@ -1,8 +1,57 @@
+"""A reading: the named vectors that one pass over an answer gives. Probes are fitted on readings and applied to them."""
+
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from .signals import attention, grounding, question, states, tokens
+from .trace import Needs, Trace
+
+Reading = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Needs:
-    state_layers: tuple[int, ...]
-    attention_layers: tuple[int, ...] = ()
-    logits: bool = True
+class Source:
+    read: Callable[[Trace], np.ndarray | None]  # None where this model or prompt cannot give it
+    needs: Callable[[int], Needs] = lambda _depth: Needs()
+    is_portable: bool = True  # it means the same on every model, so the prior can use it
+
+
+# Stored probes refer to these names: a vector that changes its meaning needs a new one.
+SIGNALS = {
+    "tokens": Source(tokens.token_statistics),
+    "grounding": Source(grounding.grounding, lambda _depth: Needs(logits=False)),
+    "question": Source(question.question_surprise),
+    "attention": Source(attention.attention_by_head, lambda depth: Needs((), tuple(range(depth))), is_portable=False),
+    "states": Source(states.weighted_states, lambda depth: Needs(states.spread_layers(depth)), is_portable=False),
+}
+PERPLEXITY = "log_perplexity"
+_SOURCES = SIGNALS | {PERPLEXITY: Source(tokens.log_perplexity)}
+_MEAN_STATE = re.compile(r"mean_state\.(\d{1,3})")
+
+
+def mean_state_name(layer: int) -> str:
+    return f"mean_state.{layer}"
+
+
+def is_known_source(name: str) -> bool:
+    return name in _SOURCES or bool(_MEAN_STATE.fullmatch(name))
+
+
+def needs_of(names: Iterable[str], depth: int) -> Needs:
+    return Needs.union([_source(name).needs(depth) for name in names])
+
+
+def read(trace: Trace, names: Iterable[str]) -> Reading:
+    values = {name: _source(name).read(trace) for name in names}
+    return {name: value.astype(np.float32) for name, value in values.items() if value is not None}
+
+
+def _source(name: str) -> Source:
+    if match := _MEAN_STATE.fullmatch(name):
+        layer = int(match[1])
+        return Source(partial(states.mean_state, layer=layer), lambda _depth: Needs((layer,), logits=False), False)
+    return _SOURCES[name]

@@ -9,12 +9,11 @@ import httpx
 
 from .errors import FeatureGapError, describe
 from .prompt import DEFAULT_TEMPLATE
-from .protocol import MAX_ROWS_PER_CALL, ChatRequest, ProbeLabel, Reply, Request, ScorerInfo, unscored
+from .protocol import MAX_ROWS_PER_CALL, NO_PROBE, ChatRequest, Reply, Request, ScorerInfo, unscored
 from .sampling import DEFAULT_MAX_NEW_TOKENS
 
 TOKEN_VARIABLE = "FEATUREGAP_TOKEN"
 
-_NO_PROBE = ProbeLabel(probe_id="unknown", threshold=0.5, calibrated=False)
 _FAULTS = (httpx.HTTPError, FeatureGapError, ValueError, TypeError)
 
 
@@ -36,7 +35,7 @@ class RemoteBackend:
             max_new_tokens=DEFAULT_MAX_NEW_TOKENS,
             supports_tools=False,
             template=DEFAULT_TEMPLATE,
-            probes={"self": _NO_PROBE, "other": _NO_PROBE},
+            probes={"self": NO_PROBE, "other": NO_PROBE},
         )
 
     @property

@@ -44,5 +44,7 @@ def as_search(retriever: Any) -> Callable[[str], Any]:
     """A LlamaIndex retriever, a LangChain retriever or a function, as a function of the question."""
     search = getattr(retriever, "retrieve", None) or getattr(retriever, "invoke", retriever)
     if not callable(search):
-        raise FeatureGapError(f"a retriever must be LangChain's, LlamaIndex's or a function, not {type(search).__name__}")
+        raise FeatureGapError(
+            f"a retriever must be LangChain's, LlamaIndex's or a function, not {type(search).__name__}"
+        )
     return search

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Sequence
 from typing import Any, Literal, TypeVar, get_args
 
 from .errors import FeatureGapError, describe
@@ -148,7 +148,7 @@ def _chat_request(messages: Sequence[Message], tools: Sequence[Message], samplin
     return ChatRequest.model_validate({"messages": messages, "tools": tools, "sampling": sampling})
 
 
-async def off_the_loop(events: Iterator[Event]) -> AsyncIterator[Event]:
+async def off_the_loop(events: Iterator[Event]) -> AsyncGenerator[Event, None]:
     """Advance a blocking iterator in a thread, one step at a time, so that a reader who leaves stops the work."""
     while (event := await asyncio.to_thread(lambda: next(events, None))) is not None:
         yield event

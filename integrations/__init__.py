@@ -1,0 +1,1 @@
+"""Adapters for LangChain and LlamaIndex, and the HTTP server. Each needs its extra."""

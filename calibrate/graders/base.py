@@ -20,6 +20,7 @@ class Verdict(StrEnum):
 class Grader(ABC):
     #: Names the grader in reports and in the cache, so it must change with anything that changes a verdict.
     name: str
+    source = ""  # where it runs, if that could change a verdict; for the cache alone
     is_costly = True
 
     def grade(self, question: str, context: str, answer: str, references: Sequence[str]) -> Verdict:

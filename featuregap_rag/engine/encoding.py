@@ -128,7 +128,9 @@ class Encoder:
 
     def _tokenize(self, text: str, add_special_tokens: bool) -> tuple[list[int], np.ndarray]:
         with self._lock:
-            out = self.tokenizer(text, add_special_tokens=add_special_tokens, return_offsets_mapping=True, verbose=False)
+            out = self.tokenizer(
+                text, add_special_tokens=add_special_tokens, return_offsets_mapping=True, verbose=False
+            )
         return out["input_ids"], np.array(out["offset_mapping"], dtype=np.int64).reshape(-1, 2)
 
 

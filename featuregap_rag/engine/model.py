@@ -37,7 +37,9 @@ class LanguageModel:
         self.module = module.eval()
         self.name = name
         self.encoder = Encoder(tokenizer)
-        base = module.get_base_model() if hasattr(module, "peft_config") and hasattr(module, "get_base_model") else module
+        base = (
+            module.get_base_model() if hasattr(module, "peft_config") and hasattr(module, "get_base_model") else module
+        )
         config = base.config.get_text_config(decoder=True)
         self.layers = _decoder_layers(base, config.num_hidden_layers)
         self.window: int = getattr(config, "max_position_embeddings", None) or _UNSTATED_WINDOW

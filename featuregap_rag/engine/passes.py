@@ -144,7 +144,9 @@ def generate(
             tape.add(record, row, slice(-1, None))
             tape.statistics.append(statistics[row : row + 1])
             ended = tokens[row] in model.end_ids
-            full = written >= min(sampling.max_new_tokens or DEFAULT_MAX_NEW_TOKENS, model.window - len(tape.encoded.ids))
+            full = written >= min(
+                sampling.max_new_tokens or DEFAULT_MAX_NEW_TOKENS, model.window - len(tape.encoded.ids)
+            )
             if not (ended or full):
                 transcript.add(tokens[row])
             # A stop string can begin inside a token that is kept, and the position after that token is read too.

@@ -115,7 +115,9 @@ def _run_batch(model: LanguageModel, rows: list[tuple[int, Task, Encoded]]) -> d
             events = generate(model, prompts, tasks[0].sampling, tasks[0].needs)
             return {indices[at]: _written(prompts[at], event) for at, event in events if isinstance(event, Written)}
         traces = reread(model, prompts, [task.answer for task in tasks], tasks[0].needs)
-        return {index: Result(trace.answer, "scored", trace=trace) for index, trace in zip(indices, traces, strict=True)}
+        return {
+            index: Result(trace.answer, "scored", trace=trace) for index, trace in zip(indices, traces, strict=True)
+        }
     except Exception as error:
         if len(rows) == 1:
             return {indices[0]: Result(tasks[0].answer or "", "error", describe(error))}

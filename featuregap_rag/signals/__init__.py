@@ -1,0 +1,1 @@
+"""Each module turns a trace into one vector."""

@@ -1,0 +1,21 @@
+"""LlamaIndex: an LLM, a node postprocessor, wrappers for query and chat engines, and an evaluator."""
+
+from ..extras import require
+
+require("llama-index", "llama_index")
+
+from .chat_engine import FeatureGapChatEngine  # noqa: E402
+from .evaluator import FeatureGapEvaluator  # noqa: E402
+from .llm import FeatureGapLLM  # noqa: E402
+from .postprocessor import FeatureGapPostprocessor  # noqa: E402
+from .query_engine import FeatureGapQueryEngine  # noqa: E402
+from .scores import get_score  # noqa: E402
+
+__all__ = [
+    "FeatureGapChatEngine",
+    "FeatureGapEvaluator",
+    "FeatureGapLLM",
+    "FeatureGapPostprocessor",
+    "FeatureGapQueryEngine",
+    "get_score",
+]

@@ -1,0 +1,28 @@
+"""One example, as every command understands it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from featuregap_rag.score import Writer
+
+
+@dataclass(frozen=True)
+class Row:
+    question: str
+    context: list[str] | None = None  # None until a retriever fills it
+    answer: str | None = None  # None: the model answers
+    references: list[str] | None = None  # an empty list: the context holds no answer
+    correct: bool | None = None
+    id: str | int | None = None
+    group: str | None = None
+    writer: Writer | None = None  # logs record it
+    number: int = field(default=0, compare=False)  # among the rows, from 1
+    place: str = field(default="", compare=False)  # such as "line 7", for messages
+
+    @property
+    def name(self) -> str | int:
+        return str(self.number) if self.id is None else self.id
+
+    def as_json(self) -> dict[str, Any]:
+        names = ("id", "question", "context", "answer", "references", "correct", "group", "writer")
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
