@@ -15,7 +15,7 @@ from .passages import join_passages
 from .probe import Method, Probe
 from .probe_store import shipped_probe
 from .protocol import ChatRequest, Reply, Request, ScorerInfo, unscored
-from .reading import needs_of, read
+from .reading import NOT_FINITE, needs_of, read
 from .score import Mode, Score, Sentence, Writer
 from .text import sentence_spans
 from .trace import Trace
@@ -154,7 +154,7 @@ class LocalBackend:
     def _contributions(self, probe: Probe, trace: Trace) -> dict[str, float]:
         values = read(trace, probe.sources)
         if not all(np.isfinite(value).all() for value in values.values()):
-            raise FeatureGapError("the model's states or logits are not finite; try a wider dtype")
+            raise FeatureGapError(NOT_FINITE)
         if trace.attention is None and self._needs[probe.info.writer].attention_layers:
             self._warn_once("this model's attention cannot be read, so scores lack that signal; load it with SDPA")
         return probe.contributions(values)

@@ -12,6 +12,8 @@ from .trace import Needs, Trace
 
 Reading = dict[str, np.ndarray]
 
+NOT_FINITE = "the model's states or logits are not finite; try a wider dtype"
+
 
 @dataclass(frozen=True)
 class Source:

@@ -23,12 +23,12 @@ class Grader(ABC):
     source = ""  # where it runs, if that could change a verdict; for the cache alone
     is_costly = True
 
-    def grade(self, question: str, context: str, answer: str, references: Sequence[str]) -> Verdict:
+    def grade(self, question: str, answer: str, references: Sequence[str]) -> Verdict:
         if not answer.strip() or is_refusal(answer):
             return Verdict.NOT_ATTEMPTED
         if not references:  # the context holds no answer
             return Verdict.WRONG
-        return self.compare(question, context, answer, references)
+        return self.compare(question, answer, references)
 
     @abstractmethod
-    def compare(self, question: str, context: str, answer: str, references: Sequence[str]) -> Verdict: ...
+    def compare(self, question: str, answer: str, references: Sequence[str]) -> Verdict: ...

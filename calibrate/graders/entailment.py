@@ -16,7 +16,7 @@ class EntailmentGrader(Grader):
         self._model = model
         self.name = f"entailment:{model}"
 
-    def compare(self, question: str, context: str, answer: str, references: Sequence[str]) -> Verdict:
+    def compare(self, question: str, answer: str, references: Sequence[str]) -> Verdict:
         # A bare "Paris" states nothing, so each side carries the question.
         pairs = [{"text": f"{question} {answer}", "text_pair": f"{question} {reference}"} for reference in references]
         results = self._classify(pairs, top_k=None, truncation=True)

@@ -33,7 +33,7 @@ class JudgeGrader(Grader):
         self.name = f"judge:{model}"
         self.source = url or ""
 
-    def compare(self, question: str, context: str, answer: str, references: Sequence[str]) -> Verdict:
+    def compare(self, question: str, answer: str, references: Sequence[str]) -> Verdict:
         case = {"question": question, "accepted_answers": list(references), "candidate": answer}
         messages = [{"role": "user", "content": f"{_INSTRUCTION}\n\n{json.dumps(case, ensure_ascii=False)}"}]
         reply = self._ask_server(messages) if self._url else self._ask_local(messages)

@@ -15,7 +15,7 @@ class MatchGrader(Grader):
     name = "match"
     is_costly = False
 
-    def compare(self, question: str, context: str, answer: str, references: Sequence[str]) -> Verdict:
+    def compare(self, question: str, answer: str, references: Sequence[str]) -> Verdict:
         return Verdict.of(any(_matches(question, answer, reference) for reference in references))
 
 

@@ -1,0 +1,92 @@
+"""The same work on Ray Data, with one model in each actor."""
+
+import logging
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from featuregap_rag.errors import FeatureGapError
+
+from .jobs import Extracted, Job, ModelFacts
+
+Work = Callable[[Any], Any]
+
+
+def map_on_ray(make_work: Callable[[], Work], items: Iterable[Any]) -> Iterator[Any]:
+    """`map(make_work(), items)`, in order. Ray restarts an actor that dies, and gives it the same item again."""
+    ray = _connect()
+    import pyarrow
+
+    # Items go to the object store one by one. It spills to disk, and workers need not share our file system.
+    blocks = [ray.put(pyarrow.table({"item": [pickle.dumps(item)]})) for item in items]
+    if not blocks:
+        return
+    dataset = ray.data.from_arrow_refs(blocks)
+    dataset.context.execution_options.preserve_order = True
+    dataset.context.enable_progress_bars = False
+    resources = ray.cluster_resources()
+    kind = "GPU" if resources.get("GPU") else "CPU"
+    results = dataset.map_batches(
+        _Actor,
+        fn_constructor_args=(make_work,),
+        batch_size=1,
+        batch_format="pyarrow",
+        compute=ray.data.ActorPoolStrategy(size=max(1, min(int(resources[kind]), len(blocks)))),
+        **{f"num_{kind.lower()}s": 1},
+    )
+    for row in results.iter_rows():
+        result = pickle.loads(row["item"])  # made by our own actors, just below
+        if isinstance(result, FeatureGapError):
+            raise result
+        yield result
+
+
+class _Actor:
+    def __init__(self, make_work: Callable[[], Work]) -> None:
+        self._make_work = make_work
+        self._work: Work | None = None
+
+    def __call__(self, batch: Any) -> Any:
+        import pyarrow
+
+        try:  # the user's mistakes go back as values, where Ray would bury them in its own traceback
+            self._work = self._work or self._make_work()
+            results = [self._work(pickle.loads(item)) for item in batch["item"].to_pylist()]
+        except FeatureGapError as error:
+            results = [error]
+        return pyarrow.table({"item": [pickle.dumps(result) for result in results]})
+
+
+def _connect() -> Any:
+    try:
+        import ray
+        import ray.data
+    except ImportError:
+        raise FeatureGapError("--ray needs Ray; run: pip install 'featuregap-rag[ray]'") from None
+    if not ray.is_initialized():  # RAY_ADDRESS names a cluster; without it, a local one starts
+        ray.init(log_to_driver=False, logging_level=logging.WARNING, include_dashboard=False)
+        logging.getLogger("ray.data").setLevel(logging.ERROR)
+    return ray
+
+
+class RayReader:
+    """As `LocalReader`. The driver loads no model."""
+
+    def __init__(self, model: Any, device: str | None = None, dtype: Any = None) -> None:
+        self._make_work = partial(_reading_work, model, device, dtype)
+        self.facts: ModelFacts = list(map_on_ray(self._make_work, [None]))[0]  # noqa: RUF015
+
+    def read(self, chunks: Iterable[Sequence[Job]]) -> Iterator[dict[Job, Extracted]]:
+        return map_on_ray(self._make_work, chunks)
+
+
+def _reading_work(model: Any, device: str | None, dtype: Any) -> Work:
+    from .local_reader import LocalReader
+
+    reader = LocalReader(model, None, device, dtype)
+
+    def work(jobs: Sequence[Job] | None) -> ModelFacts | dict[Job, Extracted]:
+        return reader.facts if jobs is None else {k: v for batch in reader.read([jobs]) for k, v in batch.items()}
+
+    return work

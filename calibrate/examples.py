@@ -1,0 +1,119 @@
+"""From rows to graded readings."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from featuregap_rag.errors import FeatureGapError
+from featuregap_rag.fingerprint import digest
+from featuregap_rag.passages import join_passages
+from featuregap_rag.prompt import Template
+from featuregap_rag.reading import Reading
+from featuregap_rag.score import Writer
+
+from .cache import open_cache
+from .extraction import Reader, extract
+from .files import list_faults
+from .graders import Grader, Verdict
+from .jobs import Extracted, Job
+from .progress import progress_bar
+from .rows import Row
+
+_MIN_GROUPS = 10
+
+
+@dataclass(frozen=True)
+class Example:
+    row: Row
+    answer: str
+    wrong: bool
+    reading: Reading
+    truncated: bool = False
+
+    @property
+    def context(self) -> str:
+        return join_passages(self.row.context)
+
+
+def check_gradable(rows: Sequence[Row], source: str) -> None:
+    bare = [row for row in rows if row.correct is None and row.references is None]
+    if len(bare) < len(rows):
+        if bare:
+            raise list_faults(source, [(row.place, "it has neither a reference nor `correct`") for row in bare])
+        return
+    advice = "name one with --column references=NAME or --column correct=NAME"
+    if all(row.writer for row in rows):
+        advice = f"run `featuregap label {source}`, and use the {labels_path(source).name} that it writes"
+    elif all(row.answer for row in rows):
+        advice += " (if `answer` holds the expected answer: --column references=answer)"
+    raise FeatureGapError(f"{source} has neither references nor labels; {advice}")
+
+
+def labels_path(log: str | Path) -> Path:
+    return Path(log).with_suffix(".labels.jsonl")
+
+
+def writer_of(rows: Sequence[Row], stated: Writer | None) -> Writer:
+    """Whose answers these are. A given answer is another writer's unless the user or the log says otherwise."""
+    writers = Counter("self" if row.answer is None else stated or row.writer or "other" for row in rows)
+    if len(writers) > 1 or (stated == "other" and writers["self"]):
+        raise FeatureGapError(
+            f"the model would write, or wrote, {writers['self']} of the answers and another writer {writers['other']}, "
+            "but a probe is for one kind; fill in the missing answers, or add --writer self if the model wrote them all"
+        )
+    return "self" if writers["self"] else "other"
+
+
+def make_examples(
+    rows: Sequence[Row], reader: Reader, template: Template, max_new_tokens: int, grader: Grader
+) -> tuple[list[Example], dict[str, int]]:
+    """The graded attempts, in an order that ignores the file's, and how many rows were left out for what reason."""
+    jobs = [
+        Job(template, row.question, join_passages(row.context), row.answer, max_new_tokens if row.answer is None else None)
+        for row in rows
+    ]
+    results = extract(reader, jobs, "Reading answers")
+    if results and all(each.status == "error" for each in results):
+        raise FeatureGapError(f"the model failed on every row: {results[0].detail}")
+    left_out = Counter("not_attempted" if each.status == "refused" else each.status for each in results if not each.reading)
+    read = [(row, each) for row, each in zip(rows, results, strict=True) if each.reading]
+    examples = []
+    for (row, each), verdict in zip(read, _grade(read, grader), strict=True):
+        if verdict is Verdict.NOT_ATTEMPTED:
+            left_out["not_attempted"] += 1
+        else:
+            examples.append(Example(row, each.answer, verdict is Verdict.WRONG, each.reading, each.truncated))
+    return sorted(examples, key=lambda each: digest([each.row.question, each.context, each.answer])), dict(left_out)
+
+
+def _grade(read: Sequence[tuple[Row, Extracted]], grader: Grader) -> list[Verdict]:
+    verdicts = []
+    costly = sum(row.correct is None for row, _ in read) if grader.is_costly else 0
+    with open_cache() as cache, progress_bar("Grading", costly) as advance:
+        for row, each in read:
+            if row.correct is not None:
+                verdicts.append(Verdict.of(row.correct))
+                continue
+            key = digest([grader.name, grader.source, row.question, each.answer, row.references])
+            stored = cache.get(key) if grader.is_costly else None
+            verdicts.append(Verdict(stored.decode()) if stored else grader.grade(row.question, each.answer, row.references or []))
+            if grader.is_costly and not stored:
+                cache.put({key: verdicts[-1].encode()})
+            advance(1)
+    return verdicts
+
+
+def wrong_of(examples: Sequence[Example]) -> np.ndarray:
+    return np.array([each.wrong for each in examples], bool)
+
+
+def groups_of(examples: Sequence[Example]) -> np.ndarray:
+    """What must stay together in folds and resamples: a `group` or, where those are absent or too few, a context."""
+    contexts = [digest(each.context) for each in examples]
+    named = [each.row.group or context for each, context in zip(examples, contexts, strict=True)]
+    questions = [digest(each.row.question) for each in examples]
+    enough = (groups for groups in (named, contexts, questions) if len(set(groups)) >= _MIN_GROUPS)
+    return np.array(next(enough, np.arange(len(examples)).astype(str)))
