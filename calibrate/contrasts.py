@@ -64,5 +64,7 @@ def _instructed(template: Template, instruction: str) -> Template:
 
 def _revealing(template: Template, answer: str) -> Template:
     context = "{context}\n\n" + _REVEAL + answer.replace("{", "{{").replace("}", "}}")
-    turns = (Turn(role=turn.role, content=turn.rewritten(context, "{question}", escape=True)) for turn in template.messages)
+    turns = (
+        Turn(role=turn.role, content=turn.rewritten(context, "{question}", escape=True)) for turn in template.messages
+    )
     return Template(messages=tuple(turns))

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from .files import list_faults
 from .graders import Grader, Verdict
 from .jobs import Extracted, Job
 from .progress import progress_bar
-from .rows import Row
+from .rows import Row, labels_path
 
 _MIN_GROUPS = 10
 
@@ -37,6 +36,10 @@ class Example:
     def context(self) -> str:
         return join_passages(self.row.context)
 
+    @property
+    def key(self) -> str:
+        return digest([self.row.question, self.context, self.answer])
+
 
 def check_gradable(rows: Sequence[Row], source: str) -> None:
     bare = [row for row in rows if row.correct is None and row.references is None]
@@ -52,10 +55,6 @@ def check_gradable(rows: Sequence[Row], source: str) -> None:
     raise FeatureGapError(f"{source} has neither references nor labels; {advice}")
 
 
-def labels_path(log: str | Path) -> Path:
-    return Path(log).with_suffix(".labels.jsonl")
-
-
 def writer_of(rows: Sequence[Row], stated: Writer | None) -> Writer:
     """Whose answers these are. A given answer is another writer's unless the user or the log says otherwise."""
     writers = Counter("self" if row.answer is None else stated or row.writer or "other" for row in rows)
@@ -67,18 +66,26 @@ def writer_of(rows: Sequence[Row], stated: Writer | None) -> Writer:
     return "self" if writers["self"] else "other"
 
 
+def job_of(row: Row, template: Template, max_new_tokens: int) -> Job:
+    length = max_new_tokens if row.answer is None else None
+    return Job(template, row.question, join_passages(row.context), row.answer, length)
+
+
+def read_answers(rows: Sequence[Row], reader: Reader, template: Template, max_new_tokens: int) -> list[Extracted]:
+    results = extract(reader, [job_of(row, template, max_new_tokens) for row in rows], "Reading answers")
+    if results and all(each.status == "error" for each in results):
+        raise FeatureGapError(f"the model failed on every row: {results[0].detail}")
+    return results
+
+
 def make_examples(
     rows: Sequence[Row], reader: Reader, template: Template, max_new_tokens: int, grader: Grader
 ) -> tuple[list[Example], dict[str, int]]:
     """The graded attempts, in an order that ignores the file's, and how many rows were left out for what reason."""
-    jobs = [
-        Job(template, row.question, join_passages(row.context), row.answer, max_new_tokens if row.answer is None else None)
-        for row in rows
-    ]
-    results = extract(reader, jobs, "Reading answers")
-    if results and all(each.status == "error" for each in results):
-        raise FeatureGapError(f"the model failed on every row: {results[0].detail}")
-    left_out = Counter("not_attempted" if each.status == "refused" else each.status for each in results if not each.reading)
+    results = read_answers(rows, reader, template, max_new_tokens)
+    left_out = Counter(
+        "not_attempted" if each.status == "refused" else each.status for each in results if not each.reading
+    )
     read = [(row, each) for row, each in zip(rows, results, strict=True) if each.reading]
     examples = []
     for (row, each), verdict in zip(read, _grade(read, grader), strict=True):
@@ -86,7 +93,7 @@ def make_examples(
             left_out["not_attempted"] += 1
         else:
             examples.append(Example(row, each.answer, verdict is Verdict.WRONG, each.reading, each.truncated))
-    return sorted(examples, key=lambda each: digest([each.row.question, each.context, each.answer])), dict(left_out)
+    return sorted(examples, key=lambda each: each.key), dict(left_out)
 
 
 def _grade(read: Sequence[tuple[Row, Extracted]], grader: Grader) -> list[Verdict]:
@@ -99,11 +106,17 @@ def _grade(read: Sequence[tuple[Row, Extracted]], grader: Grader) -> list[Verdic
                 continue
             key = digest([grader.name, grader.source, row.question, each.answer, row.references])
             stored = cache.get(key) if grader.is_costly else None
-            verdicts.append(Verdict(stored.decode()) if stored else grader.grade(row.question, each.answer, row.references or []))
+            verdicts.append(
+                Verdict(stored.decode()) if stored else grader.grade(row.question, each.answer, row.references or [])
+            )
             if grader.is_costly and not stored:
                 cache.put({key: verdicts[-1].encode()})
             advance(1)
     return verdicts
+
+
+def readings_of(examples: Sequence[Example]) -> list[Reading]:
+    return [each.reading for each in examples]
 
 
 def wrong_of(examples: Sequence[Example]) -> np.ndarray:

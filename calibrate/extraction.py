@@ -16,7 +16,9 @@ class Reader(Protocol):
     def read(self, chunks: Iterable[Sequence[Job]]) -> Iterator[dict[Job, Extracted]]: ...
 
 
-def open_reader(model: Any, tokenizer: Any = None, device: str | None = None, dtype: Any = None, ray: bool = False) -> Reader:
+def open_reader(
+    model: Any, tokenizer: Any = None, device: str | None = None, dtype: Any = None, ray: bool = False
+) -> Reader:
     if ray:
         from .cluster import RayReader
 

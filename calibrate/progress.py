@@ -13,7 +13,9 @@ def progress_bar(title: str, total: int) -> Iterator[Callable[[int], None]]:
     console = Console(stderr=True)
     columns = TextColumn(title), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(elapsed_when_finished=True)
     is_live = bool(total) and console.is_terminal
-    with Progress(*columns, console=console, disable=not is_live, redirect_stdout=False, speed_estimate_period=900) as bar:
+    with Progress(
+        *columns, console=console, disable=not is_live, redirect_stdout=False, speed_estimate_period=900
+    ) as bar:
         task = bar.add_task(title, total=total)
         bar.update(task, advance=0)
 

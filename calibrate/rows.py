@@ -1,9 +1,10 @@
 """One example, as every command understands it."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from featuregap_rag.score import Writer
+from featuregap_rag.score import Score, Writer
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Row:
     id: str | int | None = None
     group: str | None = None
     writer: Writer | None = None  # logs record it
+    score: Score | None = field(default=None, compare=False)  # likewise
     number: int = field(default=0, compare=False)  # among the rows, from 1
     place: str = field(default="", compare=False)  # such as "line 7", for messages
 
@@ -26,3 +28,7 @@ class Row:
     def as_json(self) -> dict[str, Any]:
         names = ("id", "question", "context", "answer", "references", "correct", "group", "writer")
         return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+
+def labels_path(log: str | Path) -> Path:
+    return Path(log).with_suffix(".labels.jsonl")

@@ -13,7 +13,7 @@ from .engine.runner import Result, Task, run_tasks, stream_task
 from .errors import FeatureGapError, FeatureGapWarning, describe
 from .passages import join_passages
 from .probe import Method, Probe
-from .probe_store import shipped_probe
+from .probe_choice import choose_probes, writer_warning
 from .protocol import ChatRequest, Reply, Request, ScorerInfo, unscored
 from .reading import NOT_FINITE, needs_of, read
 from .score import Mode, Score, Sentence, Writer
@@ -22,25 +22,6 @@ from .trace import Trace
 from .windows import least_uncertain, split_into_windows
 
 _MAX_SENTENCES = 64  # each costs a reading of the whole context
-_WHOSE = {"self": "the model's own answers", "other": "another writer's answers"}
-
-
-def check_probe(probe: Probe, model: LanguageModel) -> None:
-    if probe.fingerprint and (difference := probe.fingerprint.difference(model.fingerprint)):
-        raise FeatureGapError(
-            f"the probe was fitted for {probe.info.model or 'another model'}, and {model.name or 'this model'} differs "
-            f"from it in its {difference}; a fine-tune, LoRA or quantised copy needs its own `featuregap calibrate`"
-        )
-
-
-def choose_probes(model: LanguageModel, probe: Probe | None, method: Method) -> dict[Writer, Probe]:
-    if probe:
-        check_probe(probe, model)
-        return {"self": probe, "other": probe}
-    own = shipped_probe(model.fingerprint, method, "self")
-    if own is None:
-        raise FeatureGapError(f"no {method!r} probe ships for {model.name}; fit one with `featuregap calibrate`")
-    return {"self": own, "other": shipped_probe(model.fingerprint, method, "other") or own}
 
 
 class LocalBackend:
@@ -48,7 +29,7 @@ class LocalBackend:
         if window_tokens is not None and not 0 < window_tokens <= model.window:
             raise FeatureGapError(f"window_tokens must lie between 1 and the model's {model.window:,}")
         self._model, self._window_tokens = model, window_tokens
-        self._probes = choose_probes(model, probe, method)
+        self._probes = choose_probes(model.name, model.fingerprint, probe, method)
         self._needs = {writer: needs_of(self._probes[writer].sources, len(model.layers)) for writer in get_args(Writer)}
         self._batcher: Batcher[Request | ChatRequest, Reply] = Batcher()
         self._warned: set[str] = set()
@@ -161,8 +142,8 @@ class LocalBackend:
 
     def _check_writer(self, request: Request | ChatRequest) -> None:
         writer = _writer(request)
-        if (fitted := self._probes[writer].info.writer) != writer:
-            self._warn_once(f"the probe was fitted on {_WHOSE[fitted]} and now scores {_WHOSE[writer]}")
+        if warning := writer_warning(self._probes[writer], writer):
+            self._warn_once(warning)
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:

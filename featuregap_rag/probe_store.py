@@ -18,6 +18,9 @@ from .probe import FORMAT_VERSION, Head, Method, Probe, ProbeInfo
 from .reading import is_known_source
 from .score import Writer
 
+#: A folder, a repository on the hub, or the `probe` of a calibration.
+ProbeSource = str | os.PathLike[str] | Probe
+
 SHIPPED = Path(__file__).parent / "probes"
 INFO_FILE, TENSOR_FILE = "probe.json", "probe.safetensors"
 
@@ -41,7 +44,9 @@ def probe_files(probe: Probe) -> dict[str, bytes]:
     return {TENSOR_FILE: blob, INFO_FILE: json.dumps(info, indent=1, ensure_ascii=False).encode() + b"\n"}
 
 
-def load_probe(source: str | os.PathLike[str]) -> Probe:
+def load_probe(source: ProbeSource) -> Probe:
+    if isinstance(source, Probe):
+        return source
     folder = _folder_of(source)
     try:
         stored = json.loads(_read(folder / INFO_FILE, _MAX_INFO_BYTES))

@@ -9,7 +9,6 @@ from .prompt import Template
 from .sampling import Sampling
 from .score import Mode, Score, Status, Writer
 
-
 MAX_ROWS_PER_CALL = 32  # over HTTP
 
 

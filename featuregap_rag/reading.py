@@ -1,4 +1,4 @@
-"""A reading: the named vectors that one pass over an answer gives. Probes are fitted on readings and applied to them."""
+"""A reading: the named vectors that one pass over an answer gives. Probes are fitted on readings, and score them."""
 
 import re
 from collections.abc import Callable, Iterable

@@ -17,7 +17,7 @@ TOKEN_VARIABLE = "FEATUREGAP_TOKEN"
 _FAULTS = (httpx.HTTPError, FeatureGapError, ValueError, TypeError)
 
 
-class _TooLarge(FeatureGapError):  # noqa: N818
+class _TooLarge(FeatureGapError):
     pass
 
 

@@ -1,9 +1,8 @@
 """`Scorer`, the one class to learn."""
 
 import asyncio
-import os
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Sequence
-from typing import Any, Literal, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 from .errors import FeatureGapError, describe
 from .passages import Context, passages_of
@@ -12,7 +11,8 @@ from .protocol import Backend, ChatRequest, Reply, Request, ScorerInfo, unscored
 from .sampling import Sampling
 from .score import Score, Writer
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+if TYPE_CHECKING:
+    from .probe_store import ProbeSource
 
 Event = TypeVar("Event")
 
@@ -32,7 +32,7 @@ class Scorer:
     def load(
         cls,
         model: Any = None,
-        probe: str | os.PathLike[str] | None = None,
+        probe: "ProbeSource | None" = None,
         *,
         tokenizer: Any = None,
         method: Literal["auto", "paper"] = "auto",
@@ -46,6 +46,7 @@ class Scorer:
         model that has none, the model-independent prior. With `window_tokens`, a given answer whose context is longer
         than that is reread in windows of whole passages.
         """
+        from .probe_choice import model_for
         from .probe_store import load_probe
 
         loaded = None if probe is None else load_probe(probe)  # before the model, which takes far longer to fail
@@ -53,14 +54,12 @@ class Scorer:
         from .engine.model import LanguageModel
         from .local import LocalBackend
 
-        if model is None:
-            model = loaded.info.model if loaded and loaded.info.model is not None else DEFAULT_MODEL
-        language_model = LanguageModel.load(model, tokenizer, device, dtype)
+        language_model = LanguageModel.load(model_for(model, loaded), tokenizer, device, dtype)
         return cls(LocalBackend(language_model, loaded, method, window_tokens))
 
     @classmethod
     def connect(cls, url: str, *, token: str | None = None, timeout: float = 120.0) -> "Scorer":
-        """A scorer that uses `featuregap serve` at `url`. It needs no torch, and gives `error` while the server is down."""
+        """Use `featuregap serve` at `url`. This needs no torch, and gives `error` while the server is down."""
         from .remote import RemoteBackend
 
         return cls(RemoteBackend(url, token, timeout))

@@ -43,12 +43,11 @@ class Trace:
     attention: np.ndarray | None  # head (of all recorded layers), row, attention measure
     question_spans: list[Span]
     question_statistics: np.ndarray | None  # question token, token measure
-    question_states: Any  # layer, width; or None
 
     def pool(self, layers: Sequence[int], weights: np.ndarray) -> np.ndarray:
-        """Layer, width: the weighted mean over the positions that predict the answer's tokens."""
-        states = self.states[[self.layers.index(layer) for layer in layers], :-1].float()
-        return (states.new_tensor(weights / weights.sum()) @ states).cpu().numpy()
+        """Layer, weighting, width: a mean over the rows for each of the `weights` (weighting, row)."""
+        states = self.states[[self.layers.index(layer) for layer in layers]].float()
+        return (states.new_tensor(weights / weights.sum(1, keepdims=True)) @ states).cpu().numpy()
 
     @cached_property
     def novel(self) -> np.ndarray:

@@ -13,7 +13,8 @@ _NAMES = {
     "question": ["question questions", "user_input input query input_question input_query input_input input_text"],
     "context": [
         "retrieval_context retrieved_contexts retrieved_context",
-        "context contexts passages documents input_context input_contexts input_documents output_context output_contexts",
+        "context contexts passages documents input_context input_contexts input_documents "
+        "output_context output_contexts",
         "reference_contexts",
     ],
     "answer": ["answer", "response actual_output model_answer generated_answer prediction"],

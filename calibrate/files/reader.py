@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
+from pydantic import ValidationError
+
 from featuregap_rag.errors import FeatureGapError, describe
-from featuregap_rag.score import Writer
+from featuregap_rag.score import Score, Writer
 
 from ..rows import Row
 from .cells import label_of, text_of, texts_of
@@ -34,6 +36,10 @@ _MAX_FAULTS = 1_000
 _DEEPEVAL_COLUMNS = {"actual_output", "expected_output", "retrieval_context"}
 
 
+def name_of(data: Data) -> str:
+    return os.fspath(data) if isinstance(data, str | os.PathLike) else "the data"
+
+
 def read_rows(data: Data, columns: Mapping[str, str] | None = None, needs_context: bool = True) -> list[Row]:
     return list(iter_rows(data, columns, needs_context))
 
@@ -41,7 +47,7 @@ def read_rows(data: Data, columns: Mapping[str, str] | None = None, needs_contex
 def iter_rows(data: Data, columns: Mapping[str, str] | None = None, needs_context: bool = True) -> Iterator[Row]:
     """The good rows, and after the last of them one error that lists all the bad ones."""
     known = Columns(columns)
-    source = os.fspath(data) if isinstance(data, str | os.PathLike) else "the data"
+    source = name_of(data)
     required = list(dict.fromkeys(["question", *(["context"] if needs_context else []), *known.chosen]))
     names: dict[str, None] = {}
     faults: list[tuple[str, str]] = []
@@ -108,7 +114,7 @@ def _row(record: Record, known: Columns, needs_context: bool, number: int) -> Ro
     picked = known.pick(record)
     if all(value is None for _, value in picked.values()) and (picked or not record.cells):
         return None
-    fields = {}
+    fields: dict[str, Any] = {}
     for field, (name, value) in picked.items():
         try:
             fields[field] = None if value is None else _convert(field, name, value, record, known)
@@ -122,7 +128,15 @@ def _row(record: Record, known: Columns, needs_context: bool, number: int) -> Ro
         raise BadRow("it says whether the answer is correct, but has no answer")
     if needs_context:
         fields["context"] = fields["context"] or []
-    return Row(**fields, number=number, place=record.place)
+    return Row(**fields, score=_logged_score(record), number=number, place=record.place)
+
+
+def _logged_score(record: Record) -> Score | None:
+    fields = {name.removeprefix("score."): value for name, value in record.cells if name.startswith("score.")}
+    try:
+        return Score.model_validate(fields) if fields else None
+    except ValidationError:  # some other tool's score
+        return None
 
 
 def _convert(field: str, name: str, value: Any, record: Record, known: Columns) -> Any:

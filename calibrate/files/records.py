@@ -9,7 +9,7 @@ MAX_WHOLE_FILE_BYTES = 512 * 2**20  # for the forms that cannot be streamed
 MAX_NESTING = 32
 
 
-class BadRow(ValueError):  # noqa: N818
+class BadRow(ValueError):
     """Why one row cannot be read."""
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from featuregap_rag.probe import Head
+from featuregap_rag.probe import Head, Probe
 from featuregap_rag.reading import Reading
 
 
@@ -13,6 +13,10 @@ from featuregap_rag.reading import Reading
 class Linear:
     heads: Mapping[str, Head]
     bias: float
+
+    @classmethod
+    def of(cls, probe: Probe) -> "Linear":
+        return cls(probe.heads, probe.info.bias)
 
     def logits(self, readings: Sequence[Reading]) -> np.ndarray:
         return self.bias + sum(self.contributions(readings).values(), np.zeros(len(readings)))

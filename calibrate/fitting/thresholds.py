@@ -30,9 +30,7 @@ def risk_interval(errors: int, accepted: int) -> list[float] | None:
     return [float(end) for end in binomtest(errors, accepted).proportion_ci(CONFIDENCE)] if accepted else None
 
 
-def certify(
-    guide: tuple[np.ndarray, np.ndarray], held_out: tuple[np.ndarray, np.ndarray], risk: float
-) -> float | None:
+def certify(guide: tuple[np.ndarray, np.ndarray], held_out: tuple[np.ndarray, np.ndarray], risk: float) -> float | None:
     """A threshold whose true risk is at most `risk`, except in one calibration of twenty; or None.
 
     Each argument is uncertainties and `wrong`. Thresholds are tested on `held_out` in rising order up to the first

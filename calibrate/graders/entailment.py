@@ -30,7 +30,7 @@ class EntailmentGrader(Grader):
             classify = pipeline("text-classification", self._model, dtype="float32")
         except Exception as error:
             raise FeatureGapError(f"cannot load the grader {self._model!r}: {describe(error)[:300]}") from error
-        if not any(map(_entails, classify.model.config.id2label.values())):
+        if not any(map(_entails, (classify.model.config.id2label or {}).values())):
             raise FeatureGapError(f"the grader {self._model!r} has no label for entailment")
         return classify
 

@@ -53,7 +53,7 @@ def attention_regions(encoded: Encoded, length: int, device: torch.device) -> to
 
 
 def summarise_attention(queries: torch.Tensor, keys: Keys, regions: torch.Tensor, context: range) -> torch.Tensor:
-    """Head, row, measure. `queries` (head, row, width) belong to the last positions of `keys` (head, position, width)."""
+    """Head, row, measure. `queries` (head, row, width) are the last positions of `keys` (head, position, width)."""
     heads, rows, width = queries.shape
     length = keys.tensor.shape[1]
     transposed = keys.tensor.float().transpose(1, 2)

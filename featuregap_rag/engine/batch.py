@@ -92,7 +92,7 @@ class Batch:
         tail = self.recorded
         for group in groups:
             members = [self._prompts[row].ids for row in group]
-            tail = max(tail, max(map(len, members)) - len(os.path.commonprefix(members)))
+            tail = max(tail, max(map(len, members)) - len(os.path.commonprefix(members)))  # noqa: RUF071
         self._length = self.prompt_end - tail
         deepest = len(self._model.layers) - 1 if self._needs.logits else max(self._needs.state_layers)
         merged: dict[int, list[torch.Tensor]] = {}
@@ -100,11 +100,11 @@ class Batch:
             prefix = max((self._prompts[row].ids for row in group), key=len)[:-tail]
             if not prefix:
                 continue
-            cache = DynamicCache()
+            cache: Any = DynamicCache()
             inputs = {"input_ids": torch.tensor([prefix], device=self._model.device), "cache": cache, "use_cache": True}
             record_pass(self._model, inputs, Needs(state_layers=(deepest,), logits=False), 1)
             for index, layer in enumerate(cache.layers):
-                parts: list[Any] = [layer.keys, layer.values]
+                parts = [layer.keys, layer.values]
                 if index not in merged:
                     merged[index] = [
                         part.new_zeros(len(self._prompts), part.shape[1], self._length, part.shape[3]) for part in parts

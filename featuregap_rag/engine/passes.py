@@ -38,7 +38,6 @@ class _Tape:
     queries: dict[int, list[torch.Tensor]] = field(default_factory=dict)
     statistics: list[torch.Tensor] = field(default_factory=list)
     question_statistics: torch.Tensor | None = None
-    question_states: list[torch.Tensor] = field(default_factory=list)
 
     def add(self, record: Record, row: int, positions: slice) -> None:
         for layer, states in record.states.items():
@@ -52,7 +51,6 @@ class _Tape:
             first = recorded - (len(self.encoded.ids) - tokens.start)
             logits = record.logits[row, first - 1 : first - 1 + len(tokens)]
             self.question_statistics = _statistics(model, logits, self.encoded.ids[tokens.start : tokens.stop])
-            self.question_states = [s[row, first : first + len(tokens)].float().mean(0) for s in record.states.values()]
 
     def finish(self, answer: str, spans: Sequence[Span], keys: dict[int, Keys], row: int, padding: int) -> Trace:
         encoded, rows = self.encoded, len(spans) + 1
@@ -84,7 +82,6 @@ class _Tape:
             attention=torch.cat(attention).cpu().numpy() if attention else None,
             question_spans=[] if asked is None else list(encoded.question_spans[skipped:]),
             question_statistics=None if asked is None else asked.cpu().numpy(),
-            question_states=None if asked is None else torch.stack([s.to(device) for s in self.question_states]),
         )
 
 

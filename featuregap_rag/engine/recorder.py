@@ -38,7 +38,7 @@ class Record:
 CURRENT: ContextVar[Record | None] = ContextVar("featuregap_record", default=None)
 
 
-class _EnoughLayers(Exception):  # noqa: N818
+class _EnoughLayers(Exception):
     """Ends a pass whose remaining layers nobody reads."""
 
 

@@ -1,4 +1,4 @@
-"""Hidden states, pooled over the positions that predict the answer's tokens."""
+"""Hidden states, pooled over the answer."""
 
 import numpy as np
 
@@ -11,12 +11,13 @@ def spread_layers(depth: int) -> tuple[int, ...]:
 
 
 def mean_state(trace: Trace, layer: int) -> np.ndarray:
-    """The paper's pooling."""
-    return trace.pool([layer], np.ones(len(trace.spans)))[0]
+    """The paper's pooling: the plain mean over the positions that predict the answer's tokens."""
+    return trace.pool([layer], np.array([[1.0] * len(trace.spans) + [0.0]])).ravel()
 
 
 def weighted_states(trace: Trace) -> np.ndarray | None:
-    """Weighted to the tokens at which the model had a choice."""
+    """Before the tokens at which the model had a choice, and after those that the question lacks."""
     if trace.statistics is None:
         return None
-    return trace.pool(spread_layers(trace.depth), trace.statistics[:-1, 1] + 1e-3).ravel()
+    choosing, having_chosen = np.append(trace.statistics[:-1, 1] + 1e-3, 0), np.append(0, trace.novel)
+    return trace.pool(spread_layers(trace.depth), np.stack([choosing, having_chosen])).ravel()

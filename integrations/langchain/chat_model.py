@@ -101,9 +101,9 @@ class ChatFeatureGap(BaseChatModel):
                     for index, call in enumerate(calls)
                 ]
                 fields = self._fields(event) | {"tool_call_chunks": chunks, "chunk_position": "last"}
-                yield ChatGenerationChunk(message=AIMessageChunk(text if tools else "", **fields))
+                yield ChatGenerationChunk(message=AIMessageChunk(content=text if tools else "", **fields))
             elif not tools:  # with tools, text may turn out to be a call
-                yield ChatGenerationChunk(message=AIMessageChunk(event))
+                yield ChatGenerationChunk(message=AIMessageChunk(content=event))
 
     def _sampling(self, stop: list[str] | None, overrides: dict[str, Any]) -> dict[str, Any]:
         settings = {name: overrides.get(name, getattr(self, name)) for name in _SETTINGS}

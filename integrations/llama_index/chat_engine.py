@@ -22,7 +22,7 @@ from .scores import AnswerScorer, as_nodes
 
 
 class FeatureGapChatEngine(BaseChatEngine):
-    """Wraps a `context`, `condense_plus_context` or `condense_question` engine. Only what is shown enters its memory."""
+    """Wraps a `context`, `condense_plus_context` or `condense_question` engine. No draft enters its memory."""
 
     def __init__(
         self,

@@ -51,7 +51,7 @@ class FeatureGapPostprocessor(BaseNodePostprocessor):
             score = self.scorer.answer(question, tried[-1]).model_copy(update={"draft": True})
             remember(self.scorer, prompt_key(question, join_passages(tried[-1])), score)
             self._observers.tell(
-                question, tried[-1], score.with_threshold(self.policy and self.policy.threshold), "self"
+                question, tried[-1], score.with_threshold(self.policy.threshold if self.policy else None), "self"
             )
             return score
 

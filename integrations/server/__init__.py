@@ -4,6 +4,6 @@ from ..extras import require
 
 require("serve", "fastapi", "uvicorn", "prometheus_client")
 
-from .app import check_address, create_app  # noqa: E402
+from .app import create_app  # noqa: E402
 
-__all__ = ["check_address", "create_app"]
+__all__ = ["create_app"]

@@ -1,0 +1,31 @@
+"""Graded readings of the public rows, through the product's own code and cache."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from featuregap_rag.calibrate.examples import Example, make_examples, read_answers
+from featuregap_rag.calibrate.extraction import Reader, open_reader
+from featuregap_rag.calibrate.files import read_rows
+from featuregap_rag.calibrate.graders import make_grader
+from featuregap_rag.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
+
+Rows = Sequence[dict[str, Any]]
+
+SMALL, DEFAULT, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
+
+
+@lru_cache(maxsize=2)
+def reader_of(model: str) -> Reader:
+    return open_reader(model)
+
+
+def examples_of(model: str, rows: Rows, grader: str = "match") -> list[Example]:
+    settings = DEFAULT_TEMPLATE, DEFAULT_MAX_NEW_TOKENS, make_grader(grader)
+    return make_examples(read_rows(rows), reader_of(model), *settings)[0]
+
+
+def answers_of(model: str, rows: Rows) -> list[str]:
+    results = read_answers(read_rows(rows), reader_of(model), DEFAULT_TEMPLATE, DEFAULT_MAX_NEW_TOKENS)
+    return [each.answer for each in results]

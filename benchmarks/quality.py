@@ -1,0 +1,111 @@
+"""Scores the `test` rows with every probe: `python -m benchmarks.quality [main] [retrieval] [prior] [graders]`."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from featuregap_rag.calibrate.contrasts import contrast_differences
+from featuregap_rag.calibrate.examples import Example, groups_of, readings_of, wrong_of
+from featuregap_rag.calibrate.fitting.linear import Linear
+from featuregap_rag.calibrate.fitting.validation import Fitter, cross_validate
+from featuregap_rag.fingerprint import digest
+from featuregap_rag.probe import Method, Probe
+from featuregap_rag.probe_store import shipped_probe
+from featuregap_rag.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.reading import PERPLEXITY
+
+from . import store
+from .models import DEFAULT, LARGE, examples_of, reader_of
+from .sets import MAIN_SETS, SIZES, load
+
+DRAWS = 5
+_FEW_LABELS = 64
+
+
+def shipped(model: str, method: Method = "auto", writer: Any = "self") -> Probe:
+    probe = shipped_probe(reader_of(model).facts.fingerprint, method, writer)
+    assert probe is not None
+    return probe
+
+
+def fitter_of(examples: Sequence[Example], start: Probe | None = None, method: Method = "auto") -> Fitter:
+    rows = readings_of(examples), wrong_of(examples), groups_of(examples)
+    return Fitter(method, *rows, reader_of(DEFAULT).facts.depth, start, {}, start.directions if start else {})
+
+
+def calibrated(fitter: Fitter, rows: np.ndarray | None = None) -> Linear:
+    return cross_validate(fitter, np.arange(len(fitter.wrong)) if rows is None else rows, with_curve=False).linear
+
+
+def columns_of(name: str, examples: Sequence[Example], probes: dict[str, Linear]) -> dict[str, Any]:
+    readings = readings_of(examples)
+    return {
+        "set": [name] * len(examples),
+        "id": [each.row.id for each in examples],
+        "passage": [f"p{digest(each.context)[:8]}" for each in examples],
+        "wrong": wrong_of(examples),
+        "perplexity": [reading[PERPLEXITY][0] for reading in readings],
+    } | {column: expit(linear.logits(readings)) for column, linear in probes.items()}
+
+
+def pretrained_without(name: str) -> Probe:
+    """As the shipped probe, but no row of this set, or of one made from it, has a part in it."""
+    everything = examples_of(DEFAULT, [row for each in SIZES["pretrain"] for row in load(each, "pretrain")])
+    banned = {row["id"] for each in SIZES["pretrain"] if each.startswith(name) for row in load(each, "pretrain")}
+    differences = contrast_differences(everything, reader_of(DEFAULT), DEFAULT_TEMPLATE)
+    rows = np.flatnonzero([each.row.id not in banned for each in everything])
+    fit = cross_validate(replace(fitter_of(everything), differences=differences), rows, with_curve=False)
+    info = shipped(DEFAULT).info.model_copy(update={"bias": fit.linear.bias})
+    return Probe(info, fit.linear.heads, directions=fit.directions)
+
+
+def main_sets() -> None:
+    rows = []
+    for name in MAIN_SETS:
+        labelled, paper = examples_of(DEFAULT, load(name, "calibration")), shipped(DEFAULT, "paper")
+        probes = {"paper": Linear.of(paper), "paper_256": calibrated(fitter_of(labelled, paper, "paper"))}
+        for column, start in (("unseen", pretrained_without(name)), ("shipped", shipped(DEFAULT))):
+            fitter = fitter_of(labelled, start)
+            probes |= {column: Linear.of(start), f"{column}_256": calibrated(fitter)}
+            for draw in range(DRAWS):
+                few = np.random.default_rng(draw).permutation(len(labelled))[:_FEW_LABELS]
+                probes[f"{column}_64_{draw}"] = calibrated(fitter, few)
+        tokens = [replace(each, reading={"tokens": each.reading["tokens"]}) for each in labelled]
+        probes["tokens_256"] = calibrated(fitter_of(tokens))
+        rows += store.as_rows(columns_of(name, examples_of(DEFAULT, load(name, "test")), probes))
+    store.save("main", rows)
+
+
+def retrieval() -> None:
+    probes = {"shipped": Linear.of(shipped(DEFAULT))}
+    names = ("squad-unanswerable", "hotpotqa-distractors", "hotpotqa-mixed", "nq-swap")
+    tables = (columns_of(name, examples_of(DEFAULT, load(name, "test")), probes) for name in names)
+    store.save("retrieval", [row for table in tables for row in store.as_rows(table)])
+
+
+def prior() -> None:
+    probes = {"prior": Linear.of(shipped(LARGE))}
+    tables = (columns_of(name, examples_of(LARGE, load(name, "test", 100)), probes) for name in ("hotpotqa", "squad"))
+    store.save("prior", [row for table in tables for row in store.as_rows(table)])
+
+
+def graders() -> None:
+    """Both graders' verdicts on the `test` rows, and on the calibration rows that have model-made labels."""
+    labelled, rows = set(store.load("model_labels")["id"]), []
+    for name in MAIN_SETS:
+        calibration = [row for row in load(name, "calibration") if row["id"] in labelled]
+        for grader in ("match", "entailment"):
+            for each in examples_of(DEFAULT, calibration + load(name, "test"), grader):
+                answer = digest(each.answer)[:10]
+                rows.append({"id": each.row.id, "answer_digest": answer, "grader": grader, "wrong": each.wrong})
+    store.save("graders", rows)
+
+
+if __name__ == "__main__":
+    parts = {"main": main_sets, "retrieval": retrieval, "prior": prior, "graders": graders}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

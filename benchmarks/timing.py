@@ -1,0 +1,59 @@
+"""Interleaved timings, peak memory, and contexts of a given length."""
+
+import ctypes
+import re
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+Work = Callable[[], Any]
+
+QUESTION = "What does the log say about the boats and the weather?"
+ANSWER = "The log says that the boats left the quay in a fresh wind, and that they carried many passengers."
+
+
+def context_of(tokenizer: Any, tokens: int, seed: int = 0) -> str:
+    sentences = (
+        f"On day {day} boat {day * 7 % 23} left the quay in a wind of {day * 13 % 41} knots with many passengers."
+        for day in range(seed * 1000, seed * 1000 + tokens // 16)
+    )
+    return tokenizer.decode(
+        tokenizer(" ".join(sentences), add_special_tokens=False, verbose=False)["input_ids"][:tokens]
+    )
+
+
+def compare(ours: Work, baseline: Work, rounds: int) -> dict[str, float]:
+    """Medians. The sides take turns at going first, so that a drifting clock or cache favours neither."""
+    pairs = []
+    for index in range(rounds):
+        taken = {work: seconds(work) for work in ((ours, baseline) if index % 2 else (baseline, ours))}
+        pairs.append((taken[ours], taken[baseline], taken[ours] / taken[baseline]))
+    return dict(zip(("ours", "baseline", "ratio"), map(statistics.median, zip(*pairs, strict=True)), strict=True))
+
+
+def seconds(work: Work) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def peak_megabytes(work: Work) -> float:
+    """Of the GPU if there is one, or else of this Linux process. The weights count."""
+    if torch.cuda.is_available():
+        torch.cuda.reset_peak_memory_stats()
+        work()
+        return torch.cuda.max_memory_allocated() / 1e6
+    libc = ctypes.CDLL(None)
+    libc.mallopt(-3, 2**17)  # a fixed threshold for mmap, so that freed tensors go back to the system at once
+    libc.malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    work()
+    return process_megabytes("VmHWM")
+
+
+def process_megabytes(field: str = "VmRSS") -> float:
+    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6

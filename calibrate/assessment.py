@@ -1,0 +1,96 @@
+"""A probe's scores on graded answers that it was not fitted on, and the figures that follow."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from featuregap_rag.fingerprint import digest
+from featuregap_rag.probe import Probe
+from featuregap_rag.reading import PERPLEXITY
+
+from .examples import Example, groups_of, readings_of, wrong_of
+from .fitting.linear import Linear
+from .fitting.thresholds import risk_interval
+from .metrics import auroc, ece, interval, prr, resamples
+
+
+@dataclass(frozen=True)
+class Assessment:
+    examples: Sequence[Example]
+    uncertainty: np.ndarray
+    accepted: np.ndarray
+    threshold: float
+    contributions: Mapping[str, np.ndarray]
+    pretrained: Probe | None  # to compare with
+
+    @classmethod
+    def of_probe(
+        cls, linear: Linear, threshold: float, examples: Sequence[Example], pretrained: Probe | None
+    ) -> "Assessment":
+        readings = readings_of(examples)
+        uncertainty = expit(linear.logits(readings))
+        return cls(
+            examples, uncertainty, uncertainty < threshold, threshold, linear.contributions(readings), pretrained
+        )
+
+    @cached_property
+    def wrong(self) -> np.ndarray:
+        return wrong_of(self.examples)
+
+    def metrics(self) -> dict[str, Any]:
+        wrong, draws = self.wrong, resamples(groups_of(self.examples))
+        drawn = np.array([prr(self.uncertainty[rows], wrong[rows]) for rows in draws])
+        accepted, errors = int(self.accepted.sum()), int(wrong[self.accepted].sum())
+        baselines = {}
+        for name, scores in self._baselines().items():
+            theirs = np.array([prr(scores[rows], wrong[rows]) for rows in draws])
+            baselines[name] = {
+                "prr": prr(scores, wrong),
+                "auroc": auroc(scores, wrong),
+                "intervals": {"prr": interval(theirs), "lead": interval(drawn - theirs)},
+            }
+        return plain_json(
+            {
+                "n": len(wrong),
+                "accuracy": 1 - wrong.mean(),
+                "prr": prr(self.uncertainty, wrong),
+                "auroc": auroc(self.uncertainty, wrong),
+                "ece": ece(self.uncertainty, wrong),
+                "threshold": self.threshold,
+                "coverage": accepted / len(wrong),
+                "risk": errors / accepted if accepted else None,
+                "intervals": {
+                    "prr": interval(drawn),
+                    "auroc": interval([auroc(self.uncertainty[rows], wrong[rows]) for rows in draws]),
+                    "risk": risk_interval(errors, accepted),
+                },
+                "baselines": baselines,
+                "truncated": sum(each.truncated for each in self.examples),
+            }
+        )
+
+    def _baselines(self) -> dict[str, np.ndarray]:
+        readings = readings_of(self.examples)
+        baselines = {"perplexity": np.concatenate([reading[PERPLEXITY] for reading in readings])}
+        return baselines | ({"pretrained": Linear.of(self.pretrained).logits(readings)} if self.pretrained else {})
+
+
+def digest_of(examples: Sequence[Example]) -> str:
+    """Tells later whether a probe is being measured on the very rows that it was fitted on."""
+    return digest([each.key for each in examples])
+
+
+def plain_json(value: Any) -> Any:
+    """A figure that does not exist, such as the PRR of answers that are all right, becomes None."""
+    if isinstance(value, dict):
+        return {name: plain_json(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain_json(item) for item in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value

@@ -1,0 +1,129 @@
+"""`calibrate`: from a user's rows to a probe, a model card and a report."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, get_args
+
+from featuregap_rag.errors import FeatureGapError
+from featuregap_rag.probe import Method, Probe
+from featuregap_rag.probe_choice import DEFAULT_MODEL, check_probe
+from featuregap_rag.probe_store import ProbeSource, load_probe, probe_files, shipped_probe
+from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
+from featuregap_rag.score import Writer
+
+from .assessment import Assessment
+from .examples import check_gradable, make_examples, writer_of
+from .extraction import open_reader
+from .files import Data, name_of, read_rows
+from .graders import make_grader
+from .inputs import PromptSource, read_template, with_passages
+from .probe_fitting import MIN_ROWS, Recipe, check_enough, fit_probe
+from .report import model_card, render_report
+from .saving import check_probe_folder, check_writable, write_together
+from .summary import outlook, summarise
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`Scorer.load(probe=calibration.probe)` uses it at once."""
+
+    probe: Probe
+    _assessment: Assessment
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """Each figure is out of fold or held out."""
+        return self.probe.info.metrics
+
+    @property
+    def summary(self) -> str:
+        gaps = [f"The signal {name} is left out: {why}." for name, why in self.probe.info.left_out.items()]
+        return "\n".join(filter(None, [*summarise(self.metrics), outlook(self.metrics), *gaps]))
+
+    def save(self, out: str | os.PathLike[str], report: str | os.PathLike[str] | None = None) -> None:
+        """Write the probe's folder, which holds none of the rows, and the report, which quotes some."""
+        check_probe_folder(Path(out))
+        files = {Path(out, name): content for name, content in folder_files(self.probe).items()}
+        if report is not None:
+            files[Path(report)] = render_report(self._assessment, self.metrics, self.probe).encode()
+        write_together(files)
+
+
+def folder_files(probe: Probe) -> dict[str, bytes]:
+    return probe_files(probe) | {"README.md": model_card(probe).encode()}
+
+
+def calibrate(
+    rows: Data,
+    model: Any = DEFAULT_MODEL,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    method: Method = "auto",
+    prompt: PromptSource | None = None,
+    max_risk: float | None = None,
+    certify: bool = False,
+    max_new_tokens: int = DEFAULT_MAX_NEW_TOKENS,
+    grader: str = "match",
+    judge_url: str | None = None,
+    retriever: Any = None,
+    columns: Mapping[str, str] | None = None,
+    writer: Writer | None = None,
+    start_from: ProbeSource | None = None,
+    pretrain: bool = False,
+    report: str | os.PathLike[str] | None = None,
+    tokenizer: Any = None,
+    device: str | None = None,
+    dtype: Any = None,
+    ray: bool = False,
+) -> Calibration:
+    """Fit a probe to `rows`, a file or dictionaries. The arguments are the flags of `featuregap calibrate`.
+
+    Everything that can be checked without the model is checked before it loads.
+    """
+    _check_options(method, max_risk, certify, max_new_tokens)
+    template, judge = read_template(prompt), make_grader(grader, judge_url)
+    start = None if start_from is None else load_probe(start_from)
+    if out is not None:
+        check_probe_folder(Path(out))
+    if report is not None:
+        if out is None:
+            raise FeatureGapError("`report` is written together with the probe; pass `out` too")
+        check_writable(Path(report), is_folder=False)
+    source, read = name_of(rows), read_rows(rows, columns, needs_context=retriever is None)
+    check_gradable(read, source)
+    if len(read) < MIN_ROWS or all(row.correct is not None for row in read):
+        check_enough([not row.correct for row in read])
+    wrote = writer_of(read, writer)
+    read = with_passages(read, retriever, source)
+
+    reader = open_reader(model, tokenizer, device, dtype, ray)
+    if start:
+        check_probe(reader.facts.name, reader.facts.fingerprint, start)
+    elif not pretrain:
+        start = shipped_probe(reader.facts.fingerprint, method, wrote)
+    examples, left_out = make_examples(read, reader, template, max_new_tokens, judge)
+    gaps = ", ".join(f"{count} {why}" for why, count in left_out.items())
+    check_enough([each.wrong for each in examples], f" (left out: {gaps})" if gaps else "")
+    graded_by = judge.name if any(row.correct is None for row in read) else "labels"
+    directions = start.directions if start and method == "auto" else {}
+    recipe = Recipe(method, wrote, template, max_new_tokens, start, directions, max_risk, certify)
+    probe, assessment = fit_probe(examples, reader, recipe, {"left_out": left_out, "grader": graded_by})
+    if pretrain:
+        probe = replace(probe, info=probe.info.model_copy(update={"calibrated": False}))
+    calibration = Calibration(probe, assessment)
+    if out is not None:
+        calibration.save(out, report)
+    return calibration
+
+
+def _check_options(method: str, max_risk: float | None, certify: bool, max_new_tokens: int) -> None:
+    if method not in get_args(Method):
+        raise FeatureGapError(f"the method must be auto or paper, not {method!r}")
+    if max_risk is not None and not 0 < max_risk < 1:
+        raise FeatureGapError(f"--max-risk is a share between 0 and 1, such as 0.1, not {max_risk:g}")
+    if certify and max_risk is None:
+        raise FeatureGapError("--certify needs --max-risk")
+    if max_new_tokens < 1:
+        raise FeatureGapError("--max-new-tokens must be at least 1")

@@ -1,0 +1,69 @@
+"""`evaluate`: how a probe does on graded rows."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from featuregap_rag.errors import FeatureGapError, FeatureGapWarning
+from featuregap_rag.probe import Method
+from featuregap_rag.probe_choice import choose_probes, model_for, writer_warning
+from featuregap_rag.probe_store import ProbeSource, load_probe, shipped_probe
+from featuregap_rag.score import Writer
+
+from .assessment import Assessment, digest_of
+from .examples import check_gradable, make_examples, writer_of
+from .extraction import open_reader
+from .files import Data, name_of, read_rows
+from .fitting.linear import Linear
+from .graders import make_grader
+from .inputs import with_passages
+from .report import render_report
+from .saving import check_writable, write_together
+
+
+def evaluate(
+    rows: Data,
+    probe: ProbeSource | None = None,
+    model: Any = None,
+    *,
+    method: Method = "auto",
+    grader: str = "match",
+    judge_url: str | None = None,
+    retriever: Any = None,
+    columns: Mapping[str, str] | None = None,
+    writer: Writer | None = None,
+    report: str | os.PathLike[str] | None = None,
+    tokenizer: Any = None,
+    device: str | None = None,
+    dtype: Any = None,
+    ray: bool = False,
+) -> dict[str, Any]:
+    """The metrics that `featuregap evaluate --json` prints. Without `probe`, the model's shipped one is measured."""
+    judge = make_grader(grader, judge_url)
+    if report is not None:
+        check_writable(Path(report), is_folder=False)
+    source, read = name_of(rows), read_rows(rows, columns, needs_context=retriever is None)
+    check_gradable(read, source)
+    wrote = writer_of(read, writer)
+    given = None if probe is None else load_probe(probe)
+    read = with_passages(read, retriever, source)
+
+    reader = open_reader(model_for(model, given), tokenizer, device, dtype, ray)
+    fingerprint = reader.facts.fingerprint
+    chosen = choose_probes(reader.facts.name, fingerprint, given, method)[wrote]
+    info = chosen.info
+    examples, left_out = make_examples(read, reader, info.template, info.max_new_tokens, judge)
+    if not examples:
+        raise FeatureGapError(f"no row of {source} could be scored and graded: {left_out}")
+    if warning := writer_warning(chosen, wrote):
+        warnings.warn(warning, FeatureGapWarning, stacklevel=2)
+    if info.metrics.get("rows_digest") == digest_of(examples):
+        warnings.warn("the probe was fitted on these very rows, so its figures flatter it", FeatureGapWarning, 2)
+    pretrained = shipped_probe(fingerprint, info.method, wrote) if info.calibrated else None
+    assessment = Assessment.of_probe(Linear.of(chosen), info.threshold, examples, pretrained)
+    metrics = assessment.metrics() | {"left_out": left_out, "probe_id": chosen.id}
+    if report is not None:
+        write_together({Path(report): render_report(assessment, metrics, chosen).encode()})
+    return metrics

@@ -1,0 +1,93 @@
+"""One offline HTML file. Users' text enters it only through the template's escaping."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from featuregap_rag.probe import Probe
+
+from .. import summary
+from ..assessment import Assessment
+from ..examples import Example
+from ..metrics import reliability
+from ..terminal import printable
+from . import charts
+from .card import probe_facts
+
+_MISTAKES = 10  # of each kind
+_MOST_STEPS = 500
+_SHARES = [0, 0.25, 0.5, 0.75, 1]
+
+
+def render_report(assessment: Assessment, metrics: Mapping[str, Any], probe: Probe) -> str:
+    environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+    environment.filters["excerpt"] = _excerpt
+    steps, fitted = _threshold_steps(assessment), probe.info.metrics
+    risks = [(step["coverage"], step["risk"]) for step in steps if step["coverage"]]
+    bins = [(said, seen) for said, seen, _ in reliability(assessment.uncertainty, assessment.wrong)]
+    by_layer = {name: list(enumerate(values)) for name, values in fitted.get("by_layer", {}).items()}
+    by_labels = fitted.get("by_labels")
+    return environment.get_template("report.html").render(
+        summary=summary,
+        frame=charts,
+        metrics=metrics,
+        facts=probe_facts(probe),
+        outlook=summary.outlook(fitted),
+        steps=steps,
+        first_step=next(index for index, step in enumerate(steps) if step["threshold"] == assessment.threshold),
+        risk=charts.Chart(
+            {"risk": risks},
+            "Questions answered",
+            "Wrong among them",
+            _SHARES,
+            charts.ticks([y for _, y in risks]),
+            True,
+        ),
+        reliability=charts.Chart(
+            {"this probe": bins, "ideal": [(0, 0), (1, 1)]}, "Uncertainty", "Wrong in fact", _SHARES, _SHARES, True
+        ),
+        by_layer=by_layer and charts.line_chart(by_layer, "Layer", "PRR"),
+        by_labels=by_labels and charts.line_chart({"PRR": by_labels}, "Labels", "PRR"),
+        shares=_signal_shares(assessment),
+        missed=_mistakes(assessment, wrong=True),
+        doubted=_mistakes(assessment, wrong=False),
+    )
+
+
+def _threshold_steps(assessment: Assessment) -> list[dict[str, float]]:
+    uncertainty, wrong = assessment.uncertainty, assessment.wrong
+    levels = np.quantile(uncertainty, np.linspace(0, 1, _MOST_STEPS), method="nearest")
+    steps = []
+    for threshold in np.unique([*levels, assessment.threshold, 1.0]):
+        accepted = uncertainty < threshold
+        steps.append(
+            {
+                "threshold": float(threshold),
+                "coverage": float(accepted.mean()),
+                "risk": float(wrong[accepted].sum() / max(accepted.sum(), 1)),
+                "kept": float(accepted[~wrong].sum() / max((~wrong).sum(), 1)),
+            }
+        )
+    return steps
+
+
+def _signal_shares(assessment: Assessment) -> list[tuple[str, float]]:
+    """By how far each signal moves the log-odds from row to row."""
+    spreads = {name: float(values.std()) for name, values in assessment.contributions.items()}
+    total = sum(spreads.values()) or 1
+    return sorted(((name, spread / total) for name, spread in spreads.items()), key=lambda pair: -pair[1])
+
+
+def _mistakes(assessment: Assessment, wrong: bool) -> list[tuple[Example, float]]:
+    """The wrong answers that the probe was surest of, or the right ones that it doubted most."""
+    uncertainty = assessment.uncertainty
+    rows = np.flatnonzero((assessment.wrong == wrong) & ((uncertainty < assessment.threshold) == wrong))
+    surest = sorted(rows.tolist(), key=lambda row: uncertainty[row], reverse=not wrong)[:_MISTAKES]
+    return [(assessment.examples[row], float(uncertainty[row])) for row in surest]
+
+
+def _excerpt(text: object, limit: int = 600) -> str:
+    whole = str(text)
+    return printable(whole if len(whole) <= limit else f"{whole[:limit]}… ({len(whole) - limit:,} more characters)")

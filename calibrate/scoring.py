@@ -1,0 +1,48 @@
+"""Scores a file of any length in constant memory, here or on Ray."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any, get_args
+
+from featuregap_rag import Score, Scorer
+from featuregap_rag.score import Writer
+
+from .cluster import map_on_ray
+from .extraction import JOBS_AT_ONCE
+from .files import Data, iter_rows
+from .progress import progress_bar
+from .rows import Row
+
+
+def score_file(
+    data: Data, columns: Mapping[str, str] | None, writer: Writer | None, ray: bool, **loading: Any
+) -> Iterator[dict[str, Any]]:
+    """Each row's id and score, in order. `loading` goes to `Scorer.load`."""
+    total = sum(1 for _ in iter_rows(data, columns))  # a bad last row should not wait for an hour's work
+    make_work, chunks = partial(_scoring_work, writer, loading), _chunks(iter_rows(data, columns))
+    results = map_on_ray(make_work, chunks) if ray else map(make_work(), chunks)
+    with progress_bar("Scoring", total) as advance:
+        for scored in results:
+            yield from scored
+            advance(len(scored))
+
+
+def _chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    rest = iter(rows)
+    return iter(lambda: list(islice(rest, JOBS_AT_ONCE)), [])
+
+
+def _scoring_work(writer: Writer | None, loading: dict[str, Any]) -> Callable[[Sequence[Row]], list[dict[str, Any]]]:
+    return partial(_score_rows, Scorer.load(**loading), writer)
+
+
+def _score_rows(scorer: Scorer, stated: Writer | None, rows: Sequence[Row]) -> list[dict[str, Any]]:
+    open_rows = [row for row in rows if row.answer is None]
+    answered = scorer.answer_batch((row.question, row.context or []) for row in open_rows)
+    scores: dict[int, Score] = {row.number: score for row, score in zip(open_rows, answered, strict=True)}
+    for writer in get_args(Writer):
+        given = [row for row in rows if row.answer is not None and (stated or row.writer or "other") == writer]
+        read = scorer.score_batch(((row.question, row.context or [], row.answer or "") for row in given), writer=writer)
+        scores |= {row.number: score for row, score in zip(given, read, strict=True)}
+    return [{"id": row.name, **scores[row.number].model_dump(mode="json")} for row in rows]

@@ -1,0 +1,25 @@
+"""The app's answers come from another model. Flan-T5 stands in for a hosted one; the local model only reads."""
+
+from ferry import MODEL, QUESTIONS, langchain_store
+from langchain_core.prompt_values import PromptValue
+from langchain_core.prompts import PromptTemplate
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+from featuregap_rag import Scorer
+from featuregap_rag.integrations.langchain import get_score, guard
+
+WRITER = "google/flan-t5-small"
+tokenizer, weights = AutoTokenizer.from_pretrained(WRITER), AutoModelForSeq2SeqLM.from_pretrained(WRITER)
+
+
+def other_model(prompt: PromptValue) -> str:
+    tokens = weights.generate(**tokenizer(prompt.to_string(), return_tensors="pt"), max_new_tokens=32)
+    return tokenizer.decode(tokens[0], skip_special_tokens=True)
+
+
+chain = PromptTemplate.from_template("{context}\n\nQuestion: {question}") | other_model
+app = guard(chain, scorer=Scorer.load(MODEL), retriever=langchain_store().as_retriever(search_kwargs={"k": 2}))
+
+for question in QUESTIONS:
+    message = app.invoke(question)
+    print(f"accepted={get_score(message).accepted} mode={get_score(message).mode} {message.text}")

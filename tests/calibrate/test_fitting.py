@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+
+from featuregap_rag.calibrate.fitting import thresholds
+from featuregap_rag.calibrate.fitting.folds import make_folds
+from featuregap_rag.calibrate.fitting.validation import Fitter, cross_validate
+from featuregap_rag.calibrate.metrics import ece, prr
+
+DEPTH, WIDTH, LAYER = 8, 48, 4
+
+
+def planted(rows, seed=0):
+    """Wrong answers lie further along one direction at one layer, and the honesty contrast varies along it."""
+    chance = np.random.default_rng(seed)
+    direction = np.linalg.qr(chance.normal(size=(WIDTH, 1)))[0][:, 0]
+    wrong, states = chance.random(rows) < 0.4, chance.normal(size=(rows, DEPTH, WIDTH))
+    states[:, LAYER] += 2.5 * wrong[:, None] * direction
+    differences = {name: chance.normal(size=states.shape) for name in ("honesty", "context_reliance")}
+    differences["honesty"][:, LAYER] += 6 * chance.normal(size=(rows, 1)) * direction + 20  # centring removes the 20
+    readings = [
+        {"tokens": chance.normal(size=19), **{f"mean_state.{layer}": row[layer] for layer in range(DEPTH)}}
+        for row in states
+    ]
+    return direction, readings, wrong, {name: dict(enumerate(each)) for name, each in differences.items()}
+
+
+def validated(method, readings, wrong, differences):
+    rows = np.arange(len(wrong))
+    return cross_validate(Fitter(method, readings, wrong, rows, DEPTH, None, differences), rows)
+
+
+@pytest.mark.parametrize("method", ["paper", "auto"])
+def test_a_planted_direction_and_its_layer_are_recovered(method):
+    direction, readings, wrong, differences = planted(256)
+    fit = validated(method, readings, wrong, differences)
+    head = fit.linear.heads["honesty"]
+    assert head.source == f"mean_state.{LAYER}" and np.argmax(fit.by_layer["honesty"]) == LAYER
+    assert head.weights @ direction / np.linalg.norm(head.weights) > 0.98
+    assert prr(fit.uncertainty, wrong) > 0.85 and ece(fit.uncertainty, wrong) < 0.08
+
+
+@pytest.mark.parametrize("method", ["paper", "auto"])
+def test_on_shuffled_labels_the_reported_prr_is_about_zero(method):
+    _, readings, wrong, differences = planted(200)
+    shuffled = [np.random.default_rng(seed).permutation(wrong) for seed in range(8)]
+    reported = [prr(validated(method, readings, each, differences).uncertainty, each) for each in shuffled]
+    assert abs(np.mean(reported)) < 0.1
+
+
+def test_folds_keep_groups_together_and_hold_each_row_out_once():
+    chance = np.random.default_rng(0)
+    groups, wrong = chance.integers(400, size=900), chance.random(900) < 0.3
+    folds = make_folds(wrong, groups)
+    assert all(set(groups[fitted]).isdisjoint(groups[held]) for fitted, held in folds)
+    assert sorted(np.concatenate([held for _, held in folds])) == list(range(900))
+
+
+def draw(chance, rows):
+    """Uncertainties that are exactly right, so that the true risk below a threshold is half of it."""
+    uncertainty = chance.random(rows)
+    return uncertainty, chance.random(rows) < uncertainty
+
+
+def test_the_estimate_answers_most_within_the_risk():
+    uncertainty, wrong = np.arange(1, 7) / 10, np.array([0, 1, 0, 0, 1, 1], bool)
+    assert thresholds.threshold_for_risk(uncertainty, wrong, 0.25) == pytest.approx(0.45)
+    assert thresholds.threshold_for_risk(uncertainty, ~wrong, 0.25) is None
+
+
+def test_the_guarantee_holds_in_simulation_where_the_estimate_does_not():
+    chance = np.random.default_rng(0)
+    certified = [thresholds.certify(draw(chance, 300), draw(chance, 300), 0.2) for _ in range(1000)]
+    estimated = [thresholds.threshold_for_risk(*draw(chance, 300), 0.2) for _ in range(200)]
+    assert np.mean([each is not None for each in certified]) > 0.5
+    assert np.mean([each is not None and each / 2 > 0.2 for each in certified]) <= 0.05
+    assert np.mean([each / 2 > 0.2 for each in estimated]) > 0.3
+
+
+def test_the_number_of_labels_asked_for_is_about_right():
+    chance = np.random.default_rng(0)
+    needed = thresholds.labels_to_certify(*draw(chance, 2000), 0.1)
+
+    def success(rows):
+        return np.mean(
+            [thresholds.certify(draw(chance, rows), draw(chance, rows), 0.1) is not None for _ in range(200)]
+        )
+
+    assert success(needed // 4) < 0.1 and success(3 * needed) > 0.5
+    assert thresholds.labels_to_certify(np.arange(100) / 100, np.arange(100) % 2 == 0, 0.1) is None

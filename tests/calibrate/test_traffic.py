@@ -1,0 +1,93 @@
+"""From an app's log to labels, a probe and a verdict on drift."""
+
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+
+from featuregap_rag import Scorer
+from featuregap_rag.log import Observers
+from tests.support import COMMAND, error_line, labelled_rows, read_lines
+
+
+def write_log(path, scorer, rows):
+    scores = scorer.score_batch((row["question"], row["context"], row["answer"]) for row in rows)
+    for row, score in zip(rows, scores, strict=True):
+        Observers(log=path).tell(row["question"], row["context"], score, "other")
+    return path
+
+
+@pytest.fixture
+def log(tmp_path, tiny_scorer):
+    return write_log(tmp_path / "log.jsonl", tiny_scorer, labelled_rows(30))
+
+
+def labels_of(log):
+    return read_lines(log.with_suffix(".labels.jsonl"))
+
+
+def test_one_key_a_row_with_undo_and_resume(cli, log):
+    before = log.read_bytes()
+    cli("label", log, keys="yn?uYsq")
+    assert [each.get("correct") for each in labels_of(log)] == [True, True, None]
+    cli("label", log, keys="un")
+    assert [each["correct"] for each in labels_of(log)] == [True, True, False]
+    assert len({each["id"] for each in labels_of(log)}) == 3 and log.read_bytes() == before
+
+
+def test_the_order_ignores_time_and_score_and_the_score_comes_after_the_label(cli, log):
+    logged = {row["id"]: row for row in read_lines(log)}
+    first, second, *_ = cli("label", log, keys="y" * 30).stdout.split("[y] right")
+    order = [each["id"] for each in labels_of(log)]
+    scores = [logged[each]["score"]["uncertainty"] for each in order]
+    assert (
+        sorted(order) == sorted(logged)
+        and order != list(logged)
+        and scores not in (sorted(scores), sorted(scores)[::-1])
+    )
+    assert logged[order[0]]["question"] in first and f"{scores[0]:.2f}" not in first and f"{scores[0]:.2f}" in second
+
+
+def test_a_real_terminal_needs_no_enter_and_gets_no_control_codes(tmp_path, tiny_scorer):
+    row = labelled_rows(1)[0] | {"answer": "In \x1b]0;title\x07 1998"}
+    log = write_log(tmp_path / "log.jsonl", tiny_scorer, [row])
+    ours, theirs = pty.openpty()
+    with subprocess.Popen([*COMMAND, "label", log], stdin=theirs, stdout=theirs) as run:
+        screen = b""
+        try:
+            for prompt, key in ((b"[q] quit", b"n"), (b"All done", b"q")):
+                while prompt not in screen:
+                    screen += os.read(ours, 4096)
+                os.write(ours, key)
+            assert run.wait(30) == 0
+        finally:
+            run.kill()
+    assert b"\\u001b]0;title" in screen and b"\x1b]0;" not in screen and labels_of(log)[0]["correct"] is False
+
+
+def test_labels_become_a_probe(cli, log, tiny_folder, tmp_path):
+    fit = ["--model", tiny_folder, "--out", tmp_path / "probe"]
+    assert "featuregap label" in error_line(cli("calibrate", log, *fit))
+    cli("label", log, keys="s" + "yn" * 14)
+    assert "on 28 answers" in cli("calibrate", log.with_suffix(".labels.jsonl"), *fit).stdout
+
+
+@pytest.mark.parametrize("scored_by", ["this probe", "another probe"])
+def test_drift(cli, tiny_probe, tiny_scorer, tmp_path, scored_by):
+    scorer = Scorer.load(probe=tiny_probe, dtype="float32") if scored_by == "this probe" else tiny_scorer
+    same = labelled_rows(60, seed=5)
+    logs = {
+        "same": same,
+        "failed": [row | {"context": row["context"][1:]} for row in same],
+        "empty": [row | {"context": []} if index % 2 else row for index, row in enumerate(same)],
+    }
+    results = {
+        name: cli("drift", write_log(tmp_path / f"{name}.jsonl", scorer, rows), "--probe", tiny_probe, "--json")
+        for name, rows in logs.items()
+    }
+    assert [each.exit_code for each in results.values()] == [0, 3, 3]
+    assert "uncertainty" in json.loads(results["failed"].stdout)["moved"]
+    assert json.loads(results["empty"].stdout)["moved"] == ["unscored_share"]
+    assert "too few rows" in error_line(cli("drift", tmp_path / "same.jsonl", "--probe", tiny_probe, "--last", 5))

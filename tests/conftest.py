@@ -1,0 +1,74 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from featuregap_rag import Scorer
+from featuregap_rag.calibrate import calibrate
+from featuregap_rag.calibrate.cli import main
+from tests.support import SMALL_MODEL, labelled_rows, tiny_model, tiny_tokenizer
+
+os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+os.environ["LANGSMITH_TRACING"] = "false"
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["FEATUREGAP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEATUREGAP_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def scorer():
+    """The real small model, in float32 so that two ways to one score can be compared closely."""
+    return Scorer.load(SMALL_MODEL, dtype="float32")
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+    tiny_model().save_pretrained(folder)
+    tiny_tokenizer().save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_scorer(tiny_folder):
+    return Scorer.load(tiny_folder, dtype="float32")
+
+
+@pytest.fixture(scope="session")
+def tiny_probe(tiny_folder, tmp_path_factory, _own_cache):
+    folder = tmp_path_factory.mktemp("fitted") / "probe"
+    calibrate(labelled_rows(64), tiny_folder, folder, dtype="float32")
+    return folder
+
+
+@pytest.fixture
+def write_rows(tmp_path):
+    def write(rows, name="rows.jsonl"):
+        (tmp_path / name).write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def cli():
+    """Runs the command in this process. An exception that would show a traceback fails the test."""
+    return lambda *arguments, keys=None: CliRunner().invoke(main, map(str, arguments), keys, catch_exceptions=False)

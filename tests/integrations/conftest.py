@@ -1,0 +1,43 @@
+import asyncio
+
+import pytest
+
+from featuregap_rag import Scorer
+from featuregap_rag.local import LocalBackend
+from tests.support import tiny_model, tiny_tokenizer
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "log.jsonl"
+
+
+@pytest.fixture(scope="session")
+def broken_scorer():
+    model = tiny_model()
+    model.model.layers[0].register_forward_pre_hook(lambda *_: 1 / 0)
+    return Scorer.load(model, tokenizer=tiny_tokenizer())
+
+
+@pytest.fixture(autouse=True)
+def _no_model_work_on_an_event_loop(monkeypatch):
+    """Makes every async test check that its adapter leaves the loop free."""
+    blocked, run, stream = [], LocalBackend.run, LocalBackend.stream
+
+    def note():
+        if asyncio._get_running_loop():
+            blocked.append(True)
+
+    def noting_run(self, requests):
+        note()
+        return run(self, requests)
+
+    def noting_stream(self, request):
+        for event in stream(self, request):
+            note()
+            yield event
+
+    monkeypatch.setattr(LocalBackend, "run", noting_run)
+    monkeypatch.setattr(LocalBackend, "stream", noting_stream)
+    yield
+    assert not blocked

@@ -1,0 +1,104 @@
+"""What the package promises as a whole: its names, its layers, its install and its stored formats."""
+
+import ast
+import importlib
+import shutil
+import subprocess
+import sys
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+from featuregap_rag import Scorer
+from featuregap_rag.calibrate.files import read_rows
+from tests.support import ROOT, SMALL_MODEL, read_lines
+
+FIXTURES = Path(__file__).parent / "fixtures"
+PUBLIC = {
+    "": "FeatureGapError FeatureGapWarning Outcome Policy Score Scorer",
+    ".retrieval": "fallback more_passages rewritten_query",
+    ".calibrate": "calibrate evaluate",
+    ".integrations.langchain": "ChatFeatureGap FeatureGapCallback FeatureGapMiddleware get_score guard",
+    ".integrations.llama_index": "FeatureGapChatEngine FeatureGapEvaluator FeatureGapLLM FeatureGapPostprocessor "
+    "FeatureGapQueryEngine get_score",
+    ".integrations.server": "create_app",
+}
+_OFFLINE, _ADAPTERS = "featuregap_rag.calibrate", "featuregap_rag.integrations"
+_MATHS = ("torch", "numpy", "featuregap_rag.engine", "featuregap_rag.signals", "featuregap_rag.probe")
+FORBIDDEN = {
+    "featuregap_rag": (_OFFLINE, _ADAPTERS, "langchain", "llama_index", "fastapi", "sklearn"),
+    "calibrate": (_ADAPTERS, "langchain", "llama_index"),
+    "integrations": (_OFFLINE, *_MATHS),
+}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_the_public_names(name):
+    module = importlib.import_module(f"featuregap_rag{name}")
+    assert module.__all__ == PUBLIC[name].split() and all(getattr(module, each) for each in module.__all__)
+
+
+@pytest.mark.parametrize("folder", FORBIDDEN)
+def test_imports_run_one_way(folder):
+    for path in (ROOT / folder).rglob("*.py"):
+        package = ".".join(dict.fromkeys(["featuregap_rag", *path.parent.relative_to(ROOT).parts]))
+        imported = []
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                imported += [each.name for each in node.names]
+            elif isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), package)
+                imported += [f"{module}.{each.name}" for each in node.names]
+        allowed = _ADAPTERS if path.parent.name == "cli" else ()
+        assert not [each for each in imported if each.startswith(FORBIDDEN[folder]) and not each.startswith(allowed)]
+
+
+def test_help_and_check_import_no_torch(write_rows):
+    rows = write_rows([{"question": "q", "context": "c"}])
+    program = (
+        "import sys; from featuregap_rag.calibrate.cli import main\n"
+        f"for arguments in (['--help'], ['calibrate', '--help'], ['check', {str(rows)!r}]):\n"
+        "    main(arguments, standalone_mode=False)\n"
+        "print('torch' in sys.modules)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert "--max-risk" in output and output.endswith("False\n")
+
+
+def test_a_missing_framework_names_its_extra():
+    program = "import sys; sys.modules['llama_index'] = None; import featuregap_rag.integrations.llama_index"
+    assert (
+        "featuregap-rag[llama-index]"
+        in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
+    )
+
+
+def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, source], check=True)
+    assert [each.name for each in site.iterdir() if each.name != "bin" and not each.suffix] == ["featuregap_rag"]
+    assert all((site / "featuregap_rag" / each).exists() for each in ("py.typed", "calibrate/report/report.js"))
+    program = (
+        f"from featuregap_rag.calibrate import cli; print(cli.__file__)\ncli.main(['demo', '--model', {SMALL_MODEL!r}])"
+    )
+    output = subprocess.check_output([sys.executable, "-c", program], cwd=site, text=True)
+    assert output.startswith(str(site)) and output.count("Q: ") == 6 and "accepted" in output and "rejected" in output
+
+
+def test_a_stored_probe_of_format_1_gives_the_scores_in_its_log():
+    scorer = Scorer.load(probe=FIXTURES / "probe-1", dtype="float32")
+    for row in read_rows(FIXTURES / "log-1.jsonl"):
+        score = scorer.score(row.question, row.context, row.answer)
+        assert (score.probe_id, score.status) == (row.score.probe_id, row.score.status)
+        assert score.contributions == pytest.approx(row.score.contributions, abs=1e-2)
+
+
+def test_stored_labels_of_format_1_open_and_resume(cli, tmp_path):
+    for name in ("log-1.jsonl", "log-1.labels.jsonl"):
+        shutil.copy(FIXTURES / name, tmp_path)
+    labels = tmp_path / "log-1.labels.jsonl"
+    assert [row.correct for row in read_rows(labels)] == [True, False]
+    assert "1 right, 1 wrong, 1 left" in cli("label", tmp_path / "log-1.jsonl", keys="yq").stdout
+    assert read_lines(labels)[:3] == read_lines(FIXTURES / labels.name)
