@@ -3,6 +3,7 @@ import os
 from pathlib import Path
 
 import pytest
+import transformers
 from click.testing import CliRunner
 
 from featuregap_rag import Scorer
@@ -10,7 +11,7 @@ from featuregap_rag.calibrate import calibrate
 from featuregap_rag.calibrate.cli import main
 from tests.support import SMALL_MODEL, labelled_rows, tiny_model, tiny_tokenizer
 
-os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+transformers.logging.disable_progress_bar()  # as the command does when it starts, off a terminal
 os.environ["LANGSMITH_TRACING"] = "false"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 

@@ -3,13 +3,15 @@
 import json
 import os
 import pty
+import select
 import subprocess
+import termios
 
 import pytest
 
 from featuregap_rag import Scorer
 from featuregap_rag.log import Observers
-from tests.support import COMMAND, error_line, labelled_rows, read_lines
+from tests.support import COMMAND, error_line, labelled_rows, read_lines, wait_until
 
 
 def write_log(path, scorer, rows):
@@ -59,7 +61,9 @@ def test_a_real_terminal_needs_no_enter_and_gets_no_control_codes(tmp_path, tiny
         try:
             for prompt, key in ((b"[q] quit", b"n"), (b"All done", b"q")):
                 while prompt not in screen:
+                    assert select.select([ours], [], [], 60)[0]
                     screen += os.read(ours, 4096)
+                wait_until(lambda: not termios.tcgetattr(theirs)[3] & termios.ICANON)  # a key typed ahead is dropped
                 os.write(ours, key)
             assert run.wait(30) == 0
         finally:

@@ -24,17 +24,17 @@ class _Standard:
     def _use(self, scorer):
         type(self).scorer = scorer
 
-    @property
-    def chat_model_params(self):
-        return {"scorer": self.scorer, "max_tokens": 6}
-
 
 class TestStandardUnit(_Standard, ChatModelUnitTests):
-    pass
+    @property
+    def chat_model_params(self):
+        return {"scorer": self.scorer}
 
 
 class TestStandardIntegration(_Standard, ChatModelIntegrationTests):
-    pass
+    @property
+    def chat_model_params(self):
+        return {"scorer": self.scorer, "max_tokens": 6}
 
 
 def test_a_stream_has_real_tokens_and_one_score(scorer):

@@ -1,0 +1,162 @@
+"""The tables on detection. Intervals are the middle 95% of 400 bootstrap draws of whole passages."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from sklearn.metrics import cohen_kappa_score
+
+from featuregap_rag.calibrate.metrics import Metric, auroc, ece, interval, prr, resamples
+
+from .sets import MAIN_SETS
+from .store import Table, load, where
+
+Line = Sequence[object]
+Measure = Callable[[Table], float]
+
+_METHODS = {
+    "Perplexity": "perplexity",
+    "Token statistics alone, 256 labels": "tokens_256",
+    "`paper`, shipped": "paper",
+    "`paper`, 256 labels, shipped directions": "paper_256",
+    "`auto`, set unseen, no labels": "unseen",
+    "`auto`, set unseen, 64 labels": "unseen_64_",
+    "`auto`, set unseen, 256 labels": "unseen_256",
+    "`auto`, shipped, no labels": "shipped",
+    "`auto`, shipped, 64 labels": "shipped_64_",
+    "`auto`, shipped, 256 labels": "shipped_256",
+}
+
+
+def measure(metric: Metric, column: str) -> Measure:
+    """A column name that ends in an underscore stands for the mean over its draws."""
+
+    def of(table: Table) -> float:
+        columns = [name for name in table if name.startswith(column)] if column.endswith("_") else [column]
+        return float(np.mean([metric(table[name], table["wrong"] == 1) for name in columns]))
+
+    return of
+
+
+def mean_of(parts: Sequence[Table], of: Measure) -> str:
+    draws = [[of(where(part, rows)) for rows in resamples(part["passage"], seed=seed)] for seed, part in enumerate(parts)]
+    low, high = interval(np.mean(draws, 0)) or (np.nan, np.nan)
+    return f"{np.mean([of(part) for part in parts]):.3f} ({low:.2f} to {high:.2f})"
+
+
+def split(table: Table, column: str, values: Sequence[str]) -> list[Table]:
+    return [where(table, table[column] == value) for value in values]
+
+
+def _lead(ours: str, theirs: str) -> Measure:
+    return lambda table: measure(prr, ours)(table) - measure(prr, theirs)(table)
+
+
+def detection() -> Iterator[Line]:
+    table = load("main")
+    parts = split(table, "set", MAIN_SETS)
+    yield "PRR", *MAIN_SETS, "Mean PRR", "Mean AUROC", "Pooled ECE"
+    yield "Answers (share right)", *(f"{len(part['id'])} ({1 - part['wrong'].mean():.0%})" for part in parts), "", "", ""
+    for name, column in _METHODS.items():
+        each = (f"{measure(prr, column)(part):.2f}" for part in parts)
+        calibration = "" if column == "perplexity" else f"{measure(ece, column)(table):.3f}"
+        mean_auroc = np.mean([measure(auroc, column)(part) for part in parts])
+        yield name, *each, mean_of(parts, measure(prr, column)), f"{mean_auroc:.2f}", calibration
+
+
+def leads() -> Iterator[Line]:
+    table, verdicts = load("main"), load("graders")
+    second = where(verdicts, verdicts["grader"] == "entailment")
+    by_id = dict(zip(second["id"], second["wrong"], strict=True))
+    regraded = table | {"wrong": np.array([by_id[each] for each in table["id"]])}
+    yield "Lead in mean PRR of `auto`, 256 labels", "Graded by `match`", "Graded by `entailment`"
+    for start, called in (("shipped_256", "Shipped"), ("unseen_256", "Set unseen")):
+        for column, rival in (("perplexity", "perplexity"), ("tokens_256", "token statistics")):
+            cells = (mean_of(split(each, "set", MAIN_SETS), _lead(start, column)) for each in (table, regraded))
+            yield f"{called}, over {rival}", *cells
+
+
+def graders() -> Iterator[Line]:
+    """Only answers that are still the labelled ones count: another processor may write a few differently."""
+    labels, verdicts = load("model_labels"), load("graders")
+    keys = zip(verdicts["grader"], verdicts["id"], verdicts["answer_digest"], strict=True)
+    said = dict(zip(keys, verdicts["wrong"], strict=True))
+    yield "Cohen's κ (answers)", *MAIN_SETS
+    for grader in ("match", "entailment"):
+        cells = []
+        for part in split(labels, "set", MAIN_SETS):
+            rows = zip(part["id"], part["answer_digest"], part["wrong"], strict=True)
+            pairs = [(said[grader, id_, answer], wrong) for id_, answer, wrong in rows if (grader, id_, answer) in said]
+            cells.append(f"{cohen_kappa_score(*zip(*pairs, strict=True)):.2f} ({len(pairs)})")
+        yield f"`{grader}`", *cells
+
+
+def failed_retrieval() -> Iterator[Line]:
+    main, extra = load("main"), load("retrieval")
+    yield "AUROC, no labels", "Answers", "Perplexity", "`auto`, shipped"
+    parts = []
+    for good, failed in (("hotpotqa", "hotpotqa-distractors"), ("squad", "squad-unanswerable")):
+        right = where(main, (main["set"] == good) & (main["wrong"] == 0))
+        wrong = where(extra, (extra["set"] == failed) & (extra["wrong"] == 1))
+        parts.append({column: np.concatenate([right[column], wrong[column]]) for column in extra})
+    lines = {
+        "Right on HotpotQA, against wrong on its distractors": parts[:1],
+        "Right on SQuAD, against unanswerable": parts[1:],
+        "Mean of those two": parts,
+        "HotpotQA, gold among three distractors": split(extra, "set", ["hotpotqa-mixed"]),
+        "NQ-Swap": split(extra, "set", ["nq-swap"]),
+    }
+    for name, tables in lines.items():
+        cells = (mean_of(tables, measure(auroc, column)) for column in ("perplexity", "shipped"))
+        yield name, sum(len(each["id"]) for each in tables), *cells
+
+
+def prior() -> Iterator[Line]:
+    parts = split(load("prior"), "set", ("hotpotqa", "squad"))
+    yield "SmolLM2-1.7B, no labels", "Mean PRR", "Mean AUROC"
+    for name, column in (("Perplexity", "perplexity"), ("The prior", "prior")):
+        yield name, *(mean_of(parts, measure(metric, column)) for metric in (prr, auroc))
+
+
+def other_writers() -> Iterator[Line]:
+    table = load("ragtruth")
+    writers = sorted(set(table["writer"]))
+    answers, sentences = (split(where(table, rows), "writer", writers) for rows in (table["sentence"] < 0, table["sentence"] >= 0))
+    yield "AUROC", *writers, "Mean, answers", "Mean, sentences"
+    names = {"length": "Length", "perplexity": "Perplexity", "shipped": "Shipped, no labels", "calibrated": "256 labels"}
+    for column, name in names.items():
+        of = measure(auroc, column)
+        yield name, *(f"{of(part):.2f}" for part in answers), mean_of(answers, of), mean_of(sentences, of)
+
+
+def long_contexts() -> Iterator[Line]:
+    table = load("long_contexts")
+    yield f"{len(table['id'])} answers, {1 - table['wrong'].mean():.0%} right", "PRR", "AUROC"
+    for name, column in (("The whole paper", "whole"), ("Windows of 2,048 tokens", "windows")):
+        yield name, *(mean_of([table], measure(metric, column)) for metric in (prr, auroc))
+
+
+def drift() -> Iterator[Line]:
+    yield "Alarms; traffic from", *MAIN_SETS
+    for name, part in zip(MAIN_SETS, split(load("drift"), "fitted", MAIN_SETS), strict=True):
+        yield f"Fitted on {name}", *(f"{alarms:.0f} of {logs:.0f}" for alarms, logs in zip(part["alarms"], part["logs"], strict=True))
+
+
+def app() -> Iterator[Line]:
+    table = load("app")
+    accepted, accepted_later = (table[f"{name}_uncertainty"] < table["threshold"] for name in ("four", "eight"))
+    abstaining = np.where(accepted, table["four"], "abstained")
+    retrying = np.where(~accepted & accepted_later, table["eight"], abstaining)
+    arms = {
+        "No guard, four passages": (table["four"], table["four_seconds"]),
+        "Abstain": (abstaining, table["four_seconds"]),
+        "Retrieve eight, then abstain": (retrying, table["four_seconds"] + ~accepted * table["eight_seconds"]),
+        "No guard, eight passages": (table["eight"], table["eight_seconds"]),
+    }
+    yield f"{len(accepted)} questions", "Right", "Wrong", "Abstained", "Seconds each"
+    for name, (verdicts, seconds) in arms.items():
+        right, wrong = (int((verdicts == verdict).sum()) for verdict in ("right", "wrong"))
+        yield name, right, wrong, len(verdicts) - right - wrong, f"{seconds.mean():.1f}"
+
+
+_ALL = (detection, leads, graders, failed_retrieval, prior, other_writers, long_contexts, drift, app)
+TABLES = {table.__name__: table for table in _ALL}

@@ -1,0 +1,26 @@
+"""Rewrites the tables in `docs/benchmarks.md` from the per-row results. Needs no model: `python -m benchmarks.tables`."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from . import cost_tables, quality_tables
+
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+TABLES: dict[str, Callable[[], Iterable[Sequence[object]]]] = quality_tables.TABLES | cost_tables.TABLES
+
+
+def markdown(rows: Iterable[Sequence[object]]) -> str:
+    header, *body = rows
+    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in (header, ["---"] * len(header), *body))
+
+
+def filled(page: str) -> str:
+    def table(match: re.Match[str]) -> str:
+        return f"<!-- table: {match[1]} -->\n{markdown(TABLES[match[1]]())}"
+
+    return re.sub(r"<!-- table: (\w+) -->\n(?:\|.*\n)*", table, page)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(filled(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
