@@ -1,6 +1,6 @@
 """A real RAG app over HotpotQA's pooled passages, with and without a guard: `python -m benchmarks.app`."""
 
-import time
+import tempfile
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ from llama_index.core import VectorStoreIndex
 from llama_index.core.schema import TextNode
 from llama_index.embeddings.huggingface import HuggingFaceEmbedding
 
-from featuregap_rag import Policy, Score, Scorer
+from featuregap_rag import Policy, Scorer
 from featuregap_rag.calibrate import calibrate
+from featuregap_rag.calibrate.files import read_rows
 from featuregap_rag.calibrate.graders import make_grader
 from featuregap_rag.integrations import langchain, llama_index
 from featuregap_rag.retrieval import more_passages
@@ -19,9 +20,10 @@ from featuregap_rag.retrieval import more_passages
 from . import store
 from .models import DEFAULT, Rows
 from .sets import load
+from .timing import seconds
 
 _EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-_LABELS, _QUESTIONS, _PASSAGES, _CROSS_CHECKED = 128, 200, 4, 10
+_LABELS, _QUESTIONS, _PASSAGES, _AT_ONCE, _CROSS_CHECKED = 128, 200, 4, 32, 6
 _WRONG_GONE, _RIGHT_KEPT = 0.5, 0.8  # the target
 
 
@@ -43,57 +45,58 @@ def fixed_beforehand() -> tuple[Scorer, float]:
     return Scorer.load(DEFAULT, fitted.probe), float(max(uncertainty, key=margin))
 
 
-def same_app_in_llama_index(scorer: Scorer, passages: InMemoryVectorStore) -> Any:
+def in_llama_index(scorer: Scorer, passages: InMemoryVectorStore, threshold: float) -> Any:
     nodes = [TextNode(text=each["text"], embedding=each["vector"]) for each in passages.store.values()]
     index, llm = (
         VectorStoreIndex(nodes, embed_model=HuggingFaceEmbedding(_EMBEDDER)),
         llama_index.FeatureGapLLM(scorer=scorer),
     )
     engine = index.as_query_engine(llm=llm, text_qa_template=llm.prompt, similarity_top_k=_PASSAGES)
-    return llama_index.FeatureGapQueryEngine(engine, scorer=scorer)
+    return llama_index.FeatureGapQueryEngine(
+        engine, scorer=scorer, policy=Policy(threshold=threshold), retrieve=more_passages(index, _PASSAGES)
+    )
 
 
 def main() -> None:
-    """The guard's first attempt is the unguarded app's answer, and its retry is the larger app's, so no answer is
-    written twice."""
+    """The guard's first attempt is the unguarded app's answer, and its retry is the larger app's. So three timed runs
+    give all four apps: four passages; eight for the rejected questions; eight for the rest."""
     scorer, threshold = fixed_beforehand()
-    rows, model, grader = (
-        load("hotpotqa", "test", _QUESTIONS),
-        langchain.ChatFeatureGap(scorer=scorer),
-        make_grader("match"),
+    rows, grader = load("hotpotqa", "test", _QUESTIONS), make_grader("match")
+    model, passages = langchain.ChatFeatureGap(scorer=scorer), pooled(rows)
+    found = {row["id"]: {"id": row["id"], "threshold": threshold} for row in rows}
+
+    def guarded(count: int, **options: Any) -> Any:
+        retriever, policy = passages.as_retriever(search_kwargs={"k": count}), Policy(threshold=threshold)
+        return langchain.guard(model.prompt | model, scorer=scorer, retriever=retriever, policy=policy, **options)
+
+    def run(name: str, count: int, asked: Rows) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            app, questions = guarded(count, log=f"{folder}/log.jsonl"), [row["question"] for row in asked]
+            taken = seconds(lambda: app.batch(questions, {"max_concurrency": _AT_ONCE}))
+            scores = {row.question: row.score for row in read_rows(f"{folder}/log.jsonl")}
+        for row in asked:
+            score = scores[row["question"].strip()]
+            found[row["id"]] |= {
+                name: grader.grade(row["question"], score.answer, row["references"]),
+                f"{name}_uncertainty": score.uncertainty,
+                f"{name}_accepted": score.accepted,
+                f"{name}_seconds": taken / len(asked),
+            }
+        store.save("app", list(found.values()))
+
+    run("four", _PASSAGES, rows)
+    for accepted in (False, True):
+        run("eight", 2 * _PASSAGES, [row for row in rows if found[row["id"]]["four_accepted"] == accepted])
+
+    # One question at a time and with real retries, in both frameworks.
+    retrying, other = (
+        guarded(_PASSAGES, retrieve=more_passages(passages, _PASSAGES)),
+        in_llama_index(scorer, passages, threshold),
     )
-    passages = pooled(rows)
-    attempts: list[tuple[Score, float]] = []
-
-    def guarded(count: int, retrieve: Any) -> Any:
-        return langchain.guard(
-            model.prompt | model,
-            scorer=scorer,
-            retriever=passages.as_retriever(search_kwargs={"k": count}),
-            policy=Policy(threshold=threshold),
-            retrieve=retrieve,
-            on_score=lambda score: attempts.append((score, time.perf_counter())),
-        )
-
-    app, larger = guarded(_PASSAGES, more_passages(passages, _PASSAGES)), guarded(2 * _PASSAGES, None)
-    other_framework, found = same_app_in_llama_index(scorer, passages), []
-    for row in rows:
-        attempts.clear()
-        last = time.perf_counter()
-        app.invoke(row["question"])
-        if len(attempts) == 1:
-            larger.invoke(row["question"])
-        result = {"id": row["id"], "threshold": threshold}
-        for name, (score, ended) in zip(("four", "eight"), attempts, strict=True):
-            verdict = grader.grade(row["question"], score.answer, row["references"])
-            result |= {name: verdict, f"{name}_uncertainty": score.uncertainty, f"{name}_seconds": ended - last}
-            last = ended
-        if len(found) < _CROSS_CHECKED:
-            result["llama_index_uncertainty"] = llama_index.get_score(
-                other_framework.query(row["question"])
-            ).uncertainty
-        found.append(result)
-        store.save("app", found)
+    for row in rows[:_CROSS_CHECKED]:
+        found[row["id"]]["langchain"] = langchain.get_score(retrying.invoke(row["question"])).uncertainty
+        found[row["id"]]["llama_index"] = llama_index.get_score(other.query(row["question"])).uncertainty
+    store.save("app", list(found.values()))
 
 
 if __name__ == "__main__":

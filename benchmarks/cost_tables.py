@@ -25,7 +25,9 @@ def _ratios(*names: str) -> Iterator[Line]:
     for row in (row for name in names for row in as_rows(load(name)) if row["work"] in _TARGETS):
         is_gain, target = _TARGETS[row["work"]]
         ratio = 1 / row["ratio"] if is_gain else row["ratio"]
-        amounts = (f"{row[side]:,.0f} MB" if "memory" in row["work"] else f"{row[side]:.3g} s" for side in ("ours", "baseline"))
+        amounts = (
+            f"{row[side]:,.0f} MB" if "memory" in row["work"] else f"{row[side]:.3g} s" for side in ("ours", "baseline")
+        )
         verdict = "met" if (ratio >= target if is_gain else ratio <= target) else "**missed**"
         tokens = "HotpotQA's" if np.isnan(row.get("tokens", np.nan)) else f"{row['tokens']:,.0f}"
         shown = f"{ratio:.2f}× faster" if is_gain else f"{ratio:.3f}×"

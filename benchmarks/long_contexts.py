@@ -10,6 +10,7 @@ from .models import DEFAULT
 from .sets import load
 
 _WINDOW = 2048
+_PAPERS = 6  # the shortest, for time
 
 
 def main() -> None:
@@ -20,7 +21,7 @@ def main() -> None:
             papers[row["group"]].append(row)
     whole, windowed = Scorer.load(DEFAULT), Scorer.load(DEFAULT, window_tokens=_WINDOW)
     grader, found = make_grader("match"), []
-    for paper, rows in papers.items():
+    for paper, rows in sorted(papers.items(), key=lambda each: sum(map(len, each[1][0]["context"])))[:_PAPERS]:
         written = whole.answer_batch((row["question"], row["context"]) for row in rows)
         given = [(row["question"], row["context"], score.answer) for row, score in zip(rows, written, strict=True)]
         for row, first, second in zip(rows, written, windowed.score_batch(given, writer="self"), strict=True):

@@ -89,7 +89,7 @@ def retrieval() -> None:
 
 def prior() -> None:
     probes = {"prior": Linear.of(shipped(LARGE))}
-    sizes = {"hotpotqa": 75, "squad": 125}
+    sizes = {"hotpotqa": 50, "squad": 150}
     tables = (columns_of(name, examples_of(LARGE, load(name, "test", size)), probes) for name, size in sizes.items())
     store.save("prior", [row for table in tables for row in store.as_rows(table)])
 

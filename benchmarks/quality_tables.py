@@ -38,7 +38,9 @@ def measure(metric: Metric, column: str) -> Measure:
 
 
 def mean_of(parts: Sequence[Table], of: Measure) -> str:
-    draws = [[of(where(part, rows)) for rows in resamples(part["passage"], seed=seed)] for seed, part in enumerate(parts)]
+    draws = [
+        [of(where(part, rows)) for rows in resamples(part["passage"], seed=seed)] for seed, part in enumerate(parts)
+    ]
     low, high = interval(np.mean(draws, 0)) or (np.nan, np.nan)
     return f"{np.mean([of(part) for part in parts]):.3f} ({low:.2f} to {high:.2f})"
 
@@ -55,7 +57,13 @@ def detection() -> Iterator[Line]:
     table = load("main")
     parts = split(table, "set", MAIN_SETS)
     yield "PRR", *MAIN_SETS, "Mean PRR", "Mean AUROC", "Pooled ECE"
-    yield "Answers (share right)", *(f"{len(part['id'])} ({1 - part['wrong'].mean():.0%})" for part in parts), "", "", ""
+    yield (
+        "Answers (share right)",
+        *(f"{len(part['id'])} ({1 - part['wrong'].mean():.0%})" for part in parts),
+        "",
+        "",
+        "",
+    )
     for name, column in _METHODS.items():
         each = (f"{measure(prr, column)(part):.2f}" for part in parts)
         calibration = "" if column == "perplexity" else f"{measure(ece, column)(table):.3f}"
@@ -120,9 +128,16 @@ def prior() -> Iterator[Line]:
 def other_writers() -> Iterator[Line]:
     table = load("ragtruth")
     writers = sorted(set(table["writer"]))
-    answers, sentences = (split(where(table, rows), "writer", writers) for rows in (table["sentence"] < 0, table["sentence"] >= 0))
+    answers, sentences = (
+        split(where(table, rows), "writer", writers) for rows in (table["sentence"] < 0, table["sentence"] >= 0)
+    )
     yield "AUROC", *writers, "Mean, answers", "Mean, sentences"
-    names = {"length": "Length", "perplexity": "Perplexity", "shipped": "Shipped, no labels", "calibrated": "256 labels"}
+    names = {
+        "length": "Length",
+        "perplexity": "Perplexity",
+        "shipped": "Shipped, no labels",
+        "calibrated": "256 labels",
+    }
     for column, name in names.items():
         of = measure(auroc, column)
         yield name, *(f"{of(part):.2f}" for part in answers), mean_of(answers, of), mean_of(sentences, of)
@@ -138,12 +153,15 @@ def long_contexts() -> Iterator[Line]:
 def drift() -> Iterator[Line]:
     yield "Alarms; traffic from", *MAIN_SETS
     for name, part in zip(MAIN_SETS, split(load("drift"), "fitted", MAIN_SETS), strict=True):
-        yield f"Fitted on {name}", *(f"{alarms:.0f} of {logs:.0f}" for alarms, logs in zip(part["alarms"], part["logs"], strict=True))
+        yield (
+            f"Fitted on {name}",
+            *(f"{alarms:.0f} of {logs:.0f}" for alarms, logs in zip(part["alarms"], part["logs"], strict=True)),
+        )
 
 
 def app() -> Iterator[Line]:
     table = load("app")
-    accepted, accepted_later = (table[f"{name}_uncertainty"] < table["threshold"] for name in ("four", "eight"))
+    accepted, accepted_later = (table[f"{name}_accepted"] == 1 for name in ("four", "eight"))
     abstaining = np.where(accepted, table["four"], "abstained")
     retrying = np.where(~accepted & accepted_later, table["eight"], abstaining)
     arms = {

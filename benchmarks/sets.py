@@ -20,7 +20,7 @@ SIZES = {
     },
     "calibration": dict.fromkeys((*MAIN_SETS, "ragtruth"), 256),
     "test": dict.fromkeys(MAIN_SETS, 300)
-    | {"squad-unanswerable": 120, "hotpotqa-distractors": 120, "hotpotqa-mixed": 100, "nq-swap": 100, "ragtruth": 559},
+    | {"squad-unanswerable": 120, "hotpotqa-distractors": 120, "hotpotqa-mixed": 64, "nq-swap": 64, "ragtruth": 360},
 }
 
 

@@ -92,8 +92,8 @@ def calibration(_scorer: Scorer, model: Any, tokenizer: Any) -> Iterator[Result]
                 for pair in contrast_jobs(Example(row, answer, False, {}), DEFAULT_TEMPLATE).values()
                 for job in pair
             ]
-            for each in [messages, *(job.template.fill(job.question, job.context).messages for job in jobs)]:
-                plain.forward(model, tokenizer, each, answer, states=True)
+            for job in jobs:
+                plain.forward(model, tokenizer, job.template.fill(job.question, job.context).messages, answer, True)
 
     baseline, ours = 0.0, {}
     for method, half in (("paper", rows[:32]), ("auto", rows[32:])):

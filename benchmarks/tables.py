@@ -1,4 +1,4 @@
-"""Rewrites the tables in `docs/benchmarks.md` from the per-row results. Needs no model: `python -m benchmarks.tables`."""
+"""Rewrites the tables of `docs/benchmarks.md` from per-row results, with no model: `python -m benchmarks.tables`."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence

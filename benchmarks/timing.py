@@ -12,8 +12,8 @@ import torch
 
 Work = Callable[[], Any]
 
-QUESTION = "What does the log say about the boats and the weather?"
-ANSWER = "The log says that the boats left the quay in a fresh wind, and that they carried many passengers."
+QUESTION = "Which boat left the quay on day 3, and in what wind?"
+ANSWER = "Boat 21 left the quay on day 3, in a wind of 39 knots."
 
 
 def context_of(tokenizer: Any, tokens: int, seed: int = 0) -> str:

@@ -25,6 +25,8 @@ def json_lines(path: Path) -> Iterator[tuple[str, Any]]:
                 raise FeatureGapError(f"{path}, {place}: {TOO_LARGE}")
             if not line.strip():
                 continue
+            if number == 1 and line.strip() == "[":
+                raise FeatureGapError(f"{path} is one JSON array, not JSON Lines; end its name in .json")
             is_log = is_log or line.startswith(LINE_OPENING)
             try:
                 value = json.loads(line)

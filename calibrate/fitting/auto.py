@@ -1,24 +1,30 @@
 """`--method auto`: every signal, starting from a pretrained probe and moving as far as the labels justify."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from scipy.special import softmax
 
 from featuregap_rag.errors import FeatureGapError
 from featuregap_rag.probe import Head
 from featuregap_rag.reading import SIGNALS, Reading
 from featuregap_rag.signals.states import spread_layers
 
-from .folds import make_folds
+from .folds import Fold, make_folds
 from .linear import Linear, blank_head, standardised
 from .logistic import fit_logistic, log_loss
 from .paper import Directions, choose_features
 
+#: Fits the standardised values of each signal to `wrong`, and gives each signal's weights and a bias.
+Blend = Callable[[Mapping[str, np.ndarray], np.ndarray], tuple[dict[str, np.ndarray], float]]
+
 # How many log-odds each signal is expected to add: when it is fitted alone, and when a pretrained probe is adapted.
 # Chosen by cross-validation on the public pretraining and calibration rows.
 _SPREAD_ALONE = {"tokens": 1.0, "grounding": 0.3, "question": 0.1, "attention": 1.7, "states": 1.7}
-_SPREAD_ADAPTED = {"tokens": 0.5, "grounding": 0.35, "question": 0.15, "attention": 0.7, "states": 0.7}
+_SPREAD_ADAPTED = {"tokens": 1.0, "grounding": 0.7, "question": 0.3, "attention": 1.4, "states": 1.4}
+_STEPS = (0.15, 0.3, 0.6)  # shares of the latter, among which the user's own labels choose
 _DEFAULT_SPREAD = 0.5
 _OVERLAP = 0.45  # signals that were fitted alone say much the same, so their plain sum is overconfident
 _SPREAD_OF_TRUST, _SPREAD_OF_BIAS = 0.3, 2.0
@@ -34,26 +40,45 @@ def fit_auto(
     depth: int,
     start: Linear | None,
 ) -> Linear:
-    first = _first_heads(readings, start)
-    values = {name: standardised(head, readings) for name, head in first.items()}
-    blend = _pretrain if start is None else _adapt
-    weights, bias = blend(values, wrong, first)
-    heads = {name: replace(head, weights=weights[name]) for name, head in first.items()}
-    if not directions:
-        return Linear(heads, bias)
+    """Average a few blends by how well each predicts held-out labels, then add the paper's features."""
+    heads, folds = _first_heads(readings, start), _inner_folds(wrong, groups)
+    values = {name: standardised(head, readings) for name, head in heads.items()}
+    blends: list[Blend] = [partial(_adapt, heads, step) for step in _STEPS] if start else [_pretrain]
+    logits = np.array([_held_out_logits(blend, values, wrong, folds) for blend in blends])
+    shares = softmax([-log_loss(each, wrong) for each in logits])
+    weights, biases = zip(*(blend(values, wrong) for blend in blends), strict=True)
+    heads = {name: replace(head, weights=shares @ [each[name] for each in weights]) for name, head in heads.items()}
+    if directions:
+        heads |= _paper_heads(directions, readings, wrong, spread_layers(depth), folds, shares @ logits)
+    return Linear(heads, float(shares @ biases))
 
-    # The paper's features get the weight that they earn beside the rest, on rows that chose neither layer nor sign.
-    layers = spread_layers(depth)
-    logits, features = np.zeros(len(wrong)), np.zeros((len(wrong), len(directions)))
-    for fitted, held in _inner_folds(wrong, groups):
-        part = {name: each[fitted] for name, each in values.items()}
-        weights, shift = blend(part, wrong[fitted], first)
-        logits[held] = shift + sum(each[held] @ weights[name] for name, each in values.items())
+
+def _held_out_logits(
+    blend: Blend, values: Mapping[str, np.ndarray], wrong: np.ndarray, folds: list[Fold]
+) -> np.ndarray:
+    logits = np.zeros(len(wrong))
+    for fitted, held in folds:
+        weights, bias = blend({name: each[fitted] for name, each in values.items()}, wrong[fitted])
+        logits[held] = bias + sum(each[held] @ weights[name] for name, each in values.items())
+    return logits
+
+
+def _paper_heads(
+    directions: Directions,
+    readings: Sequence[Reading],
+    wrong: np.ndarray,
+    layers: Sequence[int],
+    folds: list[Fold],
+    logits: np.ndarray,
+) -> dict[str, Head]:
+    """The paper's features get the weight that they earn beside the rest, on rows that chose neither layer nor sign."""
+    features = np.zeros((len(wrong), len(directions)))
+    for fitted, held in folds:
         chosen = choose_features(directions, [readings[row] for row in fitted], wrong[fitted], layers)
         features[held] = np.column_stack([*Linear(chosen, 0).contributions([readings[row] for row in held]).values()])
     chosen = choose_features(directions, readings, wrong, layers)
     earned = zip(chosen.items(), _earned_weights(logits, features, wrong), strict=True)
-    return Linear(heads | {name: replace(head, weights=head.weights * weight) for (name, head), weight in earned}, bias)
+    return {name: replace(head, weights=head.weights * weight) for (name, head), weight in earned}
 
 
 def _first_heads(readings: Sequence[Reading], start: Linear | None) -> dict[str, Head]:
@@ -62,9 +87,7 @@ def _first_heads(readings: Sequence[Reading], start: Linear | None) -> dict[str,
     return {name: start.heads.get(name, head) if start else head for name, head in blank.items()}
 
 
-def _pretrain(
-    values: Mapping[str, np.ndarray], wrong: np.ndarray, _heads: Mapping[str, Head]
-) -> tuple[dict[str, np.ndarray], float]:
+def _pretrain(values: Mapping[str, np.ndarray], wrong: np.ndarray) -> tuple[dict[str, np.ndarray], float]:
     """Each signal alone. Fitted together they lean on what tells one data set from another, which does not transfer."""
     weights = {}
     for name, each in values.items():
@@ -75,13 +98,13 @@ def _pretrain(
 
 
 def _adapt(
-    values: Mapping[str, np.ndarray], wrong: np.ndarray, heads: Mapping[str, Head]
+    heads: Mapping[str, Head], step: float, values: Mapping[str, np.ndarray], wrong: np.ndarray
 ) -> tuple[dict[str, np.ndarray], float]:
     """One regression on the starting probe's log-odds, expected to hold, and on each value, expected to add nothing."""
     pretrained = sum(each @ heads[name].weights for name, each in values.items())
     features = np.column_stack([pretrained, *values.values()]).astype(np.float32)
     centre = features.mean(0)
-    spreads = [_per_value(_SPREAD_ADAPTED, name, each) for name, each in values.items()]
+    spreads = [step * _per_value(_SPREAD_ADAPTED, name, each) for name, each in values.items()]
     spread = np.concatenate([[_SPREAD_OF_BIAS, _SPREAD_OF_TRUST], *spreads])
     expected = np.zeros(len(spread))
     expected[1] = 1
@@ -96,10 +119,10 @@ def _per_value(spreads: Mapping[str, float], name: str, values: np.ndarray) -> n
     return np.full(width, spreads.get(name, _DEFAULT_SPREAD) / np.sqrt(width))
 
 
-def _inner_folds(wrong: np.ndarray, groups: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+def _inner_folds(wrong: np.ndarray, groups: np.ndarray) -> list[Fold]:
     try:
         return make_folds(wrong, groups, 4)
-    except FeatureGapError:  # too few rows to judge the features by, so they earn nothing
+    except FeatureGapError:  # too few rows to judge by: the blends count alike, and the features earn nothing
         return []
 
 

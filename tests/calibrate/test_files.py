@@ -130,6 +130,7 @@ def test_all_bad_rows_are_listed_at_once(tmp_path, cli):
         ("a.csv", b"question,context\nq,\"['cut', 'sho\"\n", "cut short"),
         ("a.csv", "question,context\nq,café\n".encode("cp1252"), "not UTF-8"),
         ("a.csv", b"", "no rows"),
+        ("a.jsonl", b'[\n{"question": "q"}\n]', "one JSON array"),
         ("a.xlsx", b"not a workbook", "cannot read"),
         ("a.pdf", b"", "must end in one of"),
         pytest.param("a.jsonl", b"x" * (33 << 20), "limit of 32 MiB", id="huge"),

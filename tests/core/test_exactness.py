@@ -106,6 +106,32 @@ def test_a_model_with_recurrent_states_is_scored_one_row_at_a_time():
     assert {result.status for result in results_of(model, ROWS)} == {"scored"}
 
 
+def test_copies_to_the_host_do_not_grow_with_the_depth():
+    def copies(depth):
+        model, layers, seen = (
+            LanguageModel.load(tiny_model(num_hidden_layers=depth), tiny_tokenizer()),
+            (*range(depth),),
+            [],
+        )
+
+        class Counting(torch.overrides.TorchFunctionMode):
+            def __torch_function__(self, function, _types, args=(), kwargs=None):
+                seen.append(function.__name__ in ("cpu", "item", "tolist", "numpy", "__bool__", "__int__", "__float__"))
+                return function(*args, **(kwargs or {}))
+
+        with Counting():
+            list(run_tasks(model, [Task(DEFAULT_TEMPLATE.fill(*row), Needs(layers, layers), "1998") for row in ROWS]))
+        return sum(seen)
+
+    assert 0 < copies(2) == copies(8)
+
+
+def test_a_model_can_be_placed_by_device_map_auto(tmp_path):
+    tiny_model().save_pretrained(tmp_path)
+    (result,) = results_of(LanguageModel.load(tmp_path, tiny_tokenizer(), device="auto"), ROWS[:1], ["1998"])
+    assert np.isfinite(result.trace.attention).all()
+
+
 @pytest.mark.parametrize(("has_bfloat16", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
 def test_the_dtype_follows_the_processor(monkeypatch, has_bfloat16, dtype):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bfloat16)
