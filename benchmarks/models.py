@@ -8,8 +8,11 @@ from featuregap_rag.calibrate.examples import Example, make_examples, read_answe
 from featuregap_rag.calibrate.extraction import Reader, open_reader
 from featuregap_rag.calibrate.files import read_rows
 from featuregap_rag.calibrate.graders import make_grader
+from featuregap_rag.probe import Method, Probe
+from featuregap_rag.probe_store import shipped_probe
 from featuregap_rag.prompt import DEFAULT_TEMPLATE
 from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
+from featuregap_rag.score import Writer
 
 Rows = Sequence[dict[str, Any]]
 
@@ -19,6 +22,12 @@ SMALL, DEFAULT, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("
 @lru_cache(maxsize=2)
 def reader_of(model: str) -> Reader:
     return open_reader(model)
+
+
+def shipped(model: str, method: Method = "auto", writer: Writer = "self") -> Probe:
+    probe = shipped_probe(reader_of(model).facts.fingerprint, method, writer)
+    assert probe is not None
+    return probe
 
 
 def examples_of(model: str, rows: Rows, grader: str = "match") -> list[Example]:

@@ -12,8 +12,8 @@ from featuregap_rag.text import sentence_spans
 from featuregap_rag.trace import Trace
 
 from . import store
-from .models import DEFAULT, examples_of
-from .quality import calibrated, fitter_of, shipped
+from .models import DEFAULT, examples_of, shipped
+from .quality import calibrated, fitter_of
 from .sets import load
 
 

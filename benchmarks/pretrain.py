@@ -1,5 +1,6 @@
-"""Fits every shipped probe on `pretrain` rows: `python -m benchmarks.pretrain`."""
+"""Fits every shipped probe on `pretrain` rows: `python -m benchmarks.pretrain [own] [others] [priors]`."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -20,26 +21,24 @@ from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
 from featuregap_rag.score import Writer
 
 from .corruptions import made_answers
-from .models import DEFAULT, LARGE, SMALL, answers_of, examples_of, reader_of
-from .sets import MAIN_SETS, SIZES, load
+from .models import DEFAULT, LARGE, SMALL, answers_of, examples_of, reader_of, shipped
+from .sets import FEW, MAIN_SETS, pretrain_rows
 
-_FEW = 72  # rows of each set, for the small model and for other writers' answers
-_FEWEST = 16  # for the large model, which is slow
-
-
-def own_rows(model: str) -> list[dict[str, Any]]:
-    return [row for name in SIZES["pretrain"] for row in load(name, "pretrain", _FEW if model == SMALL else None)]
+_NAMES = {SMALL: "smollm2-135m", DEFAULT: "smollm2-360m"}
+_OWN_ROWS = {SMALL: 72, DEFAULT: None}  # of each set; the small model only serves the tests
+_FEWEST = 8  # rows of each set that the large model answers, since it is slow
+_RECIPE = Recipe("auto", "self", DEFAULT_TEMPLATE, DEFAULT_MAX_NEW_TOKENS)
 
 
 def others_rows(model: str) -> list[dict[str, Any]]:
     peer = DEFAULT if model == SMALL else SMALL
-    asked = {peer: own_rows(SMALL), LARGE: [row for name in MAIN_SETS for row in load(name, "pretrain", _FEWEST)]}
+    asked = {peer: pretrain_rows(FEW), LARGE: pretrain_rows(_FEWEST, MAIN_SETS)}
     written = [
         {**row, "answer": answer}
         for writer, rows in asked.items()
         for row, answer in zip(rows, answers_of(writer, rows), strict=True)
     ]
-    return written + list(made_answers([row for name in MAIN_SETS for row in load(name, "pretrain", _FEW)]))
+    return written + list(made_answers(pretrain_rows(FEW, MAIN_SETS)))
 
 
 def pretrained(model: str, examples: Sequence[Example], recipe: Recipe) -> Probe:
@@ -66,26 +65,31 @@ def prior(examples: Sequence[Example], writer: Writer) -> Probe:
     return Probe(info, fit.linear.heads)
 
 
-def ship(name: str, probe: Probe) -> Probe:
+def ship(name: str, probe: Probe) -> None:
     folder = SHIPPED / f"{name}-{probe.info.method}-{probe.info.writer}"
     write_together({folder / file: content for file, content in folder_files(probe).items()})
     print(folder.name, {key: probe.info.metrics[key] for key in ("n", "accuracy", "prr", "auroc", "ece")}, flush=True)
-    return probe
 
 
-def main() -> None:
-    pooled: dict[Writer, list[Example]] = {"self": [], "other": []}
-    for name, model in (("smollm2-135m", SMALL), ("smollm2-360m", DEFAULT)):
-        own, others = examples_of(model, own_rows(model)), examples_of(model, others_rows(model))
-        recipe = Recipe("paper", "self", DEFAULT_TEMPLATE, DEFAULT_MAX_NEW_TOKENS)
-        directions = ship(name, pretrained(model, own, recipe)).directions
-        ship(name, pretrained(model, own, replace(recipe, method="auto")))
-        ship(name, pretrained(model, others, replace(recipe, method="auto", writer="other", directions=directions)))
-        pooled["self"] += own
-        pooled["other"] += others
-    for writer, examples in pooled.items():
-        ship("prior", prior(examples, writer))
+def own() -> None:
+    for model, name in _NAMES.items():
+        examples = examples_of(model, pretrain_rows(_OWN_ROWS[model]))
+        for method in ("paper", "auto"):
+            ship(name, pretrained(model, examples, replace(_RECIPE, method=method)))
+
+
+def others() -> None:
+    for model, name in _NAMES.items():
+        recipe = replace(_RECIPE, writer="other", directions=shipped(model, "paper").directions)
+        ship(name, pretrained(model, examples_of(model, others_rows(model)), recipe))
+
+
+def priors() -> None:
+    ship("prior", prior([each for model in _NAMES for each in examples_of(model, pretrain_rows(FEW))], "self"))
+    ship("prior", prior([each for model in _NAMES for each in examples_of(model, others_rows(model))], "other"))
 
 
 if __name__ == "__main__":
-    main()
+    parts = {"own": own, "others": others, "priors": priors}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

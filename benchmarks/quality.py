@@ -8,28 +8,19 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from featuregap_rag.calibrate.contrasts import contrast_differences
 from featuregap_rag.calibrate.examples import Example, groups_of, readings_of, wrong_of
 from featuregap_rag.calibrate.fitting.linear import Linear
 from featuregap_rag.calibrate.fitting.validation import Fitter, cross_validate
 from featuregap_rag.fingerprint import digest
 from featuregap_rag.probe import Method, Probe
-from featuregap_rag.probe_store import shipped_probe
-from featuregap_rag.prompt import DEFAULT_TEMPLATE
 from featuregap_rag.reading import PERPLEXITY
 
 from . import store
-from .models import DEFAULT, LARGE, examples_of, reader_of
-from .sets import MAIN_SETS, SIZES, load
+from .models import DEFAULT, LARGE, examples_of, reader_of, shipped
+from .sets import FEW, MAIN_SETS, SIZES, load, pretrain_rows
 
 DRAWS = 5
 _FEW_LABELS = 64
-
-
-def shipped(model: str, method: Method = "auto", writer: Any = "self") -> Probe:
-    probe = shipped_probe(reader_of(model).facts.fingerprint, method, writer)
-    assert probe is not None
-    return probe
 
 
 def fitter_of(examples: Sequence[Example], start: Probe | None = None, method: Method = "auto") -> Fitter:
@@ -53,14 +44,11 @@ def columns_of(name: str, examples: Sequence[Example], probes: dict[str, Linear]
 
 
 def pretrained_without(name: str) -> Probe:
-    """As the shipped probe, but no row of this set, or of one made from it, has a part in it."""
-    everything = examples_of(DEFAULT, [row for each in SIZES["pretrain"] for row in load(each, "pretrain")])
-    banned = {row["id"] for each in SIZES["pretrain"] if each.startswith(name) for row in load(each, "pretrain")}
-    differences = contrast_differences(everything, reader_of(DEFAULT), DEFAULT_TEMPLATE)
-    rows = np.flatnonzero([each.row.id not in banned for each in everything])
-    fit = cross_validate(replace(fitter_of(everything), differences=differences), rows, with_curve=False)
-    info = shipped(DEFAULT).info.model_copy(update={"bias": fit.linear.bias})
-    return Probe(info, fit.linear.heads, directions=fit.directions)
+    """Pretrained on the other sets: no row of this one, or of a set made from it, has a part in it."""
+    rows = pretrain_rows(FEW, [each for each in SIZES["pretrain"] if not each.startswith(name)])
+    rows += [row for each in MAIN_SETS if each != name for row in load(each, "calibration")]
+    linear = calibrated(fitter_of(examples_of(DEFAULT, rows)))
+    return Probe(shipped(DEFAULT).info.model_copy(update={"bias": linear.bias}), linear.heads)
 
 
 def main_sets() -> None:
@@ -89,7 +77,7 @@ def retrieval() -> None:
 
 def prior() -> None:
     probes = {"prior": Linear.of(shipped(LARGE))}
-    sizes = {"hotpotqa": 50, "squad": 150}
+    sizes = {"hotpotqa": 40, "squad": 160}
     tables = (columns_of(name, examples_of(LARGE, load(name, "test", size)), probes) for name, size in sizes.items())
     store.save("prior", [row for table in tables for row in store.as_rows(table)])
 

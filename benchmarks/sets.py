@@ -4,11 +4,13 @@ import json
 import os
 import random
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 DATA = Path(os.environ.get("FEATUREGAP_DATA", Path(__file__).parents[2] / "shared" / "data"))
 MAIN_SETS = ("hotpotqa", "qasper", "narrativeqa", "squad")
+FEW = 48  # `pretrain` rows of each set, for the priors and for other writers' answers
 SIZES = {
     "pretrain": {
         "hotpotqa": 450,
@@ -20,7 +22,7 @@ SIZES = {
     },
     "calibration": dict.fromkeys((*MAIN_SETS, "ragtruth"), 256),
     "test": dict.fromkeys(MAIN_SETS, 300)
-    | {"squad-unanswerable": 120, "hotpotqa-distractors": 120, "hotpotqa-mixed": 64, "nq-swap": 64, "ragtruth": 360},
+    | {"squad-unanswerable": 120, "hotpotqa-distractors": 100, "hotpotqa-mixed": 48, "nq-swap": 64, "ragtruth": 360},
 }
 
 
@@ -38,6 +40,10 @@ def load(name: str, split: str, count: int | None = None) -> list[dict[str, Any]
     if name == "hotpotqa-mixed":
         return [{**row, "id": f"{row['id']}-mixed", "context": _gold_among_distractors(row)} for row in rows]
     return rows
+
+
+def pretrain_rows(count: int | None, names: Iterable[str] = tuple(SIZES["pretrain"])) -> list[dict[str, Any]]:
+    return [row for name in names for row in load(name, "pretrain", count)]
 
 
 def _gold_among_distractors(row: dict[str, Any]) -> list[str]:

@@ -15,8 +15,9 @@ from featuregap_rag.probe_choice import check_probe, model_for
 from featuregap_rag.reading import SIGNALS
 
 from .assessment import Assessment
-from .examples import read_answers
+from .examples import read_answers, readings_of
 from .extraction import open_reader
+from .fitting.linear import Linear
 from .rows import Row
 
 MIN_SCORED = 20
@@ -49,14 +50,18 @@ class _Seen:
     contributions: Mapping[str, float]
 
 
-def traffic_of(assessment: Assessment, left_out: Mapping[str, int]) -> dict[str, list[float]]:
+def traffic_of(assessment: Assessment, linear: Linear, left_out: Mapping[str, int]) -> dict[str, list[float]]:
     """What a probe keeps of its rows: quantiles only."""
+    # A signal of a few numbers hardly overfits, and can take so few values that only the final probe's match a log's.
+    final = linear.contributions(readings_of(assessment.examples))
+    exact = {name: final[name] for name, source in SIGNALS.items() if source.is_portable and name in final}
+    contributions = {**assessment.contributions, **exact}
     seen = [
         _Seen(
             example.row,
             example.answer,
             assessment.uncertainty[index],
-            {name: values[index] for name, values in assessment.contributions.items()},
+            {name: values[index] for name, values in contributions.items()},
         )
         for index, example in enumerate(assessment.examples)
     ]

@@ -33,7 +33,8 @@ def extract(reader: Reader, jobs: Sequence[Job], title: str) -> list[Extracted]:
     each batch is stored whole, and a resumed run forms the batches that the first would have."""
     model_key = reader.facts.key
     keys = {job: job.key(model_key) for job in jobs}
-    ordered = sorted(keys, key=lambda job: (len(job.context), job.context, job.question, keys[job]))
+    # Longest first, so that the time left is never understated.
+    ordered = sorted(keys, key=lambda job: (-len(job.context), job.context, job.question, keys[job]))
     with open_cache() as cache:
         done = {job: Extracted.from_bytes(stored) for job in ordered if (stored := cache.get(keys[job]))}
         chunks = [ordered[start : start + JOBS_AT_ONCE] for start in range(0, len(ordered), JOBS_AT_ONCE)]

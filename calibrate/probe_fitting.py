@@ -86,7 +86,7 @@ def fit_probe(
             name: _WHY_LEFT_OUT.get(name, "too few rows gave it") for name in wanted if name not in fit.linear.heads
         },
         metrics=metrics,
-        traffic=traffic_of(assessment, facts.get("left_out", {})),
+        traffic=traffic_of(assessment, fit.linear, facts.get("left_out", {})),
     )
     return Probe(info, fit.linear.heads, reader.facts.fingerprint, fit.directions), assessment
 

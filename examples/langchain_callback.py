@@ -9,7 +9,7 @@ from featuregap_rag.integrations.langchain import ChatFeatureGap, FeatureGapCall
 
 scorer = Scorer.load(MODEL)
 model = ChatFeatureGap(scorer=scorer)
-retriever = langchain_store().as_retriever(search_kwargs={"k": 2})
+retriever = langchain_store().as_retriever(search_kwargs={"k": 1})
 context = retriever | (lambda documents: "\n\n".join(document.page_content for document in documents))
 chain = {"context": context, "question": RunnablePassthrough()} | model.prompt | model | StrOutputParser()
 

@@ -8,7 +8,10 @@ from featuregap_rag.integrations.llama_index import FeatureGapLLM, FeatureGapPos
 scorer = Scorer.load(MODEL)
 llm = FeatureGapLLM(scorer=scorer)
 engine = llama_index().as_query_engine(
-    llm=llm, text_qa_template=llm.prompt, node_postprocessors=[FeatureGapPostprocessor(scorer=scorer)]
+    llm=llm,
+    similarity_top_k=1,
+    text_qa_template=llm.prompt,
+    node_postprocessors=[FeatureGapPostprocessor(scorer=scorer)],
 )
 
 for question in QUESTIONS:

@@ -1,6 +1,8 @@
 """The commands that need graded rows."""
 
 import operator
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +72,8 @@ def evaluate(data: str, as_json: bool, **settings: Any) -> None:
     from ..evaluation import evaluate
 
     bars = {name: bar for name in _BARS if (bar := settings.pop(name)) is not None}
-    metrics = evaluate(data, **settings)
+    with redirect_stdout(sys.stderr):  # what Ray or a retriever prints would spoil --json
+        metrics = evaluate(data, **settings)
     click.echo(json_line(metrics) if as_json else "\n".join(summarise(metrics)))
     values = {name: metrics[name.partition("_")[2]] for name in bars}
     missed = [name for name, value in values.items() if value is None or not _BARS[name](value, bars[name])]

@@ -1,6 +1,8 @@
 """The commands that answer and score."""
 
 import os
+import sys
+from contextlib import redirect_stdout
 from typing import Any
 
 import click
@@ -38,8 +40,10 @@ def score(data: str, columns: dict[str, str], writer: Writer | None, ray: bool, 
     """Print each row's id and score, as JSON Lines. The model answers the rows that have no answer."""
     from ..scoring import score_file
 
-    for scored in score_file(data, columns, writer, ray, **loading):
-        click.echo(json_line(scored))
+    output = sys.stdout
+    with redirect_stdout(sys.stderr):  # Ray prints a worker's death to standard output
+        for scored in score_file(data, columns, writer, ray, **loading):
+            click.echo(json_line(scored), output)
 
 
 @click.command()

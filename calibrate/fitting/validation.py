@@ -73,8 +73,8 @@ def cross_validate(fitter: Fitter, rows: np.ndarray, with_curve: bool = True) ->
         directions, unseen = fitter.directions(rows[fitted]), fitter.at(rows[held])
         linear = fitter.fit(rows[fitted], directions)
         logits[held] = linear.logits(unseen)
-        for name, values in linear.contributions(unseen).items():
-            contributions[name][held] = values
+        for name, values in linear.contributions(fitter.at(rows)).items():
+            contributions[name][held] = values[held] - values.mean()  # folds share the bias among signals differently
         for name, by_layer in directions.items():
             projections[name][:, held] = _projections(fitter, by_layer, rows[fitted], rows[held])
         for index, share in enumerate(shares):
@@ -87,14 +87,18 @@ def cross_validate(fitter: Fitter, rows: np.ndarray, with_curve: bool = True) ->
         uncertainty[held] = expit(slope * logits[held] + shift)
     slope, shift = _rescaling(logits, wrong)
     directions = fitter.directions(rows)
+    final = fitter.fit(rows, directions).rescaled(slope, shift)
     size = len(rows) * (1 - 1 / len(folds))
     curve = zip((*shares, 1), (*with_fewer, uncertainty), strict=True)
     return Validated(
-        linear=fitter.fit(rows, directions).rescaled(slope, shift),
+        linear=final,
         directions=directions,
         folds=folds,
         uncertainty=uncertainty,
-        contributions={name: slope * values for name, values in contributions.items()},
+        contributions={
+            name: slope * contributions[name] + values.mean()
+            for name, values in final.contributions(fitter.at(rows)).items()
+        },
         by_layer={name: [prr(layer, wrong) for layer in layers] for name, layers in projections.items()},
         by_labels=[(round(size * share), prr(scores, wrong)) for share, scores in curve],
     )
