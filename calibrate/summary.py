@@ -44,7 +44,7 @@ def quality(metrics: Metrics) -> Iterator[str]:
         yield f"As far as {count} answers can show, this probe is no better than chance."
     for name, called in (("perplexity", "perplexity"), ("pretrained", "the pretrained probe")):
         if baseline := metrics["baselines"].get(name):
-            theirs = f"{called} (PRR {baseline['prr']:.2f})"
+            theirs = f"{called} (PRR {baseline['prr']:z.2f})"
             if _is_above_zero(baseline["intervals"]["lead"]):
                 yield f"It is better than {theirs}."
             else:
@@ -70,7 +70,7 @@ def outlook(metrics: Metrics) -> str | None:
     if len(curve := metrics.get("by_labels", [])) < 2:
         return None
     (fewer, before), (more, after) = curve[-2:]
-    step = f"From {fewer} labels to {more}, PRR went from {before:.2f} to {after:.2f}"
+    step = f"From {fewer} labels to {more}, PRR went from {before:z.2f} to {after:z.2f}"
     if after - before >= _WORTHWHILE_GAIN:
         return f"{step}: more labels will probably help."
     return f"{step}: more labels may not improve the ranking much, but they narrow the intervals."
@@ -80,7 +80,7 @@ def figure(metrics: Metrics, name: str) -> str:
     if metrics[name] is None:
         return "–"
     ends = metrics["intervals"].get(name)
-    return f"{metrics[name]:.2f}" + (f" ({ends[0]:.2f} to {ends[1]:.2f})" if ends else "")
+    return f"{metrics[name]:z.2f}" + (f" ({ends[0]:z.2f} to {ends[1]:z.2f})" if ends else "")
 
 
 def _is_above_zero(ends: list[float] | None) -> bool:

@@ -58,6 +58,8 @@ class LanguageModel:
         """From a hub name, a folder or a loaded model. A loaded model stays where and as it is."""
         is_name = isinstance(model, str | os.PathLike)
         name = os.fspath(model) if is_name else getattr(model, "name_or_path", "")
+        if is_name and (name.startswith(".") or Path(name).is_absolute()) and not Path(name).is_dir():
+            raise FeatureGapError(f"cannot load the model {name!r}: there is no such folder")
         if tokenizer is None and not name:
             raise FeatureGapError("this model has no name to find its tokenizer by; pass tokenizer=")
         try:
