@@ -52,7 +52,8 @@ def prior(examples: Sequence[Example], writer: Writer) -> Probe:
     readings = [{name: each.reading[name] for name in portable if name in each.reading} for each in examples]
     fitter = Fitter("auto", readings, wrong_of(examples), groups_of(examples), depth=0)
     fit = cross_validate(fitter, np.arange(len(examples)))
-    metrics = Assessment(examples, fit.uncertainty, fit.uncertainty < 0.5, 0.5, fit.contributions, None).metrics()
+    scores = fit.uncertainty, fit.cross_fitted
+    metrics = Assessment(examples, *scores, fit.uncertainty < 0.5, 0.5, fit.contributions, None).metrics()
     settings = {"template": DEFAULT_TEMPLATE, "max_new_tokens": DEFAULT_MAX_NEW_TOKENS, "calibrated": False}
     info = ProbeInfo(
         model=None,

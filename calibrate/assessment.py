@@ -23,6 +23,7 @@ from .metrics import auroc, ece, interval, prr, resamples
 class Assessment:
     examples: Sequence[Example]
     uncertainty: np.ndarray
+    cross_fitted: np.ndarray  # for reliability: not even its rescaling saw the row's label
     accepted: np.ndarray
     threshold: float
     contributions: Mapping[str, np.ndarray]
@@ -34,9 +35,8 @@ class Assessment:
     ) -> "Assessment":
         readings = readings_of(examples)
         uncertainty = expit(linear.logits(readings))
-        return cls(
-            examples, uncertainty, uncertainty < threshold, threshold, linear.contributions(readings), pretrained
-        )
+        contributions = linear.contributions(readings)
+        return cls(examples, uncertainty, uncertainty, uncertainty < threshold, threshold, contributions, pretrained)
 
     @cached_property
     def wrong(self) -> np.ndarray:
@@ -60,7 +60,7 @@ class Assessment:
                 "accuracy": 1 - wrong.mean(),
                 "prr": prr(self.uncertainty, wrong),
                 "auroc": auroc(self.uncertainty, wrong),
-                "ece": ece(self.uncertainty, wrong),
+                "ece": ece(self.cross_fitted, wrong),
                 "threshold": self.threshold,
                 "coverage": accepted / len(wrong),
                 "risk": errors / accepted if accepted else None,

@@ -104,7 +104,8 @@ def _estimated(examples: Sequence[Example], fitter: Fitter, recipe: Recipe) -> t
         for fitted, held in fit.folds:  # a threshold looks too good on the rows that chose it
             elsewhere = thresholds.threshold_for_risk(fit.uncertainty[fitted], wrong[fitted], recipe.max_risk)
             accepted[held] = fit.uncertainty[held] < (elsewhere or 0)
-    return fit, Assessment(examples, fit.uncertainty, accepted, threshold, fit.contributions, recipe.start)
+    scores = fit.uncertainty, fit.cross_fitted
+    return fit, Assessment(examples, *scores, accepted, threshold, fit.contributions, recipe.start)
 
 
 def _certified(examples: Sequence[Example], fitter: Fitter, recipe: Recipe) -> tuple[Validated, Assessment]:

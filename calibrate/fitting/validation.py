@@ -55,7 +55,8 @@ class Validated:
     linear: Linear
     directions: Directions
     folds: list[Fold]
-    uncertainty: np.ndarray
+    uncertainty: np.ndarray  # on one scale for all folds, to rank by
+    cross_fitted: np.ndarray  # rescaled by the other folds' map, to judge the probabilities by
     contributions: dict[str, np.ndarray]
     by_layer: dict[str, list[float]]  # the PRR of each of the paper's features alone
     by_labels: list[tuple[int, float]]  # the PRR with fewer labels
@@ -63,45 +64,51 @@ class Validated:
 
 def cross_validate(fitter: Fitter, rows: np.ndarray, with_curve: bool = True) -> Validated:
     shares = _CURVE_SHARES if with_curve else ()
-    wrong = fitter.wrong[rows]
+    wrong, readings = fitter.wrong[rows], fitter.at(rows)
     folds = make_folds(wrong, fitter.groups[rows])
-    logits = np.zeros(len(rows))
+    logits, aligned = np.zeros((2, len(rows)))
     contributions: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(rows)))
     projections: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((fitter.depth, len(rows))))
     with_fewer = np.zeros((len(shares), len(rows)))
     for fitted, held in folds:
-        directions, unseen = fitter.directions(rows[fitted]), fitter.at(rows[held])
+        directions = fitter.directions(rows[fitted])
         linear = fitter.fit(rows[fitted], directions)
-        logits[held] = linear.logits(unseen)
-        for name, values in linear.contributions(fitter.at(rows)).items():
+        everywhere = linear.logits(readings)
+        logits[held], aligned[held] = everywhere[held], _aligned(everywhere)[held]
+        for name, values in linear.contributions(readings).items():
             contributions[name][held] = values[held] - values.mean()  # folds share the bias among signals differently
         for name, by_layer in directions.items():
             projections[name][:, held] = _projections(fitter, by_layer, rows[fitted], rows[held])
         for index, share in enumerate(shares):
             fewer = rows[fitted][_share_of_each_class(wrong[fitted], share)]
-            with_fewer[index, held] = fitter.fit(fewer, directions).logits(unseen)
+            with_fewer[index, held] = _aligned(fitter.fit(fewer, directions).logits(readings))[held]
 
-    uncertainty = np.zeros(len(rows))
+    cross_fitted = np.zeros(len(rows))
     for fitted, held in folds:
         slope, shift = _rescaling(logits[fitted], wrong[fitted])
-        uncertainty[held] = expit(slope * logits[held] + shift)
+        cross_fitted[held] = expit(slope * logits[held] + shift)
     slope, shift = _rescaling(logits, wrong)
     directions = fitter.directions(rows)
     final = fitter.fit(rows, directions).rescaled(slope, shift)
     size = len(rows) * (1 - 1 / len(folds))
-    curve = zip((*shares, 1), (*with_fewer, uncertainty), strict=True)
+    curve = zip((*shares, 1), (*with_fewer, aligned), strict=True)
     return Validated(
         linear=final,
         directions=directions,
         folds=folds,
-        uncertainty=uncertainty,
+        uncertainty=expit(slope * (logits.mean() + logits.std() * aligned) + shift),
+        cross_fitted=cross_fitted,
         contributions={
-            name: slope * contributions[name] + values.mean()
-            for name, values in final.contributions(fitter.at(rows)).items()
+            name: slope * contributions[name] + values.mean() for name, values in final.contributions(readings).items()
         },
         by_layer={name: [prr(layer, wrong) for layer in layers] for name, layers in projections.items()},
         by_labels=[(round(size * share), prr(scores, wrong)) for share, scores in curve],
     )
+
+
+def _aligned(logits: np.ndarray) -> np.ndarray:
+    """A fold's own offset and scale run against its held-out rows, and would understate the pooled folds' ranking."""
+    return (logits - logits.mean()) / (logits.std() or 1)
 
 
 def _rescaling(logits: np.ndarray, wrong: np.ndarray) -> tuple[float, float]:

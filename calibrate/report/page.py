@@ -26,7 +26,7 @@ def render_report(assessment: Assessment, metrics: Mapping[str, Any], probe: Pro
     environment.filters["excerpt"] = _excerpt
     steps, fitted = _threshold_steps(assessment), probe.info.metrics
     risks = [(step["coverage"], step["risk"]) for step in steps if step["coverage"]]
-    bins = [(said, seen) for said, seen, _ in reliability(assessment.uncertainty, assessment.wrong)]
+    bins = [(said, seen) for said, seen, _ in reliability(assessment.cross_fitted, assessment.wrong)]
     by_layer = {name: list(enumerate(values)) for name, values in fitted.get("by_layer", {}).items()}
     by_labels = fitted.get("by_labels")
     return environment.get_template("report.html").render(

@@ -36,7 +36,7 @@ def test_a_planted_direction_and_its_layer_are_recovered(method):
     head = fit.linear.heads["honesty"]
     assert head.source == f"mean_state.{LAYER}" and np.argmax(fit.by_layer["honesty"]) == LAYER
     assert head.weights @ direction / np.linalg.norm(head.weights) > 0.98
-    assert prr(fit.uncertainty, wrong) > 0.85 and ece(fit.uncertainty, wrong) < 0.08
+    assert prr(fit.uncertainty, wrong) > 0.85 and ece(fit.cross_fitted, wrong) < 0.08
 
 
 @pytest.mark.parametrize("method", ["paper", "auto"])
@@ -45,6 +45,16 @@ def test_on_shuffled_labels_the_reported_prr_is_about_zero(method):
     shuffled = [np.random.default_rng(seed).permutation(wrong) for seed in range(8)]
     reported = [prr(validated(method, readings, each, differences).uncertainty, each) for each in shuffled]
     assert abs(np.mean(reported)) < 0.1
+
+
+def test_few_labels_do_not_understate_a_good_signal():
+    chance, gaps = np.random.default_rng(0), []
+    for _ in range(30):
+        wrong = np.arange(30) % 2 == 0
+        signal = wrong + chance.normal(size=30)
+        fit = validated("auto", [{"tokens": np.array([value])} for value in signal], wrong, {})
+        gaps.append(prr(signal, wrong) - prr(fit.uncertainty, wrong))
+    assert np.mean(gaps) < 0.03
 
 
 def test_folds_keep_groups_together_and_hold_each_row_out_once():
