@@ -9,6 +9,7 @@ import torch
 from transformers import DynamicCache
 
 from ..trace import Needs
+from .cache import keep_rows, new_cache
 from .encoding import Encoded
 from .model import LanguageModel
 from .recorder import Record, record_pass
@@ -49,7 +50,7 @@ class Batch:
 
     def __init__(self, model: LanguageModel, prompts: Sequence[Encoded], needs: Needs) -> None:
         self._model, self._prompts, self._needs = model, prompts, needs
-        self._cache: Any = DynamicCache() if model.has_plain_cache else None
+        self._cache: Any = new_cache() if model.has_plain_cache else None
         self.prompt_end = max(len(prompt.ids) for prompt in prompts)
         self.padding = [self.prompt_end - len(prompt.ids) for prompt in prompts]
         self.recorded = max(prompt.recorded_length for prompt in prompts) if needs.logits else 1
@@ -79,11 +80,11 @@ class Batch:
         self._cache, record.cache = record.cache, None
         return record
 
-    def keep(self, rows: list[int]) -> None:
-        """Drop finished rows, so that they cost nothing more."""
-        self.padding = [self.padding[row] for row in rows]
-        with torch.inference_mode():
-            self._cache.batch_select_indices(rows)
+    def keep(self, rows: list[int]) -> list[int]:
+        """Drop finished rows, so that they cost nothing more. Gives the new order of the rest."""
+        order = keep_rows(self._cache, rows)
+        self.padding = [self.padding[row] for row in order]
+        return order
 
     @torch.inference_mode()
     def _prefill(self) -> None:

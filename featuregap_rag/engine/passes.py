@@ -162,7 +162,7 @@ def generate(
             return
         del record, logits  # its keys would otherwise outlive the cache's copy
         if len(going) < len(live):
-            batch.keep(going)
+            going = batch.keep(going)
         live, written = [live[row] for row in going], written + 1
         record = batch.extend([[tokens[row]] for row in going])
 

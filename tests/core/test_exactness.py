@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from featuregap_rag.engine.model import LanguageModel, pick_device, pick_dtype
+from featuregap_rag.engine.passes import Written, generate
 from featuregap_rag.engine.runner import Task, run_tasks
 from featuregap_rag.prompt import DEFAULT_TEMPLATE
 from featuregap_rag.sampling import Sampling
@@ -82,6 +83,26 @@ def test_the_same_pass_alone_or_in_a_padded_batch_equals_a_plain_pass(models):
                 assert_is_plain(result.trace, models[1], prompt, answer_ids)
                 compared += 1
     assert compared >= 4
+
+
+def test_long_answers_that_end_at_different_times_equal_those_written_alone():
+    model = LanguageModel.load(tiny_model().to(DEVICE), tiny_tokenizer())
+    prompts = [
+        model.encoder.prompt(DEFAULT_TEMPLATE.fill("Where" + " z" * extra, PASSAGE)) for extra in (3, 0, 4, 1, 2)
+    ]
+    # The window ends the rows one after another, about when the cache has to grow.
+    model.window, model.end_ids = len(prompts[2].ids) + 64, []
+
+    def written(some):
+        events = generate(model, some, Sampling(), Needs(LAYERS, LAYERS))
+        return {row: event for row, event in events if isinstance(event, Written)}
+
+    together = written(prompts)
+    assert len({each.tokens for each in together.values()}) == len(prompts)
+    for row, prompt in enumerate(prompts):
+        alone = written([prompt])[0]
+        assert together[row].text == alone.text
+        np.testing.assert_allclose(together[row].trace.attention, alone.trace.attention, atol=2e-4)
 
 
 def test_a_sampled_answer_is_read_from_the_raw_logits():
