@@ -17,7 +17,7 @@ from featuregap_rag.reading import PERPLEXITY
 
 from . import store
 from .models import DEFAULT, LARGE, examples_of, reader_of, shipped
-from .sets import FEW, MAIN_SETS, SIZES, load, pretrain_rows
+from .sets import MAIN_SETS, load
 
 DRAWS = 5
 _FEW_LABELS = 64
@@ -44,9 +44,8 @@ def columns_of(name: str, examples: Sequence[Example], probes: dict[str, Linear]
 
 
 def pretrained_without(name: str) -> Probe:
-    """Pretrained on the other sets: no row of this one, or of a set made from it, has a part in it."""
-    rows = pretrain_rows(FEW, [each for each in SIZES["pretrain"] if not each.startswith(name)])
-    rows += [row for each in MAIN_SETS if each != name for row in load(each, "calibration")]
+    """Pretrained on the other three sets' `calibration` rows: no row of this one has a part in it."""
+    rows = [row for each in MAIN_SETS if each != name for row in load(each, "calibration")]
     linear = calibrated(fitter_of(examples_of(DEFAULT, rows)))
     return Probe(shipped(DEFAULT).info.model_copy(update={"bias": linear.bias}), linear.heads)
 
@@ -76,10 +75,8 @@ def retrieval() -> None:
 
 
 def prior() -> None:
-    probes = {"prior": Linear.of(shipped(LARGE))}
-    sizes = {"hotpotqa": 40, "squad": 160}
-    tables = (columns_of(name, examples_of(LARGE, load(name, "test", size)), probes) for name, size in sizes.items())
-    store.save("prior", [row for table in tables for row in store.as_rows(table)])
+    examples = examples_of(LARGE, load("squad", "test", 200))
+    store.save("prior", store.as_rows(columns_of("squad", examples, {"prior": Linear.of(shipped(LARGE))})))
 
 
 def graders() -> None:

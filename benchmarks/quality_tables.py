@@ -119,8 +119,8 @@ def failed_retrieval() -> Iterator[Line]:
 
 
 def prior() -> Iterator[Line]:
-    parts = split(load("prior"), "set", ("hotpotqa", "squad"))
-    yield "SmolLM2-1.7B, no labels", "Mean PRR", "Mean AUROC"
+    parts = [load("prior")]
+    yield f"{len(parts[0]['id'])} answers, {1 - parts[0]['wrong'].mean():.0%} right", "PRR", "AUROC"
     for name, column in (("Perplexity", "perplexity"), ("The prior", "prior")):
         yield name, *(mean_of(parts, measure(metric, column)) for metric in (prr, auroc))
 

@@ -10,7 +10,6 @@ from typing import Any
 
 DATA = Path(os.environ.get("FEATUREGAP_DATA", Path(__file__).parents[2] / "shared" / "data"))
 MAIN_SETS = ("hotpotqa", "qasper", "narrativeqa", "squad")
-FEW = 48  # `pretrain` rows of each set, for the priors and for other writers' answers
 SIZES = {
     "pretrain": {
         "hotpotqa": 450,
@@ -22,7 +21,7 @@ SIZES = {
     },
     "calibration": dict.fromkeys((*MAIN_SETS, "ragtruth"), 256),
     "test": dict.fromkeys(MAIN_SETS, 300)
-    | {"squad-unanswerable": 120, "hotpotqa-distractors": 100, "hotpotqa-mixed": 48, "nq-swap": 64, "ragtruth": 360},
+    | {"squad-unanswerable": 120, "hotpotqa-distractors": 100, "hotpotqa-mixed": 40, "nq-swap": 56, "ragtruth": 360},
 }
 
 
