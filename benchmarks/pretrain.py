@@ -21,19 +21,20 @@ from .sets import MAIN_SETS, pretrain_rows
 
 _NAMES = {SMALL: "smollm2-135m", DEFAULT: "smollm2-360m"}
 _OWN_ROWS = {SMALL: 72, DEFAULT: None}  # of each set; the small model only serves the tests
-_OTHERS_ROWS, _LARGE_ROWS = 32, 4  # of each set, for other writers' answers; the large model is slow
+_OTHERS_ROWS = {SMALL: (72, 16), DEFAULT: (32, 4)}  # of each set: for the peer and made answers; for the large model
 _RECIPE = Recipe("auto", "self", DEFAULT_TEMPLATE, DEFAULT_MAX_NEW_TOKENS)
 
 
 def others_rows(model: str) -> list[dict[str, Any]]:
     peer = DEFAULT if model == SMALL else SMALL
-    asked = {peer: pretrain_rows(_OTHERS_ROWS), LARGE: pretrain_rows(_LARGE_ROWS, MAIN_SETS)}
+    many, few = _OTHERS_ROWS[model]
+    asked = {peer: pretrain_rows(many), LARGE: pretrain_rows(few, MAIN_SETS)}
     written = [
         {**row, "answer": answer}
         for writer, rows in asked.items()
         for row, answer in zip(rows, answers_of(writer, rows), strict=True)
     ]
-    return written + list(made_answers(pretrain_rows(_OTHERS_ROWS, MAIN_SETS)))
+    return written + list(made_answers(pretrain_rows(many, MAIN_SETS)))
 
 
 def pretrained(model: str, examples: Sequence[Example], recipe: Recipe) -> Probe:
