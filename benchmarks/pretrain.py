@@ -21,7 +21,7 @@ from .sets import MAIN_SETS, pretrain_rows
 
 _NAMES = {SMALL: "smollm2-135m", DEFAULT: "smollm2-360m"}
 _OWN_ROWS = {SMALL: 72, DEFAULT: None}  # of each set; the small model only serves the tests
-_OTHERS_ROWS = {SMALL: (72, 16), DEFAULT: (32, 4)}  # of each set: for the peer and made answers; for the large model
+_OTHERS_ROWS = {SMALL: (72, 16), DEFAULT: (24, 3)}  # of each set: for the peer and made answers; for the large model
 _RECIPE = Recipe("auto", "self", DEFAULT_TEMPLATE, DEFAULT_MAX_NEW_TOKENS)
 
 
