@@ -21,7 +21,7 @@ SIZES = {
     },
     "calibration": dict.fromkeys((*MAIN_SETS, "ragtruth"), 256),
     "test": dict.fromkeys(MAIN_SETS, 300)
-    | {"squad-unanswerable": 100, "hotpotqa-distractors": 60, "hotpotqa-mixed": 30, "nq-swap": 56, "ragtruth": 240},
+    | {"squad-unanswerable": 100, "hotpotqa-distractors": 60, "hotpotqa-mixed": 30, "nq-swap": 56, "ragtruth": 360},
 }
 
 
