@@ -118,11 +118,14 @@ def failed_retrieval() -> Iterator[Line]:
         yield name, sum(len(each["id"]) for each in tables), *cells
 
 
+def _compared(table: Table, columns: dict[str, str]) -> Iterator[Line]:
+    yield f"{len(table['id'])} answers, {1 - table['wrong'].mean():.0%} right", "PRR", "AUROC"
+    for name, column in columns.items():
+        yield name, *(mean_of([table], measure(metric, column)) for metric in (prr, auroc))
+
+
 def prior() -> Iterator[Line]:
-    parts = [load("prior")]
-    yield f"{len(parts[0]['id'])} answers, {1 - parts[0]['wrong'].mean():.0%} right", "PRR", "AUROC"
-    for name, column in (("Perplexity", "perplexity"), ("The prior", "prior")):
-        yield name, *(mean_of(parts, measure(metric, column)) for metric in (prr, auroc))
+    return _compared(load("prior"), {"Perplexity": "perplexity", "The prior": "prior"})
 
 
 def other_writers() -> Iterator[Line]:
@@ -144,10 +147,7 @@ def other_writers() -> Iterator[Line]:
 
 
 def long_contexts() -> Iterator[Line]:
-    table = load("long_contexts")
-    yield f"{len(table['id'])} answers, {1 - table['wrong'].mean():.0%} right", "PRR", "AUROC"
-    for name, column in (("The whole paper", "whole"), ("Windows of 2,048 tokens", "windows")):
-        yield name, *(mean_of([table], measure(metric, column)) for metric in (prr, auroc))
+    return _compared(load("long_contexts"), {"The whole paper": "whole", "Windows of 2,048 tokens": "windows"})
 
 
 def drift() -> Iterator[Line]:

@@ -1,5 +1,4 @@
-"""A key-value cache that grows and drops rows in place. The usual one copies itself at every token, which takes a
-large batch longer than the model's own work."""
+"""A key-value cache that grows and drops rows in place. The usual one copies itself at every token."""
 
 from typing import Any
 
