@@ -26,7 +26,7 @@ class Source:
 SIGNALS = {
     "tokens": Source(tokens.token_statistics),
     "grounding": Source(grounding.grounding, lambda _depth: Needs(logits=False)),
-    "question": Source(question.question_surprise),
+    "question": Source(question.question_surprise, lambda _depth: Needs(question=True)),
     "attention": Source(attention.attention_by_head, lambda depth: Needs((), tuple(range(depth))), is_portable=False),
     "states": Source(states.weighted_states, lambda depth: Needs(states.spread_layers(depth)), is_portable=False),
 }

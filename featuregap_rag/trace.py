@@ -18,6 +18,7 @@ class Needs:
     state_layers: tuple[int, ...] = ()
     attention_layers: tuple[int, ...] = ()
     logits: bool = True
+    question: bool = False  # the logits that predict the question's tokens too
 
     @classmethod
     def union(cls, parts: Sequence["Needs"]) -> "Needs":
@@ -25,6 +26,7 @@ class Needs:
             tuple(sorted({layer for part in parts for layer in part.state_layers} or {0})),
             tuple(sorted({layer for part in parts for layer in part.attention_layers})),
             any(part.logits for part in parts),
+            any(part.question for part in parts),
         )
 
 

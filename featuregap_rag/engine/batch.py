@@ -1,7 +1,7 @@
 """Lays rows out as one batch: prompts end in the same column, and a context that rows share is computed once."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,8 +20,14 @@ _MAX_ROWS = 32
 
 
 def plan_batches(model: LanguageModel, prompts: Sequence[Encoded], answer_lengths: Sequence[int]) -> list[list[int]]:
-    """Row indices in batches of similar length, with rows that share a context side by side."""
-    order = sorted(range(len(prompts)), key=lambda row: (len(prompts[row].opening), prompts[row].ids))
+    """Row indices in batches of similar length, with rows that share a context side by side.
+
+    Contexts are read one at a time, so only writing gains from a batch that mixes them. Where a context has several
+    questions, every row of its batch is padded to the longest of them; such rows are therefore kept together.
+    """
+    questions = Counter(opening for opening, _ in {(prompt.opening, tuple(prompt.ids)) for prompt in prompts})
+    keys = [(questions[prompt.opening] > 1, len(prompt.opening), prompt.ids) for prompt in prompts]
+    order = sorted(range(len(prompts)), key=keys.__getitem__)
     batches: list[list[int]] = []
     for index in order:
         rows = [*(batches[-1] if batches else []), index]
@@ -30,6 +36,7 @@ def plan_batches(model: LanguageModel, prompts: Sequence[Encoded], answer_length
             len(rows) <= (_MAX_ROWS if model.has_plain_cache else 1)
             and len(rows) * (max(len(prompts[row].ids) for row in rows) + longest_answer) <= _TOKEN_BUDGET
             and len(rows) * longest_answer <= _ANSWER_BUDGET
+            and (not longest_answer or prompts[index].opening == prompts[rows[0]].opening)
         )
         if batches and fits:
             batches[-1] = rows
@@ -53,7 +60,8 @@ class Batch:
         self._cache: Any = new_cache() if model.has_plain_cache else None
         self.prompt_end = max(len(prompt.ids) for prompt in prompts)
         self.padding = [self.prompt_end - len(prompt.ids) for prompt in prompts]
-        self.recorded = max(prompt.recorded_length for prompt in prompts) if needs.logits else 1
+        self.recorded = max(prompt.recorded_length for prompt in prompts) if needs.question else 1
+        self._early_logits: dict[int, torch.Tensor] = {}  # of a row's question, where the prefill covered it
         self._length = 0
 
     def start(self, answers: Sequence[Sequence[int]]) -> Record:
@@ -80,6 +88,16 @@ class Batch:
         self._cache, record.cache = record.cache, None
         return record
 
+    def question_logits(self, record: Record, row: int) -> torch.Tensor | None:
+        """What predicts each of the row's `recorded_question` tokens. `record` is the one that `start` gave."""
+        prompt = self._prompts[row]
+        if not (self._needs.question and prompt.recorded_question) or record.logits is None:
+            return None
+        logits = record.logits[row, max(self.recorded - prompt.recorded_length, 0) : self.recorded]
+        if row in self._early_logits:
+            logits = torch.cat([self._early_logits.pop(row), logits])
+        return logits[: len(prompt.recorded_question)]
+
     def keep(self, rows: list[int]) -> list[int]:
         """Drop finished rows, so that they cost nothing more. Gives the new order of the rest."""
         order = keep_rows(self._cache, rows)
@@ -90,21 +108,11 @@ class Batch:
     def _prefill(self) -> None:
         """Fill the cache one context at a time: unpadded, so the causal kernel needs no mask."""
         groups = _groups(self._prompts)
-        tail = self.recorded
-        for group in groups:
-            members = [self._prompts[row].ids for row in group]
-            tail = max(tail, max(map(len, members)) - len(os.path.commonprefix(members)))  # noqa: RUF071
-        self._length = self.prompt_end - tail
-        deepest = len(self._model.layers) - 1 if self._needs.logits else max(self._needs.state_layers)
+        tail = max(self._unshared(group) for group in groups)
+        self._length, self.recorded = self.prompt_end - tail, min(self.recorded, tail)
         merged: dict[int, list[torch.Tensor]] = {}
         for group in groups:
-            prefix = max((self._prompts[row].ids for row in group), key=len)[:-tail]
-            if not prefix:
-                continue
-            cache: Any = DynamicCache()
-            inputs = {"input_ids": torch.tensor([prefix], device=self._model.device), "cache": cache, "use_cache": True}
-            record_pass(self._model, inputs, Needs(state_layers=(deepest,), logits=False), 1)
-            for index, layer in enumerate(cache.layers):
+            for index, layer in enumerate(self._read_shared(group, tail)):
                 parts = [layer.keys, layer.values]
                 if index not in merged:
                     merged[index] = [
@@ -116,3 +124,27 @@ class Batch:
                             whole[row, :, -cached:] = part[0, :, :cached]
         for index in list(merged):
             self._cache.update(*merged.pop(index), index)
+
+    def _unshared(self, group: list[int]) -> int:
+        members = [self._prompts[row].ids for row in group]
+        return max(max(map(len, members)) - len(os.path.commonprefix(members)), 1)  # noqa: RUF071
+
+    def _read_shared(self, group: list[int], tail: int) -> list[Any]:
+        """The cache's layers for all but the last `tail` tokens of the group's longest prompt."""
+        prompts = {row: self._prompts[row] for row in group}
+        prefix = max((prompt.ids for prompt in prompts.values()), key=len)[:-tail]
+        if not prefix:
+            return []
+        asked = {
+            row: range(len(prompt.ids) - prompt.recorded_length, len(prompt.ids) - tail)
+            for row, prompt in prompts.items()
+            if self._needs.question and prompt.recorded_length > tail
+        }
+        first = min((positions.start for positions in asked.values()), default=len(prefix) - 1)
+        deepest = len(self._model.layers) - 1 if self._needs.logits else max(self._needs.state_layers)
+        cache: Any = DynamicCache()
+        inputs = {"input_ids": torch.tensor([prefix], device=self._model.device), "cache": cache, "use_cache": True}
+        logits = record_pass(self._model, inputs, Needs((deepest,), logits=bool(asked)), len(prefix) - first).logits
+        if logits is not None:
+            self._early_logits |= {row: logits[0, at.start - first : at.stop - first] for row, at in asked.items()}
+        return cache.layers

@@ -34,23 +34,16 @@ class _Tape:
 
     encoded: Encoded
     depth: int
+    question_statistics: torch.Tensor | None
     states: dict[int, list[torch.Tensor]] = field(default_factory=dict)
     queries: dict[int, list[torch.Tensor]] = field(default_factory=dict)
     statistics: list[torch.Tensor] = field(default_factory=list)
-    question_statistics: torch.Tensor | None = None
 
     def add(self, record: Record, row: int, positions: slice) -> None:
         for layer, states in record.states.items():
             self.states.setdefault(layer, []).append(states[row, positions])
         for layer, queries in record.queries.items():
             self.queries.setdefault(layer, []).append(queries[row, :, positions])
-
-    def add_question(self, model: LanguageModel, record: Record, row: int, recorded: int) -> None:
-        tokens = self.encoded.recorded_question
-        if tokens and record.logits is not None:
-            first = recorded - (len(self.encoded.ids) - tokens.start)
-            logits = record.logits[row, first - 1 : first - 1 + len(tokens)]
-            self.question_statistics = _statistics(model, logits, self.encoded.ids[tokens.start : tokens.stop])
 
     def finish(self, answer: str, spans: Sequence[Span], keys: dict[int, Keys], row: int, padding: int) -> Trace:
         encoded, rows = self.encoded, len(spans) + 1
@@ -85,6 +78,17 @@ class _Tape:
         )
 
 
+def _new_tapes(model: LanguageModel, prompts: Sequence[Encoded], batch: Batch, record: Record) -> list[_Tape]:
+    tapes, asked = [], {}
+    for row, prompt in enumerate(prompts):
+        logits, question = batch.question_logits(record, row), prompt.recorded_question
+        key = question, tuple(prompt.ids)  # answers to one question share its statistics
+        if logits is not None and key not in asked:
+            asked[key] = _statistics(model, logits, prompt.ids[question.start : question.stop])
+        tapes.append(_Tape(prompt, len(model.layers), asked.get(key)))
+    return tapes
+
+
 def _statistics(model: LanguageModel, logits: torch.Tensor, tokens: Sequence[int]) -> torch.Tensor:
     """`trace.TOKEN_MEASURES` for each position, from the raw logits."""
     chosen = torch.tensor(tokens, device=logits.device)[:, None]
@@ -104,12 +108,10 @@ def reread(model: LanguageModel, prompts: Sequence[Encoded], answers: Sequence[s
     tokenised = [model.encoder.answer(prompt, answer) for prompt, answer in zip(prompts, answers, strict=True)]
     batch = Batch(model, prompts, needs)
     record = batch.start([ids for ids, _ in tokenised])
-    traces = []
-    for row, (ids, spans) in enumerate(tokenised):
-        tape = _Tape(prompts[row], len(model.layers))
+    tapes, traces = _new_tapes(model, prompts, batch, record), []
+    for row, (tape, (ids, spans)) in enumerate(zip(tapes, tokenised, strict=True)):
         positions = slice(batch.recorded - 1, batch.recorded + len(ids))
         tape.add(record, row, positions)
-        tape.add_question(model, record, row, batch.recorded)
         if record.logits is not None:
             tape.statistics.append(_statistics(model, record.logits[row, positions], [*ids, 0]))
         traces.append(tape.finish(answers[row], spans, record.keys, row, batch.padding[row]))
@@ -122,13 +124,11 @@ def generate(
 ) -> Iterator[tuple[int, str | Written]]:
     """Write an answer to each prompt, in one batch. Yields a row's index with each piece of text, then its result."""
     batch = Batch(model, prompts, replace(needs, logits=True))
-    tapes = [_Tape(prompt, len(model.layers)) for prompt in prompts]
     transcripts = [Transcript(model.encoder, sampling.stop) for _ in prompts]
     randomness = [_random_source(sampling) for _ in prompts]  # one a row, so that its neighbours cannot change it
     live = list(range(len(prompts)))
     record = batch.start([[] for _ in prompts])
-    for row, tape in enumerate(tapes):
-        tape.add_question(model, record, row, batch.recorded)
+    tapes = _new_tapes(model, prompts, batch, record)
     written = 0
     while True:
         assert record.logits is not None

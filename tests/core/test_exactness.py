@@ -25,7 +25,12 @@ KINDS = [(kind, {}) for kind in ("llama", "mistral", "qwen2", "gemma", "gpt2")] 
 
 def results_of(model, rows, answers=None, **sampling):
     tasks = [
-        Task(DEFAULT_TEMPLATE.fill(*row), Needs(LAYERS, LAYERS), answer, Sampling(max_new_tokens=9, **sampling))
+        Task(
+            DEFAULT_TEMPLATE.fill(*row),
+            Needs(LAYERS, LAYERS, question=True),
+            answer,
+            Sampling(max_new_tokens=9, **sampling),
+        )
         for row, answer in zip(rows, answers or [None] * len(rows), strict=True)
     ]
     found = {index: result for batch in run_tasks(model, tasks) for index, result in batch.items()}
@@ -46,6 +51,9 @@ def assert_is_plain(trace, eager, prompt, answer_ids):
     log_p = plain.logits[0, predicting].log_softmax(-1).cpu()
     np.testing.assert_allclose(trace.statistics[:-1, 0], log_p[range(len(answer_ids)), answer_ids], atol=2e-4)
     np.testing.assert_allclose(trace.statistics[:-1, 1], -(log_p.exp() * log_p).sum(-1), atol=2e-4)
+    asked = prompt.recorded_question
+    surprise = plain.logits[0].log_softmax(-1)[range(asked.start - 1, asked.stop - 1), ids[0, asked]].cpu()
+    np.testing.assert_allclose(trace.question_statistics[:, 0], surprise, atol=2e-4)
     if trace.attention is not None:
         weights = torch.cat(plain.attentions, 1)[0, :, predicting, prompt.context.start : prompt.context.stop].cpu()
         np.testing.assert_allclose(trace.attention[:, :-1, 0], weights.sum(-1), atol=2e-4)
@@ -70,10 +78,20 @@ def test_a_reread_alone_or_in_a_padded_batch_equals_a_plain_pass(models, chat):
             assert_is_plain(result.trace, models[1], prompt, model.encoder.answer(prompt, answer)[0])
 
 
-def test_the_same_pass_alone_or_in_a_padded_batch_equals_a_plain_pass(models):
+@pytest.mark.parametrize("second", [QUESTION, f"{QUESTION[:-1]}, and where?"])
+def test_answers_to_questions_that_begin_alike_equal_a_plain_pass(models, second):
+    model, rows = LanguageModel.load(models[0], tiny_tokenizer()), [(QUESTION, PASSAGE), (second, PASSAGE)]
+    answers = ["It was built in 1998.", "140"]
+    for row, answer, result in zip(rows, answers, results_of(model, rows, answers), strict=True):
+        prompt = model.encoder.prompt(DEFAULT_TEMPLATE.fill(*row))
+        assert_is_plain(result.trace, models[1], prompt, model.encoder.answer(prompt, answer)[0])
+
+
+@pytest.mark.parametrize("rows", [ROWS, ROWS[1:]], ids=["a shared context", "distinct contexts"])
+def test_the_same_pass_alone_or_in_a_padded_batch_equals_a_plain_pass(models, rows):
     model = LanguageModel.load(models[0], tiny_tokenizer())
     compared = 0
-    for row, batched in zip(ROWS, results_of(model, ROWS), strict=True):
+    for row, batched in zip(rows, results_of(model, rows), strict=True):
         prompt = model.encoder.prompt(DEFAULT_TEMPLATE.fill(*row))
         ids = torch.tensor([prompt.ids], device=DEVICE)
         written = models[1].generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=9, do_sample=False)
@@ -82,7 +100,7 @@ def test_the_same_pass_alone_or_in_a_padded_batch_equals_a_plain_pass(models):
                 answer_ids = written[0, len(prompt.ids) :].tolist()[: len(result.trace.spans)]
                 assert_is_plain(result.trace, models[1], prompt, answer_ids)
                 compared += 1
-    assert compared >= 4
+    assert compared >= 2 * len(rows) - 2
 
 
 def test_long_answers_that_end_at_different_times_equal_those_written_alone():
