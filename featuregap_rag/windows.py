@@ -18,6 +18,8 @@ def split_into_windows(request: Request, template: Template, encoder: Encoder, w
         return []
     frame = encoder.messages(template.fill(request.question, "").messages)
     room = window - len(frame.ids) - encoder.count(request.answer) - _SLACK
+    # Rounded, so that questions on one context mostly get the same windows, which are then read once.
+    filled = room - room % max(window // 16, 1)
     windows: list[list[str]] = [[]]
     used = 0
     # A context given as one string has its paragraphs for passages.
@@ -26,7 +28,7 @@ def split_into_windows(request: Request, template: Template, encoder: Encoder, w
         size = encoder.count(passage + PASSAGE_SEPARATOR) + 1
         if size > room:
             return []
-        if used + size > room:
+        if used and used + size > filled:
             windows.append([])
             used = 0
         windows[-1].append(passage)

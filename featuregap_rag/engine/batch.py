@@ -1,17 +1,15 @@
 """Lays rows out as one batch: prompts end in the same column, and a context that rows share is computed once."""
 
-import os
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import torch
-from transformers import DynamicCache
 
 from ..trace import Needs
 from .cache import keep_rows, new_cache
 from .encoding import Encoded
 from .model import LanguageModel
+from .prefill import cheapest_tail, prefill
 from .recorder import Record, record_pass
 
 _TOKEN_BUDGET = 16_384  # rows times the longest row: bounds the key-value cache
@@ -22,12 +20,9 @@ _MAX_ROWS = 32
 def plan_batches(model: LanguageModel, prompts: Sequence[Encoded], answer_lengths: Sequence[int]) -> list[list[int]]:
     """Row indices in batches of similar length, with rows that share a context side by side.
 
-    Contexts are read one at a time, so only writing gains from a batch that mixes them. Where a context has several
-    questions, every row of its batch is padded to the longest of them; such rows are therefore kept together.
+    Contexts are read one at a time, so only writing gains from a batch that mixes them.
     """
-    questions = Counter(opening for opening, _ in {(prompt.opening, tuple(prompt.ids)) for prompt in prompts})
-    keys = [(questions[prompt.opening] > 1, len(prompt.opening), prompt.ids) for prompt in prompts]
-    order = sorted(range(len(prompts)), key=keys.__getitem__)
+    order = sorted(range(len(prompts)), key=lambda row: (len(prompts[row].opening), prompts[row].ids))
     batches: list[list[int]] = []
     for index in order:
         rows = [*(batches[-1] if batches else []), index]
@@ -43,13 +38,6 @@ def plan_batches(model: LanguageModel, prompts: Sequence[Encoded], answer_length
         else:
             batches.append([index])
     return batches
-
-
-def _groups(prompts: Sequence[Encoded]) -> list[list[int]]:
-    groups = defaultdict(list)
-    for index, prompt in enumerate(prompts):
-        groups[prompt.opening].append(index)
-    return list(groups.values())
 
 
 class Batch:
@@ -106,45 +94,17 @@ class Batch:
 
     @torch.inference_mode()
     def _prefill(self) -> None:
-        """Fill the cache one context at a time: unpadded, so the causal kernel needs no mask."""
-        groups = _groups(self._prompts)
-        tail = max(self._unshared(group) for group in groups)
+        tail = cheapest_tail(self._prompts, self._model.device)
         self._length, self.recorded = self.prompt_end - tail, min(self.recorded, tail)
         merged: dict[int, list[torch.Tensor]] = {}
-        for group in groups:
-            for index, layer in enumerate(self._read_shared(group, tail)):
-                parts = [layer.keys, layer.values]
+        for row, layers, logits in prefill(self._model, self._prompts, self._needs, tail):
+            if logits is not None:
+                self._early_logits[row] = logits
+            for index, parts in enumerate(layers):
                 if index not in merged:
-                    merged[index] = [
-                        part.new_zeros(len(self._prompts), part.shape[1], self._length, part.shape[3]) for part in parts
-                    ]
+                    rows = len(self._prompts)
+                    merged[index] = [part.new_zeros(rows, len(part), self._length, part.shape[2]) for part in parts]
                 for whole, part in zip(merged[index], parts, strict=True):
-                    for row in group:
-                        if (cached := self._length - self.padding[row]) > 0:
-                            whole[row, :, -cached:] = part[0, :, :cached]
+                    whole[row, :, self.padding[row] :] = part
         for index in list(merged):
             self._cache.update(*merged.pop(index), index)
-
-    def _unshared(self, group: list[int]) -> int:
-        members = [self._prompts[row].ids for row in group]
-        return max(max(map(len, members)) - len(os.path.commonprefix(members)), 1)  # noqa: RUF071
-
-    def _read_shared(self, group: list[int], tail: int) -> list[Any]:
-        """The cache's layers for all but the last `tail` tokens of the group's longest prompt."""
-        prompts = {row: self._prompts[row] for row in group}
-        prefix = max((prompt.ids for prompt in prompts.values()), key=len)[:-tail]
-        if not prefix:
-            return []
-        asked = {
-            row: range(len(prompt.ids) - prompt.recorded_length, len(prompt.ids) - tail)
-            for row, prompt in prompts.items()
-            if self._needs.question and prompt.recorded_length > tail
-        }
-        first = min((positions.start for positions in asked.values()), default=len(prefix) - 1)
-        deepest = len(self._model.layers) - 1 if self._needs.logits else max(self._needs.state_layers)
-        cache: Any = DynamicCache()
-        inputs = {"input_ids": torch.tensor([prefix], device=self._model.device), "cache": cache, "use_cache": True}
-        logits = record_pass(self._model, inputs, Needs((deepest,), logits=bool(asked)), len(prefix) - first).logits
-        if logits is not None:
-            self._early_logits |= {row: logits[0, at.start - first : at.stop - first] for row, at in asked.items()}
-        return cache.layers

@@ -78,10 +78,13 @@ def test_a_reread_alone_or_in_a_padded_batch_equals_a_plain_pass(models, chat):
             assert_is_plain(result.trace, models[1], prompt, model.encoder.answer(prompt, answer)[0])
 
 
-@pytest.mark.parametrize("second", [QUESTION, f"{QUESTION[:-1]}, and where?"])
-def test_answers_to_questions_that_begin_alike_equal_a_plain_pass(models, second):
-    model, rows = LanguageModel.load(models[0], tiny_tokenizer()), [(QUESTION, PASSAGE), (second, PASSAGE)]
-    answers = ["It was built in 1998.", "140"]
+@pytest.mark.parametrize("tail", [None, 1, 7, 60])
+def test_questions_that_begin_alike_equal_a_plain_pass_wherever_the_batch_takes_over(models, tail, monkeypatch):
+    if tail:
+        monkeypatch.setattr("featuregap_rag.engine.batch.cheapest_tail", lambda *_: tail)
+    model, context = LanguageModel.load(models[0], tiny_tokenizer()), f"{PASSAGE} {DISTRACTOR} " * 3
+    questions = [QUESTION, QUESTION, f"{QUESTION[:-1]}, and where?", "Who?", f"{QUESTION} {DISTRACTOR} {PASSAGE}"]
+    rows, answers = [(each, context) for each in questions], ["It was built in 1998.", "140", "Here", "No", "Yes"]
     for row, answer, result in zip(rows, answers, results_of(model, rows, answers), strict=True):
         prompt = model.encoder.prompt(DEFAULT_TEMPLATE.fill(*row))
         assert_is_plain(result.trace, models[1], prompt, model.encoder.answer(prompt, answer)[0])
