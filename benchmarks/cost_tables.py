@@ -1,12 +1,12 @@
 """The tables on time, memory and load."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
+from .estimates import Line
 from .store import as_rows, load
-
-Line = Sequence[object]
 
 #: Whether the ratio is a speed-up, and its target.
 _TARGETS = {
@@ -20,8 +20,15 @@ _TARGETS = {
 }
 
 
+def _rounds(row: dict[str, Any], is_gain: bool) -> str:
+    if not row.get("rounds", 1) > 1:
+        return "1"
+    least, most = sorted(1 / row[end] if is_gain else row[end] for end in ("least", "most"))
+    return f"{row['rounds']:.0f} ({least:.2f} to {most:.2f})"
+
+
 def _ratios(*names: str) -> Iterator[Line]:
-    yield "Work", "Context tokens", "Ours", "Baseline", "Ratio", "Target"
+    yield "Work", "Context tokens", "Ours", "Baseline", "Ratio", "Rounds (range)", "Target"
     for row in (row for name in names for row in as_rows(load(name)) if row["work"] in _TARGETS):
         is_gain, target = _TARGETS[row["work"]]
         ratio = 1 / row["ratio"] if is_gain else row["ratio"]
@@ -31,7 +38,14 @@ def _ratios(*names: str) -> Iterator[Line]:
         verdict = "met" if (ratio >= target if is_gain else ratio <= target) else "**missed**"
         tokens = "HotpotQA's" if np.isnan(row.get("tokens", np.nan)) else f"{row['tokens']:,.0f}"
         shown = f"{ratio:.2f}× faster" if is_gain else f"{ratio:.3f}×"
-        yield row["work"], tokens, *amounts, shown, f"{'≥' if is_gain else '≤'} {target:g}: {verdict}"
+        yield (
+            row["work"],
+            tokens,
+            *amounts,
+            shown,
+            _rounds(row, is_gain),
+            f"{'≥' if is_gain else '≤'} {target:g}: {verdict}",
+        )
 
 
 def cpu() -> Iterator[Line]:

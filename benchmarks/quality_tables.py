@@ -1,17 +1,15 @@
-"""The tables on detection. Intervals are the middle 95% of 400 bootstrap draws of whole passages."""
+"""The tables on detection."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from sklearn.metrics import cohen_kappa_score
 
-from featuregap_rag.calibrate.metrics import Metric, auroc, ece, interval, prr, resamples
+from featuregap_rag.calibrate.metrics import auroc, ece, prr
 
+from .estimates import Line, lead, mean_of, measure, split
 from .sets import MAIN_SETS
 from .store import Table, load, where
-
-Line = Sequence[object]
-Measure = Callable[[Table], float]
 
 _METHODS = {
     "Perplexity": "perplexity",
@@ -25,32 +23,6 @@ _METHODS = {
     "`auto`, shipped, 64 labels": "shipped_64_",
     "`auto`, shipped, 256 labels": "shipped_256",
 }
-
-
-def measure(metric: Metric, column: str) -> Measure:
-    """A column name that ends in an underscore stands for the mean over its draws."""
-
-    def of(table: Table) -> float:
-        columns = [name for name in table if name.startswith(column)] if column.endswith("_") else [column]
-        return float(np.mean([metric(table[name], table["wrong"] == 1) for name in columns]))
-
-    return of
-
-
-def mean_of(parts: Sequence[Table], of: Measure) -> str:
-    draws = [
-        [of(where(part, rows)) for rows in resamples(part["passage"], seed=seed)] for seed, part in enumerate(parts)
-    ]
-    low, high = interval(np.mean(draws, 0)) or (np.nan, np.nan)
-    return f"{np.mean([of(part) for part in parts]):.3f} ({low:.2f} to {high:.2f})"
-
-
-def split(table: Table, column: str, values: Sequence[str]) -> list[Table]:
-    return [where(table, table[column] == value) for value in values]
-
-
-def _lead(ours: str, theirs: str) -> Measure:
-    return lambda table: measure(prr, ours)(table) - measure(prr, theirs)(table)
 
 
 def detection() -> Iterator[Line]:
@@ -79,7 +51,7 @@ def leads() -> Iterator[Line]:
     yield "Lead in mean PRR of `auto`, 256 labels", "Graded by `match`", "Graded by `entailment`"
     for start, called in (("shipped_256", "Shipped"), ("unseen_256", "Set unseen")):
         for column, rival in (("perplexity", "perplexity"), ("tokens_256", "token statistics")):
-            cells = (mean_of(split(each, "set", MAIN_SETS), _lead(start, column)) for each in (table, regraded))
+            cells = (mean_of(split(each, "set", MAIN_SETS), lead(start, column)) for each in (table, regraded))
             yield f"{called}, over {rival}", *cells
 
 

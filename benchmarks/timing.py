@@ -32,7 +32,10 @@ def compare(ours: Work, baseline: Work, rounds: int) -> dict[str, float]:
     for index in range(rounds):
         taken = {work: seconds(work) for work in ((ours, baseline) if index % 2 else (baseline, ours))}
         pairs.append((taken[ours], taken[baseline], taken[ours] / taken[baseline]))
-    return dict(zip(("ours", "baseline", "ratio"), map(statistics.median, zip(*pairs, strict=True)), strict=True))
+    medians = map(statistics.median, zip(*pairs, strict=True))
+    ratios = [ratio for *_, ratio in pairs]
+    spread = {"rounds": rounds, "least": min(ratios), "most": max(ratios)}
+    return dict(zip(("ours", "baseline", "ratio"), medians, strict=True)) | spread
 
 
 def seconds(work: Work) -> float:

@@ -1,0 +1,96 @@
+"""The time that each method adds to one answer, written alone, with its tokens' probabilities."""
+
+import statistics
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+
+from featuregap_rag.calibrate.examples import Example
+from featuregap_rag.calibrate.fitting.linear import Linear
+from featuregap_rag.engine.model import LanguageModel
+from featuregap_rag.engine.runner import Result, Task
+from featuregap_rag.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.reading import needs_of, read
+from featuregap_rag.trace import Needs
+
+from ..timing import seconds
+from .generation import in_order
+from .reader import last_states, lookback
+from .unsupervised import Baselines
+
+
+def same_pass_work(model: LanguageModel, probes: Mapping[str, Linear]) -> dict[str, tuple[Needs, Callable]]:
+    """What each method records while the model writes, and what it then computes."""
+    depth = len(model.layers)
+
+    def work_of(linear: Linear) -> tuple[Needs, Callable]:
+        sources = {head.source for head in linear.heads.values()}
+        return needs_of(sources, depth), lambda result: linear.logits([read(result.trace, sources)])
+
+    return {name: work_of(linear) for name, linear in probes.items()} | {
+        "saplma": (Needs((depth // 2,)), lambda result: last_states(result.trace)),
+        "lookback": (Needs((0,), tuple(range(depth))), lookback),
+    }
+
+
+def beside_the_layers(model: LanguageModel, task: Task, finish: Callable[[Result], Any]) -> float:
+    """Seconds, less those of the decoder's linear layers. They do the same work for every method, and their noise is
+    larger than what a method adds."""
+    marks: list[float] = []
+
+    def mark(*_: Any) -> None:
+        marks.append(time.perf_counter())
+
+    with ExitStack() as hooks:
+        for layer in model.layers.modules():
+            if isinstance(layer, torch.nn.Linear):
+                hooks.enter_context(layer.register_forward_pre_hook(mark))
+                hooks.enter_context(layer.register_forward_hook(mark))
+        taken = seconds(lambda: finish(in_order(model, [task])[0]))
+    return taken - sum(end - start for start, end in zip(marks[::2], marks[1::2], strict=True))
+
+
+def same_pass(model: LanguageModel, work: Mapping[str, tuple[Needs, Callable]], example: Example) -> dict[str, float]:
+    prompt = DEFAULT_TEMPLATE.fill(example.row.question, example.context)
+    bare = Task(prompt.messages, Needs())
+    whole = seconds(partial(in_order, model, [bare]))  # which also compiles the kernels for this length
+    before = beside_the_layers(model, bare, id)
+    taken = {name: beside_the_layers(model, Task(prompt, needs), finish) for name, (needs, finish) in work.items()}
+    base = statistics.mean([before, beside_the_layers(model, bare, id)])
+    return {"answer": whole} | {name: each - base for name, each in taken.items()}
+
+
+def afterwards(baselines: Baselines, settings: Mapping[str, str], example: Example) -> Iterator[tuple[str, float]]:
+    """Work that methods share, such as the samples, is done once and counted for each of them."""
+    done: dict[str, tuple[list[Any], float]] = {}
+    reused: set[str] = set()
+
+    def keep(title: str, _setting: object, examples: Sequence[Example], work: Callable[..., Any]) -> list[Any]:
+        if title not in done:
+            started = time.perf_counter()
+            done[title] = list(work(examples)), time.perf_counter() - started
+        reused.add(title)
+        return done[title][0]
+
+    for method, setting in settings.items():
+        score = partial(replace(baselines, keep=keep).variants(method, [example])[setting], [example])
+        score()
+        reused.clear()
+        yield method, seconds(score) + sum(done[title][1] for title in reused)
+
+
+def added_times(
+    baselines: Baselines, settings: Mapping[str, str], probes: Mapping[str, Linear], examples: Collection[Example]
+) -> list[dict[str, Any]]:
+    work = same_pass_work(baselines.model, probes)
+
+    def timed(example: Example) -> dict[str, float]:
+        return same_pass(baselines.model, work, example) | dict(afterwards(baselines, settings, example))
+
+    dict(afterwards(baselines, settings, next(iter(examples))))  # loads the second models
+    return [{"id": each.row.id} | timed(each) for each in examples]

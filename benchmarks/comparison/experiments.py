@@ -1,0 +1,78 @@
+"""Every probe that is fitted on one set's labels: the table's supervised methods, and the paper's ablations."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from featuregap_rag.calibrate.contrasts import FEATURES, contrast_differences, contrast_jobs
+from featuregap_rag.calibrate.examples import Example, groups_of, readings_of, wrong_of
+from featuregap_rag.calibrate.extraction import Reader, extract
+from featuregap_rag.calibrate.fitting.linear import Linear
+from featuregap_rag.calibrate.fitting.paper import Directions, candidate_layers, choose_features, find_directions
+from featuregap_rag.calibrate.fitting.validation import Fitter
+from featuregap_rag.probe import Probe
+from featuregap_rag.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.reading import Reading, mean_state_name
+
+FEWER_LABELS = (64, 128)
+DRAWS = 3
+
+
+class Experiments:
+    def __init__(self, reader: Reader, labelled: Sequence[Example], start: Probe, contrasts: int) -> None:
+        """`start` is what `calibrate` starts from. The first `contrasts` rows give the directions."""
+        self._reader, self._contrasted, self._start = reader, labelled[:contrasts], start
+        self._rows, self._depth = np.arange(len(labelled)), reader.facts.depth
+        differences = contrast_differences(self._contrasted, reader, DEFAULT_TEMPLATE)
+        rows = readings_of(labelled), wrong_of(labelled), groups_of(labelled)
+        self._paper = Fitter("paper", *rows, self._depth, None, differences)
+        self._auto = replace(self._paper, method="auto", start=start, known_directions=start.directions)
+        self._directions = self._paper.directions(self._rows)
+
+    def main(self) -> dict[str, Linear]:
+        return {
+            "paper": self._paper.fit(self._rows, self._directions),
+            "auto": self._auto.fit(self._rows, self._start.directions or self._directions),
+            "auto_alone": replace(self._auto, start=None).fit(self._rows, self._directions),
+            "pretrained": Linear.of(self._start),
+        }
+
+    def ablations(self) -> Iterator[tuple[str, Linear]]:
+        heads = choose_features(
+            self._directions, self._paper.readings, self._paper.wrong, candidate_layers(self._depth)
+        )
+        yield from ((name, Linear({name: head}, 0)) for name, head in heads.items())
+        for count in FEWER_LABELS:
+            for draw in range(DRAWS):
+                few = np.random.default_rng(draw).permutation(self._rows)[:count]
+                for fitter in (self._paper, self._auto):
+                    yield f"{fitter.method}_{count}_{draw}", fitter.fit(few, fitter.directions(few))
+        for name, directions in self._other_directions():
+            yield name, self._paper.fit(self._rows, directions)
+
+    def _other_directions(self) -> Iterator[tuple[str, Directions]]:
+        plain, wrong = np.stack([self._states(reading) for reading in self._paper.readings]), self._paper.wrong
+        for draw in range(DRAWS):
+            drawn = np.random.default_rng(draw).normal(size=(len(FEATURES), *plain.shape[1:]))
+            yield f"random_{draw}", dict(zip(FEATURES, drawn, strict=True))
+        positive = self._positive_states()
+        negative = {
+            name: {row: positive[name][row] - difference for row, difference in by_row.items()}
+            for name, by_row in self._paper.differences.items()
+        }
+        for name, states in (("positive", positive), ("negative", negative), ("all", {"all": dict(enumerate(plain))})):
+            yield f"{name}_pca", find_directions(states, self._rows.tolist())
+        yield "mean_diff", {"mean_diff": plain[wrong].mean(0) - plain[~wrong].mean(0)}
+
+    def _positive_states(self) -> Mapping[str, Mapping[int, np.ndarray]]:
+        """The first prompt of each pair. The cache has them from the differences."""
+        jobs = [contrast_jobs(example, DEFAULT_TEMPLATE) for example in self._contrasted]
+        found = {}
+        for name, by_row in self._paper.differences.items():
+            results = extract(self._reader, [jobs[row][name][0] for row in by_row], "Reading")
+            found[name] = {row: self._states(each.reading) for row, each in zip(by_row, results, strict=True)}
+        return found
+
+    def _states(self, reading: Reading) -> np.ndarray:
+        return np.stack([reading[mean_state_name(layer)] for layer in range(self._depth)])

@@ -1,0 +1,42 @@
+"""Quality against cost, as `docs/comparison.svg`: `python -m benchmarks.comparison.plot`."""
+
+from pathlib import Path
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+from featuregap_rag.calibrate.metrics import prr
+
+from ..estimates import estimate, measure
+from ..models import DEFAULT
+from .tables import BASELINES, added_seconds, sets_of
+
+_PICTURE = Path(__file__).parents[2] / "docs" / "comparison.svg"
+_LEAST_SECONDS = 0.001
+_OURS = {"paper": "featuregap paper", "pretrained": "featuregap, no labels", "auto": "featuregap auto"}
+_LABEL_OFFSETS: dict[str, tuple[int, int]] = {}  # in points, where neighbours would collide
+
+
+def draw() -> Figure:
+    parts, seconds = [*sets_of(DEFAULT).values()], added_seconds(DEFAULT)
+    figure = Figure(figsize=(8, 4.6), layout="constrained")
+    axes = figure.subplots()
+    for column, name in (BASELINES | _OURS).items():
+        quality, low, high = estimate(parts, measure(prr, column))
+        cost, colour = max(seconds[column], _LEAST_SECONDS), "#c2410c" if column in _OURS else "#334155"
+        axes.vlines(cost, low, high, colour, alpha=0.25)
+        axes.plot(cost, quality, "D" if column in _OURS else "o", color=colour)
+        offset = _LABEL_OFFSETS.get(column, (7, 0))
+        side = "left" if offset[0] > 0 else "right"
+        axes.annotate(name, (cost, quality), offset, textcoords="offset points", ha=side, va="center", color=colour)
+    axes.set_xscale("log")
+    axes.set_xticks([0.001, 0.01, 0.1, 1, 10], ["≤ 1 ms", "10 ms", "100 ms", "1 s", "10 s"])
+    axes.set(xlim=(0.0007, 150), xlabel="Time added to an answer", ylabel="Mean PRR, with its 95% interval")
+    axes.set_title("SmolLM2-360M on HotpotQA, Qasper and NarrativeQA; two CPU cores", fontsize=10)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+if __name__ == "__main__":
+    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "fixed", "font.size": 9}):
+        draw().savefig(_PICTURE, metadata={"Date": None, "Creator": None})

@@ -1,0 +1,47 @@
+"""The product's readings, with what the baselines need from the same pass."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from featuregap_rag.calibrate.jobs import Extracted, Job
+from featuregap_rag.calibrate.local_reader import LocalReader
+from featuregap_rag.engine.runner import Result
+from featuregap_rag.trace import ATTENTION_MEASURES, Trace
+
+
+def last_states(trace: Trace) -> np.ndarray:
+    """Layer, width: SAPLMA's input, the states at the answer's last token."""
+    return trace.states[:, -1].float().cpu().numpy()
+
+
+def lookback_ratios(on_answer: np.ndarray, prompt_tokens: int) -> np.ndarray:
+    """Lookback Lens's input: for each head, the mean attention to a prompt token, as a share of that plus the mean
+    attention to an answer token. `on_answer` (head, token) is what each of the answer's tokens gives to the answer."""
+    to_prompt, to_answer = (1 - on_answer) / prompt_tokens, on_answer / np.arange(1, on_answer.shape[1] + 1)
+    return (to_prompt / (to_prompt + to_answer)).mean(1)
+
+
+def lookback(result: Result) -> np.ndarray:
+    assert result.trace is not None and result.trace.attention is not None
+    return lookback_ratios(result.trace.attention[:, 1:, ATTENTION_MEASURES.index("answer")], result.input_tokens)
+
+
+class BaselineReader(LocalReader):
+    def __init__(self, model: Any, tokenizer: Any = None) -> None:
+        super().__init__(model, tokenizer)
+        self.model = self._model
+        self.facts = replace(self.facts, dtype=f"{self.facts.dtype}, with baselines")  # its own entries in the cache
+
+    def _extracted(self, job: Job, result: Result) -> Extracted:
+        extracted, trace = super()._extracted(job, result), result.trace
+        if job.states_only or not extracted.reading or trace is None or trace.statistics is None:
+            return extracted
+        extras = {
+            "last_states": last_states(trace),
+            "lookback": lookback(result),
+            "log_p": trace.statistics[:-1, 0],
+            "spans": np.array(trace.spans),
+        }
+        return replace(extracted, reading=extracted.reading | {k: np.ascontiguousarray(v) for k, v in extras.items()})

@@ -1,0 +1,118 @@
+"""The comparison's tables, from its per-row scores."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import PurePath
+
+import numpy as np
+
+from featuregap_rag.calibrate.metrics import auroc, prr
+
+from ..estimates import Line, lead, mean_of, measure, split
+from ..models import DEFAULT, LARGE
+from ..store import Table, load
+
+BASELINES = {
+    "perplexity": "Perplexity",
+    "mars": "MARS",
+    "minicheck": "MiniCheck",
+    "judge": "LLM-Judge",
+    "entropy": "Entropy",
+    "semantic_entropy": "Semantic Entropy",
+    "sar": "SAR",
+    "kernel_language_entropy": "Kernel Language Entropy",
+    "eccentricity": "Eccentricity",
+    "saplma": "SAPLMA",
+    "lookback": "Lookback Lens",
+}
+OURS = {
+    "paper": "`paper`",
+    "auto_alone": "`auto`, not pretrained",
+    "pretrained": "Pretrained, no labels",
+    "auto": "`auto`",
+}
+_SUBSTITUTES = {"judge": "the model itself", "sar": "MiniLM"} | dict.fromkeys(
+    ("mars", "minicheck", "semantic_entropy", "kernel_language_entropy", "eccentricity"), "small NLI"
+)
+
+
+def run_name(model: str, ours_only: bool = False) -> str:
+    return PurePath(model).name.casefold() + "-ours" * ours_only
+
+
+def sets_of(model: str, ours_only: bool = False) -> dict[str, Table]:
+    table = load(f"{run_name(model, ours_only)}/scores")
+    names = list(dict.fromkeys(table["set"]))
+    return dict(zip(names, split(table, "set", names), strict=True))
+
+
+def added_seconds(model: str) -> dict[str, float]:
+    """Medians. Every form of `auto` reads the same signals."""
+    seconds = {name: np.median(each) for name, each in load(f"{run_name(model)}/seconds").items() if name != "id"}
+    return seconds | dict.fromkeys(("auto_alone", "pretrained"), seconds["auto"])
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "< 1 ms"
+
+
+def _prr_lines(sets: Mapping[str, Table], names: Mapping[str, str]) -> Iterator[Line]:
+    for column, name in names.items():
+        of = measure(prr, column)
+        yield name, *(f"{of(part):.2f}" for part in sets.values()), mean_of([*sets.values()], of)
+
+
+def methods(model: str = DEFAULT) -> Iterator[Line]:
+    sets, seconds, names = sets_of(model), added_seconds(model), BASELINES | OURS
+    parts = [*sets.values()]
+    yield "PRR", *sets, "Mean PRR", "`auto`'s lead", "Mean AUROC", "Added time"
+    counts = (f"{len(part['id'])} ({1 - part['wrong'].mean():.0%})" for part in parts)
+    yield "Answers (share right)", *counts, "", "", "", f"to {_duration(seconds['answer'])}"
+    for column, (name, *cells) in zip(names, _prr_lines(sets, names), strict=True):
+        called = f"{name} ({_SUBSTITUTES[column]})" if column in _SUBSTITUTES and model == DEFAULT else name
+        ahead = "" if column == "auto" else mean_of(parts, lead("auto", column))
+        yield called, *cells, ahead, mean_of(parts, measure(auroc, column)), _duration(seconds[column])
+
+
+def transfer(model: str = DEFAULT) -> Iterator[Line]:
+    sets = sets_of(model)
+    yield "PRR on", *sets, "Mean on the other sets"
+    for method in ("saplma", "paper", "auto_alone"):
+        for source in sets:
+            of, others = measure(prr, f"{method}_from_{source}"), [sets[name] for name in sets if name != source]
+            name = f"{(BASELINES | OURS)[method]}, fitted on {source}"
+            yield name, *(f"{of(part):.2f}" for part in sets.values()), mean_of(others, of) if others else ""
+
+
+def ablations(model: str = DEFAULT) -> Iterator[Line]:
+    sets = sets_of(model)
+    names = {
+        "paper": "`paper`, all labels",
+        "paper_128_": "`paper`, 128 labels",
+        "paper_64_": "`paper`, 64 labels",
+        "context_reliance": "Context reliance alone",
+        "context_comprehension": "Context comprehension alone",
+        "honesty": "Honesty alone",
+        "random_": "Three random directions",
+        "positive_pca": "Positive-PCA",
+        "negative_pca": "Negative-PCA",
+        "all_pca": "All-PCA",
+        "mean_diff": "Mean-Diff",
+        "auto_128_": "`auto`, 128 labels",
+        "auto_64_": "`auto`, 64 labels",
+    }
+    yield "PRR", *sets, "Mean PRR", "Lead over `paper`"
+    for column, line in zip(names, _prr_lines(sets, names), strict=True):
+        yield *line, "" if column == "paper" else mean_of([*sets.values()], lead(column, "paper"))
+
+
+def by_size(models: Sequence[str] = (DEFAULT, LARGE)) -> Iterator[Line]:
+    columns = {"perplexity": "Perplexity"} | OURS
+    yield "PRR", "Answers (share right)", *columns.values()
+    for model in models:
+        for name, part in sets_of(model, ours_only=True).items():
+            count = f"{len(part['id'])} ({1 - part['wrong'].mean():.0%})"
+            yield f"{PurePath(model).name}, {name}", count, *(mean_of([part], measure(prr, each)) for each in columns)
+
+
+OF_ONE_MODEL = (methods, transfer, ablations)
+TABLES = {table.__name__: table for table in (*OF_ONE_MODEL, by_size)}
