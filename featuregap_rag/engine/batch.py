@@ -46,6 +46,7 @@ class Batch:
     def __init__(self, model: LanguageModel, prompts: Sequence[Encoded], needs: Needs) -> None:
         self._model, self._prompts, self._needs = model, prompts, needs
         self._cache: Any = new_cache() if model.has_plain_cache else None
+        self._is_cached = True
         self.prompt_end = max(len(prompt.ids) for prompt in prompts)
         self.padding = [self.prompt_end - len(prompt.ids) for prompt in prompts]
         self.recorded = max(prompt.recorded_length for prompt in prompts) if needs.question else 1
@@ -54,9 +55,11 @@ class Batch:
 
     def start(self, answers: Sequence[Sequence[int]]) -> Record:
         """Run the prompts, each followed by its given answer. Padding after an answer cannot reach back into it."""
+        longest = max(map(len, answers))
         if len(self._prompts) > 1:
             self._prefill()
-        longest = max(map(len, answers))
+        elif longest:  # a lone reread is one pass, which nothing continues
+            self._cache, self._is_cached = None, False
         rows = [
             [0] * padding + prompt.ids + list(answer) + [0] * (longest - len(answer))
             for padding, prompt, answer in zip(self.padding, self._prompts, answers, strict=True)
@@ -65,7 +68,7 @@ class Batch:
 
     def extend(self, tokens: Sequence[Sequence[int]], positions: int = 1) -> Record:
         device = self._model.device
-        inputs = {"input_ids": torch.tensor(tokens, device=device), "cache": self._cache, "use_cache": True}
+        inputs = {"input_ids": torch.tensor(tokens, device=device), "cache": self._cache, "use_cache": self._is_cached}
         start, self._length = self._length, self._length + len(tokens[0])
         if any(self.padding):
             place = torch.arange(self._length, device=device) - torch.tensor(self.padding, device=device)[:, None]
