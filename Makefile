@@ -8,7 +8,7 @@ demo: .venv/has-core
 	$(BIN)/featuregap demo
 
 test: .venv/has-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
