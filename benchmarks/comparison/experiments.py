@@ -45,9 +45,10 @@ class Experiments:
         yield from ((name, Linear({name: head}, 0)) for name, head in heads.items())
         for count in FEWER_LABELS:
             for draw in range(DRAWS):
-                few = np.random.default_rng(draw).permutation(self._rows)[:count]
+                order = np.random.default_rng(draw).permutation(self._rows)
+                few, contrasted = order[:count], order[order < len(self._contrasted)][:count]
                 for fitter in (self._paper, self._auto):
-                    yield f"{fitter.method}_{count}_{draw}", fitter.fit(few, fitter.directions(few))
+                    yield f"{fitter.method}_{count}_{draw}", fitter.fit(few, fitter.directions(contrasted))
         for name, directions in self._other_directions():
             yield name, self._paper.fit(self._rows, directions)
 
