@@ -25,19 +25,24 @@ def tap_attention(implementation: str) -> None:
     with _tapping:
         kernels = AttentionInterface()
         if implementation in kernels and implementation not in _tapped:
-            AttentionInterface.register(implementation, _with_tap(kernels[implementation]))
+            AttentionInterface.register(implementation, _with_tap(kernels[implementation], implementation == "sdpa"))
             _tapped.add(implementation)
 
 
-def _with_tap(kernel: Callable[..., Any]) -> Callable[..., Any]:
+def _with_tap(kernel: Callable[..., Any], is_sdpa: bool) -> Callable[..., Any]:
     @wraps(kernel)
-    def tapped(module: Any, query: torch.Tensor, key: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+    def tapped(
+        module: Any, query: Any, key: Any, value: Any, attention_mask: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
         record = None if torch.compiler.is_compiling() else CURRENT.get()
         if record is not None and (layer := getattr(module, "layer_idx", -1)) in record.needs.attention_layers:
             record.queries[layer] = query[:, :, -record.positions :].clone()
             scaling = kwargs.get("scaling") or query.shape[-1] ** -0.5
             record.keys[layer] = Keys(key, scaling, kwargs.get("sliding_window"))
-        return kernel(module, query, key, *args, **kwargs)
+        if record is not None and is_sdpa and attention_mask is None and query.shape[2] == 1 and query.is_cpu:
+            # Given a mask, Transformers reads keys that heads share only once, which is several times faster here.
+            attention_mask = torch.ones(1, 1, 1, key.shape[2], dtype=torch.bool)
+        return kernel(module, query, key, value, attention_mask, *args, **kwargs)
 
     return tapped
 
