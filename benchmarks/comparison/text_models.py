@@ -9,8 +9,8 @@ from sentence_transformers import CrossEncoder, SentenceTransformer
 
 from featuregap_rag.engine.model import pick_device, pick_dtype
 
-ENTAILMENT = "cross-encoder/nli-deberta-v3-xsmall"
-SIMILARITY = "sentence-transformers/paraphrase-MiniLM-L3-v2"
+ENTAILMENT = "cross-encoder/nli-deberta-v3-small"
+SIMILARITY = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 class TextModels:
