@@ -17,7 +17,7 @@ from .timing import ANSWER, QUESTION, compare, context_of, peak_megabytes
 
 Result = dict[str, Any]
 
-_ROUNDS = {500: 11, 4000: 3}  # by the context's tokens
+_ROUNDS = {500: 31, 4000: 5}  # by the context's tokens
 _ANSWER_TOKENS = 32
 
 
