@@ -13,7 +13,7 @@ Table = dict[str, np.ndarray]
 
 
 def save(name: str, rows: Sequence[Mapping[str, Any]]) -> None:
-    (RESULTS / name).parent.mkdir(exist_ok=True)
+    (RESULTS / name).parent.mkdir(parents=True, exist_ok=True)
     with (RESULTS / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list({column: None for row in rows for column in row}), lineterminator="\n")
         writer.writeheader()

@@ -1,98 +1,113 @@
-"""Answers, scores by every method, and times. A stopped run goes on from the cache."""
+"""Answers, scores and times. A stopped run goes on from the cache."""
 
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import click
-from sklearn.exceptions import ConvergenceWarning
 
 from featuregap_rag.calibrate.examples import readings_of
-from featuregap_rag.calibrate.graders import make_grader
-from featuregap_rag.probe_store import shipped_probe
 
 from .. import store
-from ..models import DEFAULT
+from ..models import DEFAULT, LARGE
 from ..quality import columns_of
 from ..tables import markdown
 from . import tables
 from .cost import added_times
 from .experiments import Experiments
 from .reader import BaselineReader
-from .splits import PAPER_SETS, Split, graded
+from .splits import PAPER_SETS, Split, graded_split
 from .supervised import fit_lookback, fit_saplma
 from .text_models import ENTAILMENT, SIMILARITY, TextModels
 from .unsupervised import UNSUPERVISED, Baselines, best_setting
 
-_TRANSFERRED = ("paper", "saplma", "auto_alone")
+_MODEL = click.option("--model", default=DEFAULT)
+_SETS = click.option("--set", "sets", multiple=True, default=PAPER_SETS)
+_ROWS = click.option("--rows", default=204, help="Test questions of each set.")
+_LABELS = click.option("--labels", default=256)
+_GRADER = click.option("--grader", default="match")
 
 
-def fit_all(reader: BaselineReader, split: Split, contrasts: int, ours_only: bool) -> dict[str, Any]:
-    start = shipped_probe(reader.facts.fingerprint, "auto", "self")
-    experiments = Experiments(reader, split.labelled, start, contrasts)
-    if ours_only:
-        return experiments.main()
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # SAPLMA stops after five epochs
-        baselines = {"saplma": fit_saplma(split.labelled), "lookback": fit_lookback(split.labelled)}
-    return experiments.main() | baselines | dict(experiments.ablations())
-
-
-def scored_rows(name: str, split: Split, fitted: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+def scored(name: str, split: Split, probes: Mapping[str, Any]) -> dict[str, Any]:
     """Probes give log-odds here, which rounding cannot tie as it does probabilities near 1."""
-    probes = dict(fitted[name])
-    for source, found in fitted.items():
-        probes |= {f"{method}_from_{source}": found[method] for method in _TRANSFERRED if "saplma" in found}
     readings = readings_of(split.test)
     return columns_of(name, split.test, {}) | {column: probe.logits(readings) for column, probe in probes.items()}
 
 
-@click.command(context_settings={"show_default": True})
-@click.option("--model", default=DEFAULT)
-@click.option("--set", "sets", multiple=True, default=PAPER_SETS)
-@click.option("--rows", default=204, help="Test questions of each set.")
-@click.option("--labels", default=256)
-@click.option("--contrasts", default=256, help="How many of the labelled rows give the paper's directions.")
-@click.option("--timed", default=4, help="Answers of each set to time.")
-@click.option("--grader", default="match")
+def save(name: str, parts: Iterable[Mapping[str, Any]]) -> None:
+    store.save(name, [row for columns in parts for row in store.as_rows(columns)])
+
+
+@click.group(context_settings={"show_default": True})
+def main() -> None:
+    """The paper's comparison and experiments, on any model."""
+
+
+@main.command()
+@_MODEL
+@_SETS
+@_ROWS
+@_LABELS
+@_GRADER
+@click.option("--timed", default=8, help="Answers of each set to time.")
 @click.option("--entailment", default=ENTAILMENT, help="Any classifier into entailment, neutral and contradiction.")
 @click.option("--similarity", default=SIMILARITY, help="Any sentence embedding model.")
-@click.option("--ours-only", is_flag=True, help="Only our probes and perplexity.")
-def main(
-    model: str, sets: tuple[str, ...], rows: int, labels: int, contrasts: int, timed: int, ours_only: bool, **names: str
-) -> None:
-    reader, grader = BaselineReader(model), make_grader(names["grader"])
-    splits = {
-        name: Split(graded(reader, grader, name, "calibration", labels), graded(reader, grader, name, "test", rows))
-        for name in sets
-    }
-    fitted = {name: fit_all(reader, split, contrasts, ours_only) for name, split in splits.items()}
-    columns = {name: scored_rows(name, split, fitted) for name, split in splits.items()}
-    run = tables.run_name(model, ours_only)
+def methods(model: str, sets: tuple[str, ...], timed: int, entailment: str, similarity: str, **options: Any) -> None:
+    """Our probes and the eleven baselines. Each set has its own files, so sets may run on different days."""
+    reader = BaselineReader(model)
+    baselines = Baselines(reader.model, reader.facts.key, TextModels(entailment, similarity))
+    for name in sets:
+        split, folder = graded_split(reader, name, **options), f"{tables.folder_of(model)}/{name}"
+        ours = Experiments(reader, split.labelled).main()
+        supervised = {"saplma": fit_saplma(split.labelled), "lookback": fit_lookback(split.labelled)}
+        columns, settings = scored(name, split, ours | supervised), {}
+        for method in UNSUPERVISED:
+            variants = baselines.variants(method, split.tuning[:1])
+            settings[method] = best_setting(variants, split.tuning)
+            columns[method] = variants[settings[method]](split.test)
+        save(f"{folder}/scores", [columns])
+        chosen = settings | {method: classifier.setting for method, classifier in supervised.items()}
+        save(f"{folder}/settings", [{"method": chosen.keys(), "setting": chosen.values()}])
+        probes = {method: ours[method] for method in ("paper", "auto")}
+        store.save(f"{folder}/seconds", added_times(baselines, settings, probes, split.test[:timed]))
+    click.echo(markdown(tables.methods(model)))
 
-    def save_scores() -> None:
-        store.save(f"{run}/scores", [row for each in columns.values() for row in store.as_rows(each)])
 
-    save_scores()
-    if ours_only:
-        click.echo(markdown(tables.by_size([model])))
-        return
-    baselines = Baselines(reader.model, reader.facts.key, TextModels(names["entailment"], names["similarity"]))
-    settings = {}
-    for method in UNSUPERVISED:
-        variants = baselines.variants(method, splits[sets[0]].tuning[:1])
-        settings[method] = best_setting(variants, splits.values())
-        for name, split in splits.items():
-            columns[name][method] = variants[settings[method]](split.test)
-        save_scores()
-    chosen = [{"method": method, "set": "all", "setting": setting} for method, setting in settings.items()]
-    for method in ("saplma", "lookback"):
-        chosen += [{"method": method, "set": name, "setting": fitted[name][method].setting} for name in sets]
-    store.save(f"{run}/settings", chosen)
-    probes = {name: fitted[sets[0]][name] for name in ("paper", "auto")}
-    examples = [each for split in splits.values() for each in split.test[:timed]]
-    store.save(f"{run}/seconds", added_times(baselines, settings, probes, examples))
-    for table in tables.OF_ONE_MODEL:
-        click.echo(markdown(table(model)))
+@main.command()
+@_MODEL
+@_SETS
+@_ROWS
+@_LABELS
+@_GRADER
+def experiments(model: str, sets: tuple[str, ...], **options: Any) -> None:
+    """Training on one set to test on another, and the paper's ablations."""
+    reader = BaselineReader(model)
+    splits = {name: graded_split(reader, name, **options) for name in sets}
+    own: dict[str, dict[str, Any]] = {}
+    for name, split in splits.items():
+        fits = Experiments(reader, split.labelled)
+        supervised = {"saplma": fit_saplma(split.labelled), "lookback": fit_lookback(split.labelled)}
+        own[name] = fits.main() | supervised | dict(fits.ablations())
+    moved = {f"{method}_from_{source}": own[source][method] for source in sets for method in tables.TRANSFERRED}
+    save(f"{tables.folder_of(model)}/experiments", (scored(name, splits[name], own[name] | moved) for name in sets))
+    click.echo("\n".join(markdown(table(model)) for table in (tables.transfer, tables.ablations)))
+
+
+@main.command()
+@click.option("--model", "models", multiple=True, default=(DEFAULT, LARGE))
+@click.option("--set", "name", default=PAPER_SETS[0])
+@_ROWS
+@_LABELS
+@_GRADER
+def sizes(models: tuple[str, ...], name: str, **options: Any) -> None:
+    """Our probes and perplexity on several models, with the same questions."""
+
+    def columns(model: str) -> dict[str, Any]:
+        reader = BaselineReader(model)
+        split = graded_split(reader, name, **options)
+        return {"model": [model] * len(split.test)} | scored(name, split, Experiments(reader, split.labelled).main())
+
+    save("sizes", map(columns, models))
+    click.echo(markdown(tables.sizes()))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from featuregap_rag.calibrate.extraction import Reader, extract
 from featuregap_rag.calibrate.fitting.linear import Linear
 from featuregap_rag.calibrate.fitting.paper import Directions, candidate_layers, choose_features, find_directions
 from featuregap_rag.calibrate.fitting.validation import Fitter
-from featuregap_rag.probe import Probe
+from featuregap_rag.probe_store import shipped_probe
 from featuregap_rag.prompt import DEFAULT_TEMPLATE
 from featuregap_rag.reading import Reading, mean_state_name
 
@@ -20,11 +20,11 @@ DRAWS = 3
 
 
 class Experiments:
-    def __init__(self, reader: Reader, labelled: Sequence[Example], start: Probe, contrasts: int) -> None:
-        """`start` is what `calibrate` starts from. The first `contrasts` rows give the directions."""
-        self._reader, self._contrasted, self._start = reader, labelled[:contrasts], start
+    def __init__(self, reader: Reader, labelled: Sequence[Example]) -> None:
+        start = shipped_probe(reader.facts.fingerprint, "auto", "self")
+        self._reader, self._labelled, self._start = reader, labelled, start
         self._rows, self._depth = np.arange(len(labelled)), reader.facts.depth
-        differences = contrast_differences(self._contrasted, reader, DEFAULT_TEMPLATE)
+        differences = contrast_differences(labelled, reader, DEFAULT_TEMPLATE)
         rows = readings_of(labelled), wrong_of(labelled), groups_of(labelled)
         self._paper = Fitter("paper", *rows, self._depth, None, differences)
         self._auto = replace(self._paper, method="auto", start=start, known_directions=start.directions)
@@ -45,10 +45,9 @@ class Experiments:
         yield from ((name, Linear({name: head}, 0)) for name, head in heads.items())
         for count in FEWER_LABELS:
             for draw in range(DRAWS):
-                order = np.random.default_rng(draw).permutation(self._rows)
-                few, contrasted = order[:count], order[order < len(self._contrasted)][:count]
+                few = np.random.default_rng(draw).permutation(self._rows)[:count]
                 for fitter in (self._paper, self._auto):
-                    yield f"{fitter.method}_{count}_{draw}", fitter.fit(few, fitter.directions(contrasted))
+                    yield f"{fitter.method}_{count}_{draw}", fitter.fit(few, fitter.directions(few))
         for name, directions in self._other_directions():
             yield name, self._paper.fit(self._rows, directions)
 
@@ -68,7 +67,7 @@ class Experiments:
 
     def _positive_states(self) -> Mapping[str, Mapping[int, np.ndarray]]:
         """The first prompt of each pair. The cache has them from the differences."""
-        jobs = [contrast_jobs(example, DEFAULT_TEMPLATE) for example in self._contrasted]
+        jobs = [contrast_jobs(example, DEFAULT_TEMPLATE) for example in self._labelled]
         found = {}
         for name, by_row in self._paper.differences.items():
             results = extract(self._reader, [jobs[row][name][0] for row in by_row], "Reading")

@@ -9,7 +9,7 @@ from featuregap_rag.calibrate.metrics import prr
 
 from ..estimates import estimate, measure
 from ..models import DEFAULT
-from .tables import BASELINES, added_seconds, sets_of
+from .tables import BASELINES, added_seconds, by_set
 
 _PICTURE = Path(__file__).parents[2] / "docs" / "comparison.svg"
 _LEAST_SECONDS = 0.001
@@ -18,11 +18,11 @@ _LABEL_OFFSETS: dict[str, tuple[int, int]] = {}  # in points, where neighbours w
 
 
 def draw() -> Figure:
-    parts, seconds = [*sets_of(DEFAULT).values()], added_seconds(DEFAULT)
+    sets, seconds = by_set(DEFAULT, "scores"), added_seconds(DEFAULT)
     figure = Figure(figsize=(8, 4.6), layout="constrained")
     axes = figure.subplots()
     for column, name in (BASELINES | _OURS).items():
-        quality, low, high = estimate(parts, measure(prr, column))
+        quality, low, high = estimate([*sets.values()], measure(prr, column))
         cost, colour = max(seconds[column], _LEAST_SECONDS), "#c2410c" if column in _OURS else "#334155"
         axes.vlines(cost, low, high, colour, alpha=0.25)
         axes.plot(cost, quality, "D" if column in _OURS else "o", color=colour)
@@ -32,7 +32,7 @@ def draw() -> Figure:
     axes.set_xscale("log")
     axes.set_xticks([0.001, 0.01, 0.1, 1, 10], ["≤ 1 ms", "10 ms", "100 ms", "1 s", "10 s"])
     axes.set(xlim=(0.0007, 150), xlabel="Time added to an answer", ylabel="Mean PRR, with its 95% interval")
-    axes.set_title("SmolLM2-360M on HotpotQA, Qasper and NarrativeQA; two CPU cores", fontsize=10)
+    axes.set_title(f"SmolLM2-360M on {', '.join(sets)}; two CPU cores", fontsize=10)
     axes.spines[["top", "right"]].set_visible(False)
     return figure
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from featuregap_rag.calibrate.examples import Example, make_examples
 from featuregap_rag.calibrate.files import read_rows
-from featuregap_rag.calibrate.graders import Grader
+from featuregap_rag.calibrate.graders import make_grader
 from featuregap_rag.prompt import DEFAULT_TEMPLATE
 from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
 
@@ -26,7 +26,12 @@ class Split:
         return self.labelled[:TUNING_ROWS]  # examples come in the order of their digests, which is a random one
 
 
-def graded(reader: BaselineReader, grader: Grader, name: str, split: str, count: int) -> list[Example]:
+def graded_split(reader: BaselineReader, name: str, rows: int, labels: int, grader: str) -> Split:
     """Answers that decline have no label, and are left out."""
-    rows = read_rows(load(name, split, count))
-    return make_examples(rows, reader, DEFAULT_TEMPLATE, DEFAULT_MAX_NEW_TOKENS, grader)[0]
+    grade = make_grader(grader)
+
+    def graded(split: str, count: int) -> list[Example]:
+        questions = read_rows(load(name, split, count))
+        return make_examples(questions, reader, DEFAULT_TEMPLATE, DEFAULT_MAX_NEW_TOKENS, grade)[0]
+
+    return Split(graded("calibration", labels), graded("test", rows))

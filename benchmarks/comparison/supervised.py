@@ -1,11 +1,13 @@
 """SAPLMA and Lookback Lens, after their papers. Cross-validation on the labelled rows chooses their settings."""
 
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.neural_network import MLPClassifier
@@ -43,7 +45,8 @@ def fit_saplma(examples: Sequence[Example]) -> Classifier:
         states[f"last state, layer {layer + 1}"] = lambda reading, layer=layer: reading["last_states"][layer]
         states[f"mean state, layer {layer + 1}"] = lambda reading, layer=layer: reading[mean_state_name(layer)]
     network = MLPClassifier((256, 128, 64), batch_size=32, max_iter=5, random_state=0)
-    return _best(examples, states, {"network": network} | _linear())
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # it stops after five epochs
+        return _best(examples, states, {"network": network} | _linear())
 
 
 def fit_lookback(examples: Sequence[Example]) -> Classifier:

@@ -1,6 +1,6 @@
 """The comparison's tables, from its per-row scores."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from featuregap_rag.calibrate.metrics import auroc, prr
 
 from ..estimates import Line, lead, mean_of, measure, split
-from ..models import DEFAULT, LARGE
-from ..store import Table, load
+from ..models import DEFAULT
+from ..store import RESULTS, Table, load
 
 BASELINES = {
     "perplexity": "Perplexity",
@@ -30,25 +30,42 @@ OURS = {
     "pretrained": "Pretrained, no labels",
     "auto": "`auto`",
 }
+TRANSFERRED = ("saplma", "paper", "auto_alone")
 _SUBSTITUTES = {"judge": "the model itself", "sar": "MiniLM"} | dict.fromkeys(
     ("mars", "minicheck", "semantic_entropy", "kernel_language_entropy", "eccentricity"), "small NLI"
 )
 
 
-def run_name(model: str, ours_only: bool = False) -> str:
-    return PurePath(model).name.casefold() + "-ours" * ours_only
+def folder_of(model: str) -> str:
+    return PurePath(model).name.casefold()
 
 
-def sets_of(model: str, ours_only: bool = False) -> dict[str, Table]:
-    table = load(f"{run_name(model, ours_only)}/scores")
-    names = list(dict.fromkeys(table["set"]))
-    return dict(zip(names, split(table, "set", names), strict=True))
+def by_set(model: str, file: str) -> dict[str, Table]:
+    """Of every set that the baselines have run on."""
+    names = sorted(path.parent.name for path in (RESULTS / folder_of(model)).glob("*/seconds.csv"))
+    return {name: load(f"{folder_of(model)}/{name}/{file}") for name in names}
 
 
 def added_seconds(model: str) -> dict[str, float]:
     """Medians. Every form of `auto` reads the same signals."""
-    seconds = {name: np.median(each) for name, each in load(f"{run_name(model)}/seconds").items() if name != "id"}
+    parts = [*by_set(model, "seconds").values()]
+    seconds = {
+        name: float(np.median(np.concatenate([part[name] for part in parts]))) for name in parts[0].keys() - {"id"}
+    }
     return seconds | dict.fromkeys(("auto_alone", "pretrained"), seconds["auto"])
+
+
+def _grouped(table: Table, column: str) -> dict[str, Table]:
+    names = list(dict.fromkeys(table[column]))
+    return dict(zip(names, split(table, column, names), strict=True))
+
+
+def _experiments(model: str) -> dict[str, Table]:
+    return _grouped(load(f"{folder_of(model)}/experiments"), "set")
+
+
+def _count(part: Table) -> str:
+    return f"{len(part['id'])} ({1 - part['wrong'].mean():.0%})"
 
 
 def _duration(seconds: float) -> str:
@@ -62,11 +79,10 @@ def _prr_lines(sets: Mapping[str, Table], names: Mapping[str, str]) -> Iterator[
 
 
 def methods(model: str = DEFAULT) -> Iterator[Line]:
-    sets, seconds, names = sets_of(model), added_seconds(model), BASELINES | OURS
+    sets, seconds, names = by_set(model, "scores"), added_seconds(model), BASELINES | OURS
     parts = [*sets.values()]
     yield "PRR", *sets, "Mean PRR", "`auto`'s lead", "Mean AUROC", "Added time"
-    counts = (f"{len(part['id'])} ({1 - part['wrong'].mean():.0%})" for part in parts)
-    yield "Answers (share right)", *counts, "", "", "", f"to {_duration(seconds['answer'])}"
+    yield "Answers (share right)", *map(_count, parts), "", "", "", f"to {_duration(seconds['answer'])}"
     for column, (name, *cells) in zip(names, _prr_lines(sets, names), strict=True):
         called = f"{name} ({_SUBSTITUTES[column]})" if column in _SUBSTITUTES and model == DEFAULT else name
         ahead = "" if column == "auto" else mean_of(parts, lead("auto", column))
@@ -74,9 +90,9 @@ def methods(model: str = DEFAULT) -> Iterator[Line]:
 
 
 def transfer(model: str = DEFAULT) -> Iterator[Line]:
-    sets = sets_of(model)
+    sets = _experiments(model)
     yield "PRR on", *sets, "Mean on the other sets"
-    for method in ("saplma", "paper", "auto_alone"):
+    for method in TRANSFERRED:
         for source in sets:
             of, others = measure(prr, f"{method}_from_{source}"), [sets[name] for name in sets if name != source]
             name = f"{(BASELINES | OURS)[method]}, fitted on {source}"
@@ -84,7 +100,7 @@ def transfer(model: str = DEFAULT) -> Iterator[Line]:
 
 
 def ablations(model: str = DEFAULT) -> Iterator[Line]:
-    sets = sets_of(model)
+    sets = _experiments(model)
     names = {
         "paper": "`paper`, all labels",
         "paper_128_": "`paper`, 128 labels",
@@ -105,14 +121,11 @@ def ablations(model: str = DEFAULT) -> Iterator[Line]:
         yield *line, "" if column == "paper" else mean_of([*sets.values()], lead(column, "paper"))
 
 
-def by_size(models: Sequence[str] = (DEFAULT, LARGE)) -> Iterator[Line]:
+def sizes() -> Iterator[Line]:
     columns = {"perplexity": "Perplexity"} | OURS
     yield "PRR", "Answers (share right)", *columns.values()
-    for model in models:
-        for name, part in sets_of(model, ours_only=True).items():
-            count = f"{len(part['id'])} ({1 - part['wrong'].mean():.0%})"
-            yield f"{PurePath(model).name}, {name}", count, *(mean_of([part], measure(prr, each)) for each in columns)
+    for model, part in _grouped(load("sizes"), "model").items():
+        yield PurePath(model).name, _count(part), *(mean_of([part], measure(prr, each)) for each in columns)
 
 
-OF_ONE_MODEL = (methods, transfer, ablations)
-TABLES = {table.__name__: table for table in (*OF_ONE_MODEL, by_size)}
+TABLES = {table.__name__: table for table in (methods, transfer, ablations, sizes)}

@@ -1,6 +1,6 @@
 """Runs the nine baselines that are not fitted. Each takes the setting that does best on `calibration` rows."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,7 +15,6 @@ from . import answer_methods, sampling_methods
 from .generation import draw_samples, judge
 from .memo import remembered
 from .sampling_methods import Scores
-from .splits import Split
 from .text_models import TextModels
 
 Examples = Sequence[Example]
@@ -100,8 +99,5 @@ class Baselines:
         return self.keep(title, [self.model_key, self.text.names], examples, lambda chunk: list(map(work, chunk)))
 
 
-def best_setting(variants: dict[str, Variant], splits: Collection[Split]) -> str:
-    def mean_prr(name: str) -> float:
-        return np.mean([prr(np.array(variants[name](each.tuning)), wrong_of(each.tuning)) for each in splits])
-
-    return max(variants, key=mean_prr)
+def best_setting(variants: dict[str, Variant], examples: Examples) -> str:
+    return max(variants, key=lambda name: prr(np.array(variants[name](examples)), wrong_of(examples)))
