@@ -22,9 +22,12 @@ from .unsupervised import UNSUPERVISED, Baselines, best_setting
 
 _MODEL = click.option("--model", default=DEFAULT)
 _SETS = click.option("--set", "sets", multiple=True, default=PAPER_SETS)
+_SET = click.option("--set", "name", default=PAPER_SETS[0])
 _ROWS = click.option("--rows", default=204, help="Test questions of each set.")
 _LABELS = click.option("--labels", default=256)
 _GRADER = click.option("--grader", default="match")
+_ENTAILMENT = click.option("--entailment", default=ENTAILMENT, help="Classifies entailment, neutral and contradiction.")
+_SIMILARITY = click.option("--similarity", default=SIMILARITY, help="Any sentence embedding model.")
 
 
 def scored(name: str, split: Split, probes: Mapping[str, Any]) -> dict[str, Any]:
@@ -48,27 +51,44 @@ def main() -> None:
 @_ROWS
 @_LABELS
 @_GRADER
-@click.option("--timed", default=8, help="Answers of each set to time.")
-@click.option("--entailment", default=ENTAILMENT, help="Any classifier into entailment, neutral and contradiction.")
-@click.option("--similarity", default=SIMILARITY, help="Any sentence embedding model.")
-def methods(model: str, sets: tuple[str, ...], timed: int, entailment: str, similarity: str, **options: Any) -> None:
+@_ENTAILMENT
+@_SIMILARITY
+def methods(model: str, sets: tuple[str, ...], entailment: str, similarity: str, **options: Any) -> None:
     """Our probes and the eleven baselines. Each set has its own files, so sets may run on different days."""
     reader = BaselineReader(model)
     baselines = Baselines(reader.model, reader.facts.key, TextModels(entailment, similarity))
     for name in sets:
         split, folder = graded_split(reader, name, **options), f"{tables.folder_of(model)}/{name}"
-        ours = Experiments(reader, split.labelled).main()
         supervised = {"saplma": fit_saplma(split.labelled), "lookback": fit_lookback(split.labelled)}
-        columns, settings = scored(name, split, ours | supervised), {}
+        columns, settings = scored(name, split, Experiments(reader, split.labelled).main() | supervised), {}
         for method in UNSUPERVISED:
             variants = baselines.variants(method, split.tuning[:1])
             settings[method] = best_setting(variants, split.tuning)
             columns[method] = variants[settings[method]](split.test)
+        settings |= {method: classifier.setting for method, classifier in supervised.items()}
         save(f"{folder}/scores", [columns])
-        chosen = settings | {method: classifier.setting for method, classifier in supervised.items()}
-        save(f"{folder}/settings", [{"method": chosen.keys(), "setting": chosen.values()}])
-        probes = {method: ours[method] for method in ("paper", "auto")}
-        store.save(f"{folder}/seconds", added_times(baselines, settings, probes, split.test[:timed]))
+        save(f"{folder}/settings", [{"method": settings.keys(), "setting": settings.values()}])
+    click.echo(markdown(tables.methods(model)))
+
+
+@main.command()
+@_MODEL
+@_SET
+@click.option("--rows", default=8, help="Answers to time.")
+@click.option("--labels", default=32, help="A probe takes as long however many labels fitted it.")
+@_GRADER
+@_ENTAILMENT
+@_SIMILARITY
+def times(model: str, name: str, entailment: str, similarity: str, **options: Any) -> None:
+    """The time that each method adds, with the settings that `methods` chose. It needs an idle machine."""
+    chosen = store.load(f"{tables.folder_of(model)}/{name}/settings")
+    settings = {method: str(chosen["setting"][chosen["method"] == method][0]) for method in UNSUPERVISED}
+    reader = BaselineReader(model)
+    baselines = Baselines(reader.model, reader.facts.key, TextModels(entailment, similarity))
+    split = graded_split(reader, name, **options)
+    ours = Experiments(reader, split.labelled).main()
+    probes = {method: ours[method] for method in ("paper", "auto")}
+    store.save(f"{tables.folder_of(model)}/{name}/seconds", added_times(baselines, settings, probes, split.test))
     click.echo(markdown(tables.methods(model)))
 
 
@@ -94,7 +114,7 @@ def experiments(model: str, sets: tuple[str, ...], **options: Any) -> None:
 
 @main.command()
 @click.option("--model", "models", multiple=True, default=(DEFAULT, LARGE))
-@click.option("--set", "name", default=PAPER_SETS[0])
+@_SET
 @_ROWS
 @_LABELS
 @_GRADER

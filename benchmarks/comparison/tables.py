@@ -41,14 +41,15 @@ def folder_of(model: str) -> str:
 
 
 def by_set(model: str, file: str) -> dict[str, Table]:
-    """Of every set that the baselines have run on."""
-    names = sorted(path.parent.name for path in (RESULTS / folder_of(model)).glob("*/seconds.csv"))
+    """Of every set that has the file."""
+    names = sorted(path.parent.name for path in (RESULTS / folder_of(model)).glob(f"*/{file}.csv"))
     return {name: load(f"{folder_of(model)}/{name}/{file}") for name in names}
 
 
 def added_seconds(model: str) -> dict[str, float]:
     """Medians. Every form of `auto` reads the same signals."""
-    parts = [*by_set(model, "seconds").values()]
+    if not (parts := [*by_set(model, "seconds").values()]):
+        return {}
     seconds = {
         name: float(np.median(np.concatenate([part[name] for part in parts]))) for name in parts[0].keys() - {"id"}
     }
@@ -68,7 +69,9 @@ def _count(part: Table) -> str:
     return f"{len(part['id'])} ({1 - part['wrong'].mean():.0%})"
 
 
-def _duration(seconds: float) -> str:
+def _duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "not timed"
     return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "< 1 ms"
 
 
@@ -82,11 +85,11 @@ def methods(model: str = DEFAULT) -> Iterator[Line]:
     sets, seconds, names = by_set(model, "scores"), added_seconds(model), BASELINES | OURS
     parts = [*sets.values()]
     yield "PRR", *sets, "Mean PRR", "`auto`'s lead", "Mean AUROC", "Added time"
-    yield "Answers (share right)", *map(_count, parts), "", "", "", f"to {_duration(seconds['answer'])}"
+    yield "Answers (share right)", *map(_count, parts), "", "", "", f"Answer alone: {_duration(seconds.get('answer'))}"
     for column, (name, *cells) in zip(names, _prr_lines(sets, names), strict=True):
         called = f"{name} ({_SUBSTITUTES[column]})" if column in _SUBSTITUTES and model == DEFAULT else name
         ahead = "" if column == "auto" else mean_of(parts, lead("auto", column))
-        yield called, *cells, ahead, mean_of(parts, measure(auroc, column)), _duration(seconds[column])
+        yield called, *cells, ahead, mean_of(parts, measure(auroc, column)), _duration(seconds.get(column))
 
 
 def transfer(model: str = DEFAULT) -> Iterator[Line]:
