@@ -7,8 +7,10 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
-import torch
+from torch.nn import functional
+from transformers import AttentionInterface
 
 from featuregap_rag.calibrate.examples import Example
 from featuregap_rag.calibrate.fitting.linear import Linear
@@ -39,30 +41,45 @@ def same_pass_work(model: LanguageModel, probes: Mapping[str, Linear]) -> dict[s
 
 
 def beside_the_layers(model: LanguageModel, task: Task, finish: Callable[[Result], Any]) -> float:
-    """Seconds, less those of the decoder's linear layers. They do the same work for every method, and their noise is
-    larger than what a method adds."""
-    marks: list[float] = []
+    """Seconds on a clock that stops inside the decoder's layers. They do the same work for every method, and their
+    noise is larger than what a method adds. It runs for our tap on their attention, though not for the kernel."""
+    switches: list[float] = []
 
-    def mark(*_: Any) -> None:
-        marks.append(time.perf_counter())
+    def switch(*_: Any) -> None:
+        switches.append(time.perf_counter())
 
-    with ExitStack() as hooks:
-        for layer in model.layers.modules():
-            if isinstance(layer, torch.nn.Linear):
-                hooks.enter_context(layer.register_forward_pre_hook(mark))
-                hooks.enter_context(layer.register_forward_hook(mark))
+    def switched(work: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            switch()
+            output = work(*args, **kwargs)
+            switch()
+            return output
+
+        return call
+
+    tap, kernel = AttentionInterface()["sdpa"], functional.scaled_dot_product_attention
+    with ExitStack() as stack, patch.object(functional, "scaled_dot_product_attention", switched(kernel)):
+        AttentionInterface.register("sdpa", switched(tap))
+        stack.callback(AttentionInterface.register, "sdpa", tap)
+        for layer in model.layers:
+            stack.enter_context(layer.register_forward_pre_hook(switch))
+            stack.enter_context(layer.register_forward_hook(switch))
         taken = seconds(lambda: finish(in_order(model, [task])[0]))
-    return taken - sum(end - start for start, end in zip(marks[::2], marks[1::2], strict=True))
+    return taken - sum(start - stop for stop, start in zip(switches[::2], switches[1::2], strict=True))
 
 
 def same_pass(model: LanguageModel, work: Mapping[str, tuple[Needs, Callable]], example: Example) -> dict[str, float]:
+    """Medians over rounds in which each method, and the bare answer, goes first once."""
     prompt = DEFAULT_TEMPLATE.fill(example.row.question, example.context)
     bare = Task(prompt.messages, Needs())
-    whole = seconds(partial(in_order, model, [bare]))  # which also compiles the kernels for this length
-    before = beside_the_layers(model, bare, id)
-    taken = {name: beside_the_layers(model, Task(prompt, needs), finish) for name, (needs, finish) in work.items()}
-    base = statistics.mean([before, beside_the_layers(model, bare, id)])
-    return {"answer": whole} | {name: each - base for name, each in taken.items()}
+    in_order(model, [bare])  # compiles the kernels for this length
+    turns = [("bare", bare, id), *((name, Task(prompt, needs), finish) for name, (needs, finish) in work.items())]
+    rounds = [
+        {name: beside_the_layers(model, task, finish) for name, task, finish in turns[first:] + turns[:first]}
+        for first in range(len(turns))
+    ]
+    added = {name: statistics.median(taken[name] - taken["bare"] for taken in rounds) for name in work}
+    return {"answer": seconds(partial(in_order, model, [bare]))} | added
 
 
 def afterwards(baselines: Baselines, settings: Mapping[str, str], example: Example) -> Iterator[tuple[str, float]]:
