@@ -9,12 +9,11 @@ from featuregap_rag.calibrate.metrics import prr
 
 from ..estimates import estimate, measure
 from ..models import DEFAULT
-from .tables import BASELINES, added_seconds, by_set
+from .tables import BASELINES, LEAST_SECONDS, added_seconds, by_set
 
 _PICTURE = Path(__file__).parents[2] / "docs" / "comparison.svg"
-_LEAST_SECONDS = 0.001
 _OURS = {"paper": "featuregap paper", "pretrained": "featuregap, no labels", "auto": "featuregap auto"}
-_LABEL_OFFSETS: dict[str, tuple[int, int]] = {}  # in points, where neighbours would collide
+_LABEL_OFFSETS = {"eccentricity": (-7, 4), "entropy": (-7, 0), "minicheck": (4, 9), "lookback": (4, -9)}  # in points
 
 
 def draw() -> Figure:
@@ -23,15 +22,15 @@ def draw() -> Figure:
     axes = figure.subplots()
     for column, name in (BASELINES | _OURS).items():
         quality, low, high = estimate([*sets.values()], measure(prr, column))
-        cost, colour = max(seconds[column], _LEAST_SECONDS), "#c2410c" if column in _OURS else "#334155"
+        cost, colour = max(seconds[column], LEAST_SECONDS), "#c2410c" if column in _OURS else "#334155"
         axes.vlines(cost, low, high, colour, alpha=0.25)
         axes.plot(cost, quality, "D" if column in _OURS else "o", color=colour)
         offset = _LABEL_OFFSETS.get(column, (7, 0))
         side = "left" if offset[0] > 0 else "right"
         axes.annotate(name, (cost, quality), offset, textcoords="offset points", ha=side, va="center", color=colour)
     axes.set_xscale("log")
-    axes.set_xticks([0.001, 0.01, 0.1, 1, 10], ["≤ 1 ms", "10 ms", "100 ms", "1 s", "10 s"])
-    axes.set(xlim=(0.0007, 150), xlabel="Time added to an answer", ylabel="Mean PRR, with its 95% interval")
+    axes.set_xticks([0.01, 0.1, 1, 10], ["< 10 ms", "100 ms", "1 s", "10 s"])
+    axes.set(xlim=(0.008, 40), xlabel="Time added to an answer", ylabel="Mean PRR, with its 95% interval")
     axes.set_title(f"SmolLM2-360M on {', '.join(sets)}; two CPU cores", fontsize=10)
     axes.spines[["top", "right"]].set_visible(False)
     return figure

@@ -30,6 +30,7 @@ OURS = {
     "pretrained": "Pretrained, no labels",
     "auto": "`auto`",
 }
+LEAST_SECONDS = 0.01  # shorter times are lost in the noise
 TRANSFERRED = ("saplma", "paper", "auto_alone")
 _SUBSTITUTES = {"judge": "the model itself", "sar": "MiniLM"} | dict.fromkeys(
     ("mars", "minicheck", "semantic_entropy", "kernel_language_entropy", "eccentricity"), "small NLI"
@@ -72,7 +73,9 @@ def _count(part: Table) -> str:
 def _duration(seconds: float | None) -> str:
     if seconds is None:
         return "not timed"
-    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms" if seconds >= 0.001 else "< 1 ms"
+    if seconds < LEAST_SECONDS:
+        return f"< {_duration(LEAST_SECONDS)}"
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
 
 
 def _prr_lines(sets: Mapping[str, Table], names: Mapping[str, str]) -> Iterator[Line]:
