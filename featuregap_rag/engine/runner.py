@@ -116,7 +116,8 @@ def _run_batch(model: LanguageModel, rows: list[tuple[int, Task, Encoded]]) -> d
             return {indices[at]: _written(prompts[at], event) for at, event in events if isinstance(event, Written)}
         traces = reread(model, prompts, [task.answer for task in tasks], tasks[0].needs)
         return {
-            index: Result(trace.answer, "scored", trace=trace) for index, trace in zip(indices, traces, strict=True)
+            index: Result(trace.answer, "scored", trace=trace, input_tokens=len(prompt.ids))
+            for index, prompt, trace in zip(indices, prompts, traces, strict=True)
         }
     except Exception as error:
         if len(rows) == 1:
