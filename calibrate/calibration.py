@@ -1,7 +1,7 @@
 """`calibrate`: from a user's rows to a probe, a model card and a report."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
@@ -21,6 +21,7 @@ from .graders import make_grader
 from .inputs import PromptSource, read_template, with_passages
 from .probe_fitting import MIN_ROWS, Recipe, check_enough, fit_probe
 from .report import model_card, render_report
+from .rows import Row
 from .saving import check_probe_folder, check_writable, write_together
 from .summary import outlook, summarise
 
@@ -92,9 +93,7 @@ def calibrate(
             raise FeatureGapError("`report` is written together with the probe; pass `out` too")
         check_writable(Path(report), is_folder=False)
     source, read = name_of(rows), read_rows(rows, columns, needs_context=retriever is None)
-    check_gradable(read, source)
-    if len(read) < MIN_ROWS or all(row.correct is not None for row in read):
-        check_enough([not row.correct for row in read])
+    check_rows(read, source)
     wrote = writer_of(read, writer)
     read = with_passages(read, retriever, source)
 
@@ -116,6 +115,12 @@ def calibrate(
     if out is not None:
         calibration.save(out, report)
     return calibration
+
+
+def check_rows(rows: Sequence[Row], source: str) -> None:
+    check_gradable(rows, source)
+    if len(rows) < MIN_ROWS or all(row.correct is not None for row in rows):
+        check_enough([not row.correct for row in rows])
 
 
 def _check_options(method: str, max_risk: float | None, certify: bool, max_new_tokens: int) -> None:

@@ -45,7 +45,8 @@ def check_gradable(rows: Sequence[Row], source: str) -> None:
     bare = [row for row in rows if row.correct is None and row.references is None]
     if len(bare) < len(rows):
         if bare:
-            raise list_faults(source, [(row.place, "it has neither a reference nor `correct`") for row in bare])
+            cause = "it has neither a reference nor `correct`; the reference [] says that the context holds no answer"
+            raise list_faults(source, [(row.place, cause) for row in bare])
         return
     advice = "name one with --column references=NAME or --column correct=NAME"
     if all(row.writer for row in rows):

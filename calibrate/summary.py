@@ -21,13 +21,13 @@ def summarise(metrics: Metrics) -> list[str]:
 
 
 def verdict(metrics: Metrics) -> str:
-    now = f"{1 - metrics['accuracy']:.0%}"
+    wrong = f"{1 - metrics['accuracy']:.0%}"
     if metrics["risk"] is None:
-        return f"Answers no question at the threshold {metrics['threshold']:.2f}; {now} of the answers are wrong now."
+        return f"Answers no question at the threshold {metrics['threshold']:.2f}; {wrong} of all answers are wrong."
     low, high = metrics["intervals"]["risk"]
     return (
         f"Answers {metrics['coverage']:.0%} of questions; {metrics['risk']:.0%} of those are wrong "
-        f"(95% interval {low:.0%} to {high:.0%}), against {now} now."
+        f"(95% interval {low:.0%} to {high:.0%}), against {wrong} of all answers."
     )
 
 
@@ -72,7 +72,7 @@ def outlook(metrics: Metrics) -> str | None:
     (fewer, before), (more, after) = curve[-2:]
     step = f"From {fewer} labels to {more}, PRR went from {before:z.2f} to {after:z.2f}"
     if after - before >= _WORTHWHILE_GAIN:
-        return f"{step}: more labels will probably help."
+        return f"{step}: more labels may help."
     return f"{step}: more labels may not improve the ranking much, but they narrow the intervals."
 
 

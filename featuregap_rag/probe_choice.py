@@ -1,11 +1,13 @@
 """Which model goes with a probe, and which probe with a model."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 from .errors import FeatureGapError
 from .fingerprint import Fingerprint
 from .probe import Method, Probe
-from .probe_store import shipped_probe
+from .probe_store import INFO_FILE, shipped_probe
 from .score import Writer
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -13,6 +15,9 @@ WHOSE_ANSWERS = {"self": "the model's own answers", "other": "another writer's a
 
 
 def model_for(model: Any, probe: Probe | None) -> Any:
+    is_path = isinstance(model, str | os.PathLike)
+    if is_path and Path(model, INFO_FILE).is_file() and not any(Path(model).glob("*config.json")):
+        raise FeatureGapError(f"{os.fspath(model)!r} is a probe, not a model; pass it as probe= or --probe")
     if model is not None:
         return model
     return DEFAULT_MODEL if probe is None or probe.info.model is None else probe.info.model
@@ -39,4 +44,6 @@ def choose_probes(model: str, fingerprint: Fingerprint, probe: Probe | None, met
 def writer_warning(probe: Probe, writer: Writer) -> str | None:
     if probe.info.writer == writer:
         return None
-    return f"the probe was fitted on {WHOSE_ANSWERS[probe.info.writer]} and now scores {WHOSE_ANSWERS[writer]}"
+    fitted, scored = WHOSE_ANSWERS[probe.info.writer], WHOSE_ANSWERS[writer]
+    rows = "with those in an `answer` column" if writer == "other" else "on rows without answers"
+    return f"the probe was fitted on {fitted} and now scores {scored}; calibrate {rows}"

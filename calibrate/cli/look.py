@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from featuregap_rag.errors import FeatureGapError
+
 from ..summary import summarise
 from ..terminal import json_line, printable
 from . import options
@@ -17,11 +19,17 @@ from . import options
 @options.retriever
 def check(data: str, columns: dict[str, str], retriever: str | None) -> None:
     """Print the rows as they are understood, as JSON Lines. Loads no model."""
+    from ..calibration import check_rows
     from ..files import read_rows
     from ..inputs import with_passages
 
-    for row in with_passages(read_rows(data, columns, needs_context=retriever is None), retriever, data):
+    rows = with_passages(read_rows(data, columns, needs_context=retriever is None), retriever, data)
+    for row in rows:
         click.echo(json_line(row.as_json()))
+    try:
+        check_rows(rows, data)
+    except FeatureGapError as error:  # only a note: the rows may be meant for `score` or `label`
+        click.echo(printable(f"Note: `calibrate` would refuse these rows: {error}"), err=True)
 
 
 @click.command()

@@ -9,6 +9,7 @@ from langchain_core.documents import Document
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.runnables.base import coerce_to_runnable
+from langchain_core.vectorstores import VectorStore
 
 from featuregap_rag import FeatureGapError, Policy, Score, Scorer
 from featuregap_rag.log import Observers
@@ -44,6 +45,8 @@ def guard(
     input's `context` or come from `retriever`; those of retries come from `retrieve`. Drafts run without callbacks,
     which is what keeps them out of every stream.
     """
+    if isinstance(retriever, VectorStore):
+        raise FeatureGapError(f"{type(retriever).__name__} is a vector store; pass its .as_retriever()")
     rules, observers, answerer = policy or Policy(), Observers(on_score, log), coerce_to_runnable(chain)
     search = None if retriever is None else coerce_to_runnable(retriever)
 

@@ -35,6 +35,8 @@ class FeatureGapQueryEngine(BaseQueryEngine):
         writer: Writer = "other",
         add_metadata: bool = True,
     ) -> None:
+        if hasattr(engine, "as_query_engine"):
+            raise FeatureGapError(f"{type(engine).__name__} is an index; pass its .as_query_engine()")
         if retrieve and not policy:
             raise FeatureGapError("`retrieve` is used only under a `policy`; pass one")
         if retrieve and type(engine).synthesize is BaseQueryEngine.synthesize:

@@ -109,6 +109,16 @@ def test_an_empty_list_of_references_is_not_a_blank_cell(tmp_path):
     assert [row.references for row in read_rows(tmp_path / "a.csv")] == [[], None]
 
 
+@pytest.mark.parametrize(
+    ("references", "note"),
+    [(["a"] * 16, ""), (["a"] * 8, "too few rows: 8"), (["a"] * 15 + [None], "line 16: it has neither a reference")],
+)
+def test_check_says_what_calibrate_would_refuse(cli, write_rows, references, note):
+    result = cli("check", write_rows([{"question": "q", "context": "c", "reference": each} for each in references]))
+    assert result.exit_code == 0 and len(read_lines(result.stdout)) == len(references)
+    assert note in result.stderr and bool(result.stderr) == bool(note)
+
+
 def test_all_bad_rows_are_listed_at_once(tmp_path, cli):
     good = {"question": "q", "context": "c"}
     lines = [good, {"context": "c"}, good | {"correct": True}, good | {"answer": "a", "correct": "maybe"}, [1]]

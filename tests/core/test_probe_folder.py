@@ -60,6 +60,11 @@ def test_another_models_probe_is_refused_by_name(tiny_probe, tiny_folder, make):
         Scorer.load(make(), tiny_probe, tokenizer=tiny_tokenizer())
 
 
+def test_a_probe_in_the_models_place_is_named(tiny_probe):
+    with pytest.raises(FeatureGapError, match="is a probe, not a model"):
+        Scorer.load(tiny_probe)
+
+
 def test_another_chat_template_is_refused(tiny_probe):
     with pytest.raises(FeatureGapError, match="chat template"):
         Scorer.load(tiny_model(), tiny_probe, tokenizer=tiny_tokenizer(chat=False))

@@ -3,12 +3,14 @@ import asyncio
 import pytest
 from langchain.agents import create_agent
 from langchain_core.documents import Document
+from langchain_core.embeddings import FakeEmbeddings
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.tools import create_retriever_tool
+from langchain_core.vectorstores import InMemoryVectorStore
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 
-from featuregap_rag import Policy
+from featuregap_rag import FeatureGapError, Policy
 from featuregap_rag.integrations.langchain import ChatFeatureGap, FeatureGapMiddleware, get_score, guard
 from tests.integrations.langchain_parts import PROMPT, Hosted, Search, search_first
 from tests.support import DISTRACTOR, PASSAGE, QUESTION, RIGHT, WRONG, counting_passes, prompt_passes
@@ -90,3 +92,8 @@ def test_a_chain_that_returns_text_can_be_guarded_in_a_batch(scorer):
     chain = PROMPT | Hosted(reply=lambda messages: answer_from(messages[-1].text)) | StrOutputParser()
     inputs = [{"question": QUESTION, "context": text} for text in (PASSAGE, DISTRACTOR)]
     assert [each.text for each in guard(chain, scorer=scorer).batch(inputs)] == [RIGHT, ABSTENTION]
+
+
+def test_a_store_in_the_retrievers_place_is_named(tiny_scorer):
+    with pytest.raises(FeatureGapError, match="as_retriever"):
+        guard(PROMPT | Hosted(), scorer=tiny_scorer, retriever=InMemoryVectorStore(FakeEmbeddings(size=2)))

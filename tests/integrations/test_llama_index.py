@@ -3,7 +3,7 @@ import json
 from collections.abc import Callable
 
 import pytest
-from llama_index.core import MockEmbedding, Settings, VectorStoreIndex, get_response_synthesizer
+from llama_index.core import MockEmbedding, Settings, SummaryIndex, VectorStoreIndex, get_response_synthesizer
 from llama_index.core.chat_engine import CondensePlusContextChatEngine, CondenseQuestionChatEngine, ContextChatEngine
 from llama_index.core.evaluation import BatchEvalRunner
 from llama_index.core.llms import ChatMessage, CompletionResponse, CustomLLM, LLMMetadata
@@ -227,3 +227,8 @@ def test_a_chat_engines_memory_holds_only_what_was_shown(scorer, kind, retrieve,
     assert text == (RIGHT if retrieve else ABSTENTION) and get_score(response).accepted == bool(retrieve)
     assert [each.content for each in inner.chat_history] == ["Hello", "Hi", QUESTION, text]
     assert "Viking" not in repr(vars(response))
+
+
+def test_an_index_in_the_engines_place_is_named(tiny_scorer):
+    with pytest.raises(FeatureGapError, match="as_query_engine"):
+        FeatureGapQueryEngine(SummaryIndex([]), scorer=tiny_scorer)
