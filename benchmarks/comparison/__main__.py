@@ -6,6 +6,8 @@ from typing import Any
 import click
 
 from featuregap_rag.calibrate.examples import readings_of
+from featuregap_rag.calibrate.fitting.linear import Linear
+from featuregap_rag.probe_store import shipped_probe
 
 from .. import store
 from ..models import DEFAULT, LARGE
@@ -15,7 +17,8 @@ from . import tables
 from .cost import added_times
 from .experiments import Experiments
 from .reader import BaselineReader
-from .splits import PAPER_SETS, Split, graded_split
+from .rivals import held_out_blend, rival_measures
+from .splits import PAPER_SETS, Split, graded, graded_split
 from .supervised import fit_lookback, fit_saplma
 from .text_models import ENTAILMENT, SIMILARITY, TextModels
 from .unsupervised import UNSUPERVISED, Baselines, best_setting
@@ -110,6 +113,23 @@ def experiments(model: str, sets: tuple[str, ...], **options: Any) -> None:
     moved = {f"{method}_from_{source}": own[source][method] for source in sets for method in tables.TRANSFERRED}
     save(f"{tables.folder_of(model)}/experiments", (scored(name, splits[name], own[name] | moved) for name in sets))
     click.echo("\n".join(markdown(table(model)) for table in (tables.transfer, tables.ablations)))
+
+
+@main.command()
+@_MODEL
+@_SET
+@_LABELS
+@_GRADER
+def rivals(model: str, name: str, labels: int, grader: str) -> None:
+    """Whether the idea of the best sampling methods can be had in one pass. A design choice, so on calibration rows."""
+    reader = BaselineReader(model)
+    examples = graded(reader, name, "calibration", labels, grader)
+    logits = Linear.of(shipped_probe(reader.facts.fingerprint, "auto", "self")).logits(readings_of(examples))
+    columns = columns_of(name, examples, {}) | {"pretrained": logits}
+    for measure, pooled in rival_measures(reader.model, reader.facts.key, examples).items():
+        columns |= {measure: pooled[:, 0], f"{measure}_added": held_out_blend(logits, pooled, examples)}
+    save(f"{tables.folder_of(model)}/rivals", [columns])
+    click.echo(markdown(tables.rivals(model)))
 
 
 @main.command()

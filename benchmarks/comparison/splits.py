@@ -26,12 +26,11 @@ class Split:
         return self.labelled[:TUNING_ROWS]  # examples come in the order of their digests, which is a random one
 
 
-def graded_split(reader: BaselineReader, name: str, rows: int, labels: int, grader: str) -> Split:
+def graded(reader: BaselineReader, name: str, split: str, count: int, grader: str) -> list[Example]:
     """Answers that decline have no label, and are left out."""
-    grade = make_grader(grader)
+    questions = read_rows(load(name, split, count))
+    return make_examples(questions, reader, DEFAULT_TEMPLATE, DEFAULT_MAX_NEW_TOKENS, make_grader(grader))[0]
 
-    def graded(split: str, count: int) -> list[Example]:
-        questions = read_rows(load(name, split, count))
-        return make_examples(questions, reader, DEFAULT_TEMPLATE, DEFAULT_MAX_NEW_TOKENS, grade)[0]
 
-    return Split(graded("calibration", labels), graded("test", rows))
+def graded_split(reader: BaselineReader, name: str, rows: int, labels: int, grader: str) -> Split:
+    return Split(graded(reader, name, "calibration", labels, grader), graded(reader, name, "test", rows, grader))

@@ -127,6 +127,20 @@ def ablations(model: str = DEFAULT) -> Iterator[Line]:
         yield *line, "" if column == "paper" else mean_of([*sets.values()], lead(column, "paper"))
 
 
+def rivals(model: str = DEFAULT) -> Iterator[Line]:
+    part = load(f"{folder_of(model)}/rivals")
+    names = {
+        "entropy": "Entropy of the rivals",
+        "kernel_entropy": "Their kernel entropy",
+        "eccentricity": "Their eccentricity",
+        "other_words": "Their share of the context's other words",
+    }
+    yield f"PRR on {_count(part)} answers", "Alone", "What it adds to the pretrained probe"
+    yield OURS["pretrained"], mean_of([part], measure(prr, "pretrained")), ""
+    for column, name in names.items():
+        yield name, mean_of([part], measure(prr, column)), mean_of([part], lead(f"{column}_added", "pretrained"))
+
+
 def sizes() -> Iterator[Line]:
     columns = {"perplexity": "Perplexity"} | OURS
     yield "PRR", "Answers (share right)", *columns.values()
@@ -134,4 +148,4 @@ def sizes() -> Iterator[Line]:
         yield PurePath(model).name, _count(part), *(mean_of([part], measure(prr, each)) for each in columns)
 
 
-TABLES = {table.__name__: table for table in (methods, transfer, ablations, sizes)}
+TABLES = {table.__name__: table for table in (methods, transfer, ablations, rivals, sizes)}

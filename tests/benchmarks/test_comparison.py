@@ -62,3 +62,15 @@ def test_the_diagonal_of_the_transfer_matrix_is_each_sets_own_fit(run):
     diagonal = [table["`paper`, fitted on a"][0], table["`paper`, fitted on b"][1]]
     assert diagonal == table["`paper`, all labels"][:2]
     assert table["`paper`, fitted on a"][:2] != table["`paper`, fitted on b"][:2]
+
+
+def test_rivals_are_judged_without_a_test_row(run, tmp_path):
+    (tmp_path / "a" / "test.jsonl").unlink()
+    table = run("rivals", "--set", "a", "--labels", "48")
+    assert all(-1 <= float(cell) <= 1 for cell in table["Their kernel entropy"])
+
+
+def test_sizes_fits_the_same_probe_as_the_experiments(run, tiny_folder):
+    sizes = run("sizes", "--set", "a", *SIZES)
+    by_method = dict(zip(sizes["PRR"], sizes[tables.folder_of(tiny_folder)], strict=True))
+    assert by_method["`paper`"] == run("experiments", "--set", "a", *SIZES)["`paper`, all labels"][0]
