@@ -133,21 +133,16 @@ def rivals(model: str, name: str, labels: int, grader: str) -> None:
 
 
 @main.command()
-@click.option("--model", "models", multiple=True, default=(DEFAULT, LARGE))
+@click.option("--model", default=LARGE)
 @_SET
 @_ROWS
-@_LABELS
 @_GRADER
-def sizes(models: tuple[str, ...], name: str, **options: Any) -> None:
-    """Our probes and perplexity on several models, with the same questions."""
-
-    def columns(model: str) -> dict[str, Any]:
-        reader = BaselineReader(model)
-        split = graded_split(reader, name, **options)
-        return {"model": [model] * len(split.test)} | scored(name, split, Experiments(reader, split.labelled).main())
-
-    save("sizes", map(columns, models))
-    click.echo(markdown(tables.sizes()))
+def sizes(model: str, name: str, **options: Any) -> None:
+    """Our probes and perplexity on a model of another size, beside the default model's rows of `experiments`."""
+    reader = BaselineReader(model)
+    split = graded_split(reader, name, labels=tables.SIZES_LABELS, **options)
+    save(f"{tables.folder_of(model)}/sizes", [scored(name, split, Experiments(reader, split.labelled).main())])
+    click.echo(markdown(tables.sizes(model)))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import numpy as np
 from featuregap_rag.calibrate.metrics import auroc, prr
 
 from ..estimates import Line, lead, mean_of, measure, split
-from ..models import DEFAULT
+from ..models import DEFAULT, LARGE
 from ..store import RESULTS, Table, load
 
 BASELINES = {
@@ -31,6 +31,7 @@ OURS = {
     "auto": "`auto`",
 }
 LEAST_SECONDS = 0.01  # shorter times are lost in the noise
+SIZES_LABELS = 128  # one of the experiments' counts
 TRANSFERRED = ("saplma", "paper", "auto_alone")
 _SUBSTITUTES = {"judge": "the model itself", "sar": "MiniLM"} | dict.fromkeys(
     ("mars", "minicheck", "semantic_entropy", "kernel_language_entropy", "eccentricity"), "small NLI"
@@ -57,13 +58,10 @@ def added_seconds(model: str) -> dict[str, float]:
     return seconds | dict.fromkeys(("auto_alone", "pretrained"), seconds["auto"])
 
 
-def _grouped(table: Table, column: str) -> dict[str, Table]:
-    names = list(dict.fromkeys(table[column]))
-    return dict(zip(names, split(table, column, names), strict=True))
-
-
 def _experiments(model: str) -> dict[str, Table]:
-    return _grouped(load(f"{folder_of(model)}/experiments"), "set")
+    table = load(f"{folder_of(model)}/experiments")
+    names = list(dict.fromkeys(table["set"]))
+    return dict(zip(names, split(table, "set", names), strict=True))
 
 
 def _count(part: Table) -> str:
@@ -141,11 +139,16 @@ def rivals(model: str = DEFAULT) -> Iterator[Line]:
         yield name, mean_of([part], measure(prr, column)), mean_of([part], lead(f"{column}_added", "pretrained"))
 
 
-def sizes() -> Iterator[Line]:
-    columns = {"perplexity": "Perplexity"} | OURS
-    yield "PRR", "Answers (share right)", *columns.values()
-    for model, part in _grouped(load("sizes"), "model").items():
-        yield PurePath(model).name, _count(part), *(mean_of([part], measure(prr, each)) for each in columns)
+def sizes(model: str = LARGE) -> Iterator[Line]:
+    other = load(f"{folder_of(model)}/sizes")
+    default = _experiments(DEFAULT)[other["set"][0]]
+    names = {"perplexity": "Perplexity", "pretrained": OURS["pretrained"], "paper": "`paper`", "auto": "`auto`"}
+    yield "PRR", PurePath(DEFAULT).name, PurePath(model).name, "Its lead over perplexity"
+    yield "Answers (share right)", _count(default), _count(other), ""
+    for column, name in names.items():
+        draws = column if column in ("perplexity", "pretrained") else f"{column}_{SIZES_LABELS}_"
+        ahead = "" if column == "perplexity" else mean_of([other], lead(column, "perplexity"))
+        yield name, mean_of([default], measure(prr, draws)), mean_of([other], measure(prr, column)), ahead
 
 
 TABLES = {table.__name__: table for table in (methods, transfer, ablations, rivals, sizes)}

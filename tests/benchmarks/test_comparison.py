@@ -70,7 +70,8 @@ def test_rivals_are_judged_without_a_test_row(run, tmp_path):
     assert all(-1 <= float(cell) <= 1 for cell in table["Their kernel entropy"])
 
 
-def test_sizes_fits_the_same_probe_as_the_experiments(run, tiny_folder):
-    sizes = run("sizes", "--set", "a", *SIZES)
-    by_method = dict(zip(sizes["PRR"], sizes[tables.folder_of(tiny_folder)], strict=True))
-    assert by_method["`paper`"] == run("experiments", "--set", "a", *SIZES)["`paper`, all labels"][0]
+def test_a_model_beside_itself_has_the_same_figures(run, monkeypatch, tiny_folder):
+    monkeypatch.setattr(tables, "DEFAULT", tiny_folder)
+    run("experiments", "--set", "a", *SIZES)
+    table = run("sizes", "--set", "a", "--rows", "8")
+    assert all(table[name][0] == table[name][1] for name in ("Perplexity", "`paper`", "`auto`"))
