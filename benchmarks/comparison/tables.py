@@ -133,7 +133,7 @@ def rivals(model: str = DEFAULT) -> Iterator[Line]:
         "eccentricity": "Their eccentricity",
         "other_words": "Their share of the context's other words",
     }
-    yield f"PRR on {_count(part)} answers", "Alone", "What it adds to the pretrained probe"
+    yield f"PRR, {len(part['id'])} answers", "Alone", "What it adds to the pretrained probe"
     yield OURS["pretrained"], mean_of([part], measure(prr, "pretrained")), ""
     for column, name in names.items():
         yield name, mean_of([part], measure(prr, column)), mean_of([part], lead(f"{column}_added", "pretrained"))
