@@ -7,7 +7,7 @@ from typing import Any
 from featuregap_rag.calibrate.examples import Example, make_examples, read_answers
 from featuregap_rag.calibrate.extraction import Reader, open_reader
 from featuregap_rag.calibrate.files import read_rows
-from featuregap_rag.calibrate.graders import make_grader
+from featuregap_rag.calibrate.graders import Grader, make_grader
 from featuregap_rag.probe import Method, Probe
 from featuregap_rag.probe_store import shipped_probe
 from featuregap_rag.prompt import DEFAULT_TEMPLATE
@@ -30,9 +30,13 @@ def shipped(model: str, method: Method = "auto", writer: Writer = "self") -> Pro
     return probe
 
 
+def graded(reader: Reader, rows: Rows, grader: Grader) -> list[Example]:
+    """Answers that decline have no label, and are left out."""
+    return make_examples(read_rows(rows), reader, DEFAULT_TEMPLATE, DEFAULT_MAX_NEW_TOKENS, grader)[0]
+
+
 def examples_of(model: str, rows: Rows, grader: str = "match") -> list[Example]:
-    settings = DEFAULT_TEMPLATE, DEFAULT_MAX_NEW_TOKENS, make_grader(grader)
-    return make_examples(read_rows(rows), reader_of(model), *settings)[0]
+    return graded(reader_of(model), rows, make_grader(grader))
 
 
 def answers_of(model: str, rows: Rows) -> list[str]:

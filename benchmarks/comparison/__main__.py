@@ -7,18 +7,20 @@ import click
 
 from featuregap_rag.calibrate.examples import readings_of
 from featuregap_rag.calibrate.fitting.linear import Linear
+from featuregap_rag.calibrate.graders import make_grader
 from featuregap_rag.probe_store import shipped_probe
 
 from .. import store
-from ..models import DEFAULT, LARGE
+from ..models import DEFAULT, LARGE, graded
 from ..quality import columns_of
+from ..sets import load
 from ..tables import markdown
 from . import tables
 from .cost import added_times
 from .experiments import Experiments
 from .reader import BaselineReader
 from .rivals import held_out_blend, rival_measures
-from .splits import PAPER_SETS, Split, graded, graded_split
+from .splits import PAPER_SETS, Split, graded_split
 from .supervised import fit_lookback, fit_saplma
 from .text_models import ENTAILMENT, SIMILARITY, TextModels
 from .unsupervised import UNSUPERVISED, Baselines, best_setting
@@ -123,7 +125,7 @@ def experiments(model: str, sets: tuple[str, ...], **options: Any) -> None:
 def rivals(model: str, name: str, labels: int, grader: str) -> None:
     """Whether the idea of the best sampling methods can be had in one pass. A design choice, so on calibration rows."""
     reader = BaselineReader(model)
-    examples = graded(reader, name, "calibration", labels, grader)
+    examples = graded(reader, load(name, "calibration", labels), make_grader(grader))
     logits = Linear.of(shipped_probe(reader.facts.fingerprint, "auto", "self")).logits(readings_of(examples))
     columns = columns_of(name, examples, {}) | {"pretrained": logits}
     for measure, pooled in rival_measures(reader.model, reader.facts.key, examples).items():

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from featuregap_rag.calibrate.examples import Example, make_examples
-from featuregap_rag.calibrate.files import read_rows
+from featuregap_rag.calibrate.examples import Example
 from featuregap_rag.calibrate.graders import make_grader
-from featuregap_rag.prompt import DEFAULT_TEMPLATE
-from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
 
+from ..models import graded
 from ..sets import load
 from .reader import BaselineReader
 
@@ -26,11 +24,7 @@ class Split:
         return self.labelled[:TUNING_ROWS]  # examples come in the order of their digests, which is a random one
 
 
-def graded(reader: BaselineReader, name: str, split: str, count: int, grader: str) -> list[Example]:
-    """Answers that decline have no label, and are left out."""
-    questions = read_rows(load(name, split, count))
-    return make_examples(questions, reader, DEFAULT_TEMPLATE, DEFAULT_MAX_NEW_TOKENS, make_grader(grader))[0]
-
-
 def graded_split(reader: BaselineReader, name: str, rows: int, labels: int, grader: str) -> Split:
-    return Split(graded(reader, name, "calibration", labels, grader), graded(reader, name, "test", rows, grader))
+    grade = make_grader(grader)
+    labelled = graded(reader, load(name, "calibration", labels), grade)
+    return Split(labelled, graded(reader, load(name, "test", rows), grade))

@@ -10,6 +10,7 @@ from featuregap_rag.calibrate.metrics import auroc, prr
 from ..estimates import Line, lead, mean_of, measure, split
 from ..models import DEFAULT, LARGE
 from ..store import RESULTS, Table, load
+from .experiments import FEWER_LABELS
 
 BASELINES = {
     "perplexity": "Perplexity",
@@ -31,7 +32,7 @@ OURS = {
     "auto": "`auto`",
 }
 LEAST_SECONDS = 0.01  # shorter times are lost in the noise
-SIZES_LABELS = 128  # one of the experiments' counts
+SIZES_LABELS = max(FEWER_LABELS)
 TRANSFERRED = ("saplma", "paper", "auto_alone")
 _SUBSTITUTES = {"judge": "the model itself", "sar": "MiniLM"} | dict.fromkeys(
     ("mars", "minicheck", "semantic_entropy", "kernel_language_entropy", "eccentricity"), "small NLI"
