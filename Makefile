@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 
-.PHONY: demo test lint
+.PHONY: demo test lint layers
 
 demo: .venv/has-core
 	$(BIN)/featuregap demo
@@ -14,6 +14,13 @@ lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy featuregap_rag integrations calibrate
+	$(MAKE) --no-print-directory layers
+
+# import-linter needs the three folders nested, as they are once installed.
+layers: .venv/has-dev
+	rm -rf build/layers && mkdir -p build/layers
+	cp -r featuregap_rag build/layers && cp -r calibrate integrations build/layers/featuregap_rag
+	cd build/layers && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -12,7 +12,7 @@ from llama_index.embeddings.huggingface import HuggingFaceEmbedding
 
 from featuregap_rag import Policy, Scorer
 from featuregap_rag.calibrate import calibrate
-from featuregap_rag.calibrate.files import read_rows
+from featuregap_rag.calibrate.data.files import read_rows
 from featuregap_rag.calibrate.graders import make_grader
 from featuregap_rag.integrations import langchain, llama_index
 from featuregap_rag.retrieval import more_passages

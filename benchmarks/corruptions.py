@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from featuregap_rag.text import sentence_spans
+from featuregap_rag.text.words import sentence_spans
 
 _NAME_OR_NUMBER = re.compile(r"(?<=[a-z,] )(?:[A-Z][a-z]+(?: [A-Z][a-z]+)*|\d+(?:[.,]\d+)*)\b")
 _LONGEST_SENTENCE = 240  # characters

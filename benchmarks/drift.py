@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from featuregap_rag import Score
 from featuregap_rag.calibrate import calibrate
-from featuregap_rag.calibrate.drift import find_drift
-from featuregap_rag.calibrate.examples import Example
-from featuregap_rag.calibrate.rows import Row
-from featuregap_rag.probe import Probe
+from featuregap_rag.calibrate.data.rows import Row
+from featuregap_rag.calibrate.readings.examples import Example
+from featuregap_rag.calibrate.traffic.drift import find_drift
+from featuregap_rag.probe.probe import Probe
 
 from . import store
 from .models import DEFAULT, examples_of

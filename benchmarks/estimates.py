@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from featuregap_rag.calibrate.metrics import Metric, interval, prr, resamples
+from featuregap_rag.calibrate.fitting.metrics import Metric, interval, prr, resamples
 
 from .store import Table, where
 

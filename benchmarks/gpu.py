@@ -8,11 +8,13 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
 
 from featuregap_rag import Scorer
 from featuregap_rag.engine.model import LanguageModel
-from featuregap_rag.engine.runner import Task, run_tasks
-from featuregap_rag.probe import Head, Probe
-from featuregap_rag.probe_store import SHIPPED, load_probe
-from featuregap_rag.prompt import DEFAULT_TEMPLATE
-from featuregap_rag.reading import SIGNALS, mean_state_name, needs_of, read
+from featuregap_rag.engine.runner import run_tasks
+from featuregap_rag.engine.task import Task
+from featuregap_rag.probe.linear import Head
+from featuregap_rag.probe.probe import Probe
+from featuregap_rag.probe.store import SHIPPED, load_probe
+from featuregap_rag.signals.reading import SIGNALS, mean_state_name, needs_of, read
+from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
 
 from . import plain, speed, store
 from .timing import ANSWER, QUESTION, context_of

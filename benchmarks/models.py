@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from featuregap_rag.calibrate.examples import Example, make_examples, read_answers
-from featuregap_rag.calibrate.extraction import Reader, open_reader
-from featuregap_rag.calibrate.files import read_rows
+from featuregap_rag.calibrate.data.files import read_rows
 from featuregap_rag.calibrate.graders import Grader, make_grader
-from featuregap_rag.probe import Method, Probe
-from featuregap_rag.probe_store import shipped_probe
-from featuregap_rag.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.calibrate.readings.examples import Example, make_examples, read_answers
+from featuregap_rag.calibrate.readings.extraction import open_reader
+from featuregap_rag.calibrate.readings.reader import Reader
+from featuregap_rag.probe.probe import Method, Probe
+from featuregap_rag.probe.store import shipped_probe
 from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
 from featuregap_rag.score import Writer
+from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
 
 Rows = Sequence[dict[str, Any]]
 

@@ -2,14 +2,14 @@
 
 from scipy.special import expit
 
-from featuregap_rag.calibrate.fitting.linear import Linear
 from featuregap_rag.engine.model import LanguageModel
-from featuregap_rag.engine.runner import Task, run_tasks
-from featuregap_rag.passages import join_passages
-from featuregap_rag.prompt import DEFAULT_TEMPLATE
-from featuregap_rag.reading import PERPLEXITY, needs_of, read
-from featuregap_rag.text import sentence_spans
-from featuregap_rag.trace import Trace
+from featuregap_rag.engine.runner import run_tasks
+from featuregap_rag.engine.task import Task
+from featuregap_rag.signals.reading import PERPLEXITY, read
+from featuregap_rag.signals.trace import Trace
+from featuregap_rag.text.passages import join_passages
+from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.text.words import sentence_spans
 
 from . import store
 from .models import DEFAULT, examples_of, shipped
@@ -20,7 +20,7 @@ from .sets import load
 def main() -> None:
     start = shipped(DEFAULT, writer="other")
     fitter = fitter_of(examples_of(DEFAULT, load("ragtruth", "calibration")), start)
-    probes = {"shipped": Linear.of(start), "calibrated": calibrated(fitter)}
+    probes = {"shipped": start.linear, "calibrated": calibrated(fitter)}
     sources = {PERPLEXITY, *(head.source for linear in probes.values() for head in linear.heads.values())}
 
     def scores(trace: Trace) -> dict[str, float]:
@@ -31,7 +31,7 @@ def main() -> None:
     # One pass serves both probes, which two scorers could not share.
     model, found = LanguageModel.load(DEFAULT), []
     rows = [row for row in load("ragtruth", "test") if not row["model"].startswith("gpt")]
-    needs = needs_of(sources, len(model.layers))
+    needs = tuple(sources)
     tasks = [
         Task(DEFAULT_TEMPLATE.fill(row["question"], join_passages(row["context"])), needs, row["answer"])
         for row in rows

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from featuregap_rag.calibrate.calibration import folder_files
-from featuregap_rag.calibrate.examples import Example
-from featuregap_rag.calibrate.probe_fitting import Recipe, fit_probe
+from featuregap_rag.calibrate.calibration import fit_examples, folder_files
+from featuregap_rag.calibrate.fitting.probes import Recipe
+from featuregap_rag.calibrate.readings.examples import Example
 from featuregap_rag.calibrate.saving import write_together
-from featuregap_rag.probe import Probe
-from featuregap_rag.probe_store import SHIPPED
-from featuregap_rag.prompt import DEFAULT_TEMPLATE
-from featuregap_rag.reading import SIGNALS
+from featuregap_rag.probe.probe import Probe
+from featuregap_rag.probe.store import SHIPPED
 from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
+from featuregap_rag.signals.reading import SIGNALS
+from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
 
 from .corruptions import made_answers
 from .models import DEFAULT, LARGE, SMALL, answers_of, examples_of, reader_of, shipped
@@ -38,7 +38,7 @@ def others_rows(model: str) -> list[dict[str, Any]]:
 
 
 def pretrained(model: str, examples: Sequence[Example], recipe: Recipe) -> Probe:
-    probe, _ = fit_probe(examples, reader_of(model), recipe, {"grader": "match"})
+    probe, _ = fit_examples(examples, reader_of(model), recipe, {"grader": "match"})
     return replace(probe, info=probe.info.model_copy(update={"calibrated": False}))
 
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from featuregap_rag.calibrate.examples import Example, groups_of, readings_of, wrong_of
-from featuregap_rag.calibrate.fitting.linear import Linear
 from featuregap_rag.calibrate.fitting.validation import Fitter, cross_validate
-from featuregap_rag.fingerprint import digest
-from featuregap_rag.probe import Method, Probe
-from featuregap_rag.reading import PERPLEXITY
+from featuregap_rag.calibrate.readings.examples import Example, groups_of, readings_of, wrong_of
+from featuregap_rag.probe.fingerprint import digest
+from featuregap_rag.probe.linear import Linear
+from featuregap_rag.probe.probe import Method, Probe
+from featuregap_rag.signals.reading import PERPLEXITY
 
 from . import store
 from .models import DEFAULT, LARGE, examples_of, reader_of, shipped
@@ -54,10 +54,10 @@ def main_sets() -> None:
     rows = []
     for name in MAIN_SETS:
         labelled, paper = examples_of(DEFAULT, load(name, "calibration")), shipped(DEFAULT, "paper")
-        probes = {"paper": Linear.of(paper), "paper_256": calibrated(fitter_of(labelled, paper, "paper"))}
+        probes = {"paper": paper.linear, "paper_256": calibrated(fitter_of(labelled, paper, "paper"))}
         for column, start in (("unseen", pretrained_without(name)), ("shipped", shipped(DEFAULT))):
             fitter = fitter_of(labelled, start)
-            probes |= {column: Linear.of(start), f"{column}_256": calibrated(fitter)}
+            probes |= {column: start.linear, f"{column}_256": calibrated(fitter)}
             for draw in range(DRAWS):
                 few = np.random.default_rng(draw).permutation(len(labelled))[:_FEW_LABELS]
                 probes[f"{column}_64_{draw}"] = calibrated(fitter, few)
@@ -68,7 +68,7 @@ def main_sets() -> None:
 
 
 def retrieval() -> None:
-    probes = {"shipped": Linear.of(shipped(DEFAULT))}
+    probes = {"shipped": shipped(DEFAULT).linear}
     names = ("squad-unanswerable", "hotpotqa-distractors", "hotpotqa-mixed", "nq-swap")
     tables = (columns_of(name, examples_of(DEFAULT, load(name, "test")), probes) for name in names)
     store.save("retrieval", [row for table in tables for row in store.as_rows(table)])
@@ -76,7 +76,7 @@ def retrieval() -> None:
 
 def prior() -> None:
     examples = examples_of(LARGE, load("squad", "test", 200))
-    store.save("prior", store.as_rows(columns_of("squad", examples, {"prior": Linear.of(shipped(LARGE))})))
+    store.save("prior", store.as_rows(columns_of("squad", examples, {"prior": shipped(LARGE).linear})))
 
 
 def graders() -> None:

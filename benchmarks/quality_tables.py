@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from sklearn.metrics import cohen_kappa_score
 
-from featuregap_rag.calibrate.metrics import auroc, ece, prr
+from featuregap_rag.calibrate.fitting.metrics import auroc, ece, prr
 
 from .estimates import Line, lead, mean_of, measure, split
 from .sets import MAIN_SETS

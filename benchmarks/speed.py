@@ -10,7 +10,7 @@ from typing import Any
 
 from featuregap_rag import Scorer
 from featuregap_rag.engine.model import LanguageModel
-from featuregap_rag.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
 
 from . import plain, store
 from .timing import ANSWER, QUESTION, compare, context_of, peak_megabytes
@@ -74,9 +74,9 @@ def _all(mapper: Any, work: Any, items: list[str]) -> list[Any]:
 def calibration(_scorer: Scorer, model: Any, tokenizer: Any) -> Iterator[Result]:
     """The baseline does only the model's passes; ours also grade, fit, cross-validate and fill an empty cache."""
     from featuregap_rag.calibrate import calibrate
-    from featuregap_rag.calibrate.contrasts import contrast_jobs
-    from featuregap_rag.calibrate.examples import Example
-    from featuregap_rag.calibrate.files import read_rows
+    from featuregap_rag.calibrate.data.files import read_rows
+    from featuregap_rag.calibrate.readings.contrasts import contrast_tasks
+    from featuregap_rag.calibrate.readings.examples import Example
 
     from .sets import load
     from .timing import seconds
@@ -87,13 +87,9 @@ def calibration(_scorer: Scorer, model: Any, tokenizer: Any) -> Iterator[Result]
         for row in read_rows(part):
             messages = DEFAULT_TEMPLATE.fill(row.question, "\n\n".join(row.context or [])).messages
             answer = plain.generate(model, tokenizer, messages, 96)
-            jobs = [
-                job
-                for pair in contrast_jobs(Example(row, answer, False, {}), DEFAULT_TEMPLATE).values()
-                for job in pair
-            ]
-            for job in jobs:
-                plain.forward(model, tokenizer, job.template.fill(job.question, job.context).messages, answer, True)
+            for pair in contrast_tasks(Example(row, answer, False, {}), DEFAULT_TEMPLATE, 0).values():
+                for task in pair:
+                    plain.forward(model, tokenizer, task.prompt.messages, answer, True)
 
     baseline, ours = 0.0, {}
     for method, half in (("paper", rows[:32]), ("auto", rows[32:])):

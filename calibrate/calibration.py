@@ -7,23 +7,26 @@ from pathlib import Path
 from typing import Any, get_args
 
 from featuregap_rag.errors import FeatureGapError
-from featuregap_rag.probe import Method, Probe
-from featuregap_rag.probe_choice import DEFAULT_MODEL, check_probe
-from featuregap_rag.probe_store import ProbeSource, load_probe, probe_files, shipped_probe
+from featuregap_rag.probe.choice import DEFAULT_MODEL, check_probe
+from featuregap_rag.probe.probe import Method, Probe
+from featuregap_rag.probe.store import ProbeSource, load_probe, probe_files, shipped_probe
 from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
 from featuregap_rag.score import Writer
 
-from .assessment import Assessment
-from .examples import check_gradable, make_examples, writer_of
-from .extraction import open_reader
-from .files import Data, name_of, read_rows
+from .data.files import Data, name_of, read_rows
+from .data.inputs import PromptSource, read_template, with_passages
+from .data.rows import Row
+from .fitting.assessment import Assessment
+from .fitting.probes import MIN_ROWS, Recipe, check_enough, fit_probe
 from .graders import make_grader
-from .inputs import PromptSource, read_template, with_passages
-from .probe_fitting import MIN_ROWS, Recipe, check_enough, fit_probe
+from .readings.contrasts import contrast_differences
+from .readings.examples import Example, check_gradable, make_examples, writer_of
+from .readings.extraction import open_reader
+from .readings.reader import Reader
 from .report import model_card, render_report
-from .rows import Row
+from .report.summary import outlook, summarise
 from .saving import check_probe_folder, check_writable, write_together
-from .summary import outlook, summarise
+from .traffic.drift import traffic_of
 
 
 @dataclass(frozen=True)
@@ -108,13 +111,23 @@ def calibrate(
     graded_by = judge.name if any(row.correct is None for row in read) else "labels"
     directions = start.directions if start and method == "auto" else {}
     recipe = Recipe(method, wrote, template, max_new_tokens, start, directions, max_risk, certify)
-    probe, assessment = fit_probe(examples, reader, recipe, {"left_out": left_out, "grader": graded_by})
+    probe, assessment = fit_examples(examples, reader, recipe, {"left_out": left_out, "grader": graded_by})
     if pretrain:
         probe = replace(probe, info=probe.info.model_copy(update={"calibrated": False}))
     calibration = Calibration(probe, assessment)
     if out is not None:
         calibration.save(out, report)
     return calibration
+
+
+def fit_examples(
+    examples: Sequence[Example], reader: Reader, recipe: Recipe, facts: dict[str, Any]
+) -> tuple[Probe, Assessment]:
+    """Runs the contrasting prompts that the fit needs, and records the traffic that it saw."""
+    differences = {} if recipe.directions else contrast_differences(examples, reader, recipe.template)
+    probe, assessment = fit_probe(examples, reader.facts, recipe, differences, facts)
+    traffic = traffic_of(assessment, probe.linear, facts.get("left_out", {}))
+    return replace(probe, info=probe.info.model_copy(update={"traffic": traffic})), assessment
 
 
 def check_rows(rows: Sequence[Row], source: str) -> None:

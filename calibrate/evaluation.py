@@ -7,18 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from featuregap_rag.errors import FeatureGapError, FeatureGapWarning
-from featuregap_rag.probe import Method
-from featuregap_rag.probe_choice import choose_probes, model_for, writer_warning
-from featuregap_rag.probe_store import ProbeSource, load_probe, shipped_probe
+from featuregap_rag.probe.choice import choose_probes, model_for, writer_warning
+from featuregap_rag.probe.probe import Method
+from featuregap_rag.probe.store import ProbeSource, load_probe, shipped_probe
 from featuregap_rag.score import Writer
 
-from .assessment import Assessment, digest_of
-from .examples import check_gradable, make_examples, writer_of
-from .extraction import open_reader
-from .files import Data, name_of, read_rows
-from .fitting.linear import Linear
+from .data.files import Data, name_of, read_rows
+from .data.inputs import with_passages
+from .fitting.assessment import Assessment, digest_of
 from .graders import make_grader
-from .inputs import with_passages
+from .readings.examples import check_gradable, make_examples, writer_of
+from .readings.extraction import open_reader
 from .report import render_report
 from .saving import check_writable, write_together
 
@@ -62,7 +61,7 @@ def evaluate(
     if info.metrics.get("rows_digest") == digest_of(examples):
         warnings.warn("the probe was fitted on these very rows, so its figures flatter it", FeatureGapWarning, 2)
     pretrained = shipped_probe(fingerprint, info.method, wrote) if info.calibrated else None
-    assessment = Assessment.of_probe(Linear.of(chosen), info.threshold, examples, pretrained)
+    assessment = Assessment.of_probe(chosen.linear, info.threshold, examples, pretrained)
     metrics = assessment.metrics() | {"left_out": left_out, "probe_id": chosen.id}
     if report is not None:
         write_together({Path(report): render_report(assessment, metrics, chosen).encode()})

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from featuregap_rag.errors import FeatureGapError
-from featuregap_rag.probe_store import INFO_FILE, TENSOR_FILE
+from featuregap_rag.probe.store import INFO_FILE, TENSOR_FILE
 
 
 def check_writable(path: Path, is_folder: bool) -> None:

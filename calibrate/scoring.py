@@ -8,11 +8,11 @@ from typing import Any, get_args
 from featuregap_rag import Score, Scorer
 from featuregap_rag.score import Writer
 
-from .cluster import map_on_ray
-from .extraction import JOBS_AT_ONCE
-from .files import Data, iter_rows
+from .data.files import Data, iter_rows
+from .data.rows import Row
 from .progress import progress_bar
-from .rows import Row
+from .readings.cluster import map_on_ray
+from .readings.extraction import ROWS_AT_ONCE
 
 
 def score_file(
@@ -30,7 +30,7 @@ def score_file(
 
 def _chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:
     rest = iter(rows)
-    return iter(lambda: list(islice(rest, JOBS_AT_ONCE)), [])
+    return iter(lambda: list(islice(rest, ROWS_AT_ONCE)), [])
 
 
 def _scoring_work(writer: Writer | None, loading: dict[str, Any]) -> Callable[[Sequence[Row]], list[dict[str, Any]]]:

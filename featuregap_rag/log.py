@@ -12,8 +12,8 @@ from typing import Any
 from filelock import FileLock
 
 from .errors import FeatureGapError, describe
-from .passages import Context, passages_of
 from .score import Score, Writer
+from .text.passages import Context, passages_of
 
 LOG_FORMAT = 1
 #: Every line opens with this, which is how a reader tells a torn line from a broken row in another file.

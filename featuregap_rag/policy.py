@@ -8,8 +8,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from .errors import FeatureGapError, describe
-from .passages import passages_of
 from .score import Score
+from .text.passages import passages_of
 
 #: `retrieve(question, attempt)` gives new passages; `attempt` is 1 for the first retry.
 Retrieve = Callable[[str, int], Any]

@@ -60,3 +60,16 @@ class Score(BaseModel):
         """Plain JSON to attach to a result whose text is `shown`. A rejected answer that was held back stays out."""
         keeps_text = self.accepted or (shown is not None and shown.strip() == self.answer.strip())
         return self.model_dump(mode="json") | ({} if keeps_text else {"answer": ""})
+
+
+class ProbeLabel(BaseModel):
+    """What every score says about its probe."""
+
+    model_config = ConfigDict(frozen=True)
+
+    probe_id: str
+    threshold: float
+    calibrated: bool
+
+    def unscored(self, status: Status, detail: str, mode: Mode, answer: str = "", truncated: bool = False) -> Score:
+        return Score(answer=answer, status=status, detail=detail, mode=mode, truncated=truncated, **self.model_dump())

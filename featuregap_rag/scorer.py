@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
+from .backends.protocol import Backend, ChatRequest, Reply, Request, ScorerInfo, unscored
 from .errors import FeatureGapError, describe
-from .passages import Context, passages_of
-from .prompt import Message
-from .protocol import Backend, ChatRequest, Reply, Request, ScorerInfo, unscored
 from .sampling import Sampling
 from .score import Score, Writer
+from .text.passages import Context, passages_of
+from .text.prompt import Message
 
 if TYPE_CHECKING:
-    from .probe_store import ProbeSource
+    from .probe.store import ProbeSource
 
 Event = TypeVar("Event")
 
@@ -46,13 +46,13 @@ class Scorer:
         model that has none, the model-independent prior. With `window_tokens`, a given answer whose context is longer
         than that is reread in windows of whole passages.
         """
-        from .probe_choice import model_for
-        from .probe_store import load_probe
+        from .probe.choice import model_for
+        from .probe.store import load_probe
 
         loaded = None if probe is None else load_probe(probe)  # before the model, which takes far longer to fail
 
+        from .backends.local import LocalBackend
         from .engine.model import LanguageModel
-        from .local import LocalBackend
 
         language_model = LanguageModel.load(model_for(model, loaded), tokenizer, device, dtype)
         return cls(LocalBackend(language_model, loaded, method, window_tokens))
@@ -60,7 +60,7 @@ class Scorer:
     @classmethod
     def connect(cls, url: str, *, token: str | None = None, timeout: float = 120.0) -> "Scorer":
         """Use `featuregap serve` at `url`. This needs no torch, and gives `error` while the server is down."""
-        from .remote import RemoteBackend
+        from .backends.remote import RemoteBackend
 
         return cls(RemoteBackend(url, token, timeout))
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from featuregap_rag import FeatureGapError, Score
-from featuregap_rag.protocol import Reply
+from featuregap_rag.backends.protocol import Reply
 from featuregap_rag.score import METADATA_KEY
 
 

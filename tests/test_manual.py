@@ -5,7 +5,8 @@ import runpy
 
 import pytest
 
-from featuregap_rag import Scorer, probe_choice
+from featuregap_rag import Scorer
+from featuregap_rag.probe import choice
 from tests.support import ROOT, SMALL_MODEL, labelled_rows
 
 EXAMPLES = sorted(path for path in (ROOT / "examples").glob("*.py") if path.stem != "ferry")
@@ -20,7 +21,7 @@ PAGES = [
 def _small_model(monkeypatch, scorer):
     monkeypatch.syspath_prepend(ROOT / "examples")
     monkeypatch.setenv("EXAMPLE_MODEL", SMALL_MODEL)
-    monkeypatch.setattr(probe_choice, "DEFAULT_MODEL", SMALL_MODEL)
+    monkeypatch.setattr(choice, "DEFAULT_MODEL", SMALL_MODEL)
     monkeypatch.setattr(Scorer, "connect", lambda *_, **__: scorer)  # the real client is tested against its server
 
 

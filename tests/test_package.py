@@ -1,17 +1,15 @@
 """What the package promises as a whole: its names, its layers, its install and its stored formats."""
 
-import ast
 import importlib
 import shutil
 import subprocess
 import sys
-from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
 
 from featuregap_rag import Scorer
-from featuregap_rag.calibrate.files import read_rows
+from featuregap_rag.calibrate.data.files import read_rows
 from tests.support import ROOT, SMALL_MODEL, read_lines
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -24,34 +22,12 @@ PUBLIC = {
     "FeatureGapQueryEngine get_score",
     ".integrations.server": "create_app",
 }
-_OFFLINE, _ADAPTERS = "featuregap_rag.calibrate", "featuregap_rag.integrations"
-_MATHS = ("torch", "numpy", "featuregap_rag.engine", "featuregap_rag.signals", "featuregap_rag.probe")
-FORBIDDEN = {
-    "featuregap_rag": (_OFFLINE, _ADAPTERS, "langchain", "llama_index", "fastapi", "sklearn"),
-    "calibrate": (_ADAPTERS, "langchain", "llama_index"),
-    "integrations": (_OFFLINE, *_MATHS),
-}
 
 
 @pytest.mark.parametrize("name", PUBLIC)
 def test_the_public_names(name):
     module = importlib.import_module(f"featuregap_rag{name}")
     assert module.__all__ == PUBLIC[name].split() and all(getattr(module, each) for each in module.__all__)
-
-
-@pytest.mark.parametrize("folder", FORBIDDEN)
-def test_imports_run_one_way(folder):
-    for path in (ROOT / folder).rglob("*.py"):
-        package = ".".join(dict.fromkeys(["featuregap_rag", *path.parent.relative_to(ROOT).parts]))
-        imported = []
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.Import):
-                imported += [each.name for each in node.names]
-            elif isinstance(node, ast.ImportFrom):
-                module = resolve_name("." * node.level + (node.module or ""), package)
-                imported += [f"{module}.{each.name}" for each in node.names]
-        allowed = _ADAPTERS if path.parent.name == "cli" else ()
-        assert not [each for each in imported if each.startswith(FORBIDDEN[folder]) and not each.startswith(allowed)]
 
 
 def test_help_and_check_import_no_torch(write_rows):

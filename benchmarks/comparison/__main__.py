@@ -5,10 +5,9 @@ from typing import Any
 
 import click
 
-from featuregap_rag.calibrate.examples import readings_of
-from featuregap_rag.calibrate.fitting.linear import Linear
 from featuregap_rag.calibrate.graders import make_grader
-from featuregap_rag.probe_store import shipped_probe
+from featuregap_rag.calibrate.readings.examples import readings_of
+from featuregap_rag.probe.store import shipped_probe
 
 from .. import store
 from ..models import DEFAULT, LARGE, graded
@@ -126,7 +125,7 @@ def rivals(model: str, name: str, labels: int, grader: str) -> None:
     """Whether the idea of the best sampling methods can be had in one pass. A design choice, so on calibration rows."""
     reader = BaselineReader(model)
     examples = graded(reader, load(name, "calibration", labels), make_grader(grader))
-    logits = Linear.of(shipped_probe(reader.facts.fingerprint, "auto", "self")).logits(readings_of(examples))
+    logits = shipped_probe(reader.facts.fingerprint, "auto", "self").linear.logits(readings_of(examples))
     columns = columns_of(name, examples, {}) | {"pretrained": logits}
     for measure, pooled in rival_measures(reader.model, reader.facts.key, examples).items():
         columns |= {measure: pooled[:, 0], f"{measure}_added": held_out_blend(logits, pooled, examples)}

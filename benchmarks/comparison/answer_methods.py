@@ -6,8 +6,8 @@ from itertools import groupby
 import numpy as np
 from scipy.special import softmax
 
-from featuregap_rag.text import Span, sentence_spans
-from featuregap_rag.trace import content_tokens
+from featuregap_rag.signals.trace import content_tokens
+from featuregap_rag.text.words import Span, sentence_spans
 
 from .polygraph import estimators
 from .sampling_methods import Scores

@@ -12,31 +12,32 @@ from unittest.mock import patch
 from torch.nn import functional
 from transformers import AttentionInterface
 
-from featuregap_rag.calibrate.examples import Example
-from featuregap_rag.calibrate.fitting.linear import Linear
+from featuregap_rag.calibrate.readings.examples import Example
 from featuregap_rag.engine.model import LanguageModel
-from featuregap_rag.engine.runner import Result, Task
-from featuregap_rag.prompt import DEFAULT_TEMPLATE
-from featuregap_rag.reading import needs_of, read
-from featuregap_rag.trace import Needs
+from featuregap_rag.engine.task import Result, Task
+from featuregap_rag.probe.linear import Linear
+from featuregap_rag.signals.reading import mean_state_name, read
+from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
 
 from ..timing import seconds
 from .generation import in_order
 from .reader import last_states, lookback
 from .unsupervised import Baselines
 
+#: What a method records while the model writes, and what it then computes.
+Work = tuple[tuple[str, ...], Callable]
 
-def same_pass_work(model: LanguageModel, probes: Mapping[str, Linear]) -> dict[str, tuple[Needs, Callable]]:
-    """What each method records while the model writes, and what it then computes."""
+
+def same_pass_work(model: LanguageModel, probes: Mapping[str, Linear]) -> dict[str, Work]:
     depth = len(model.layers)
 
-    def work_of(linear: Linear) -> tuple[Needs, Callable]:
+    def work_of(linear: Linear) -> Work:
         sources = {head.source for head in linear.heads.values()}
-        return needs_of(sources, depth), lambda result: linear.logits([read(result.trace, sources)])
+        return tuple(sources), lambda result: linear.logits([read(result.trace, sources)])
 
     return {name: work_of(linear) for name, linear in probes.items()} | {
-        "saplma": (Needs((depth // 2,)), lambda result: last_states(result.trace)),
-        "lookback": (Needs((0,), tuple(range(depth))), lookback),
+        "saplma": ((mean_state_name(depth // 2),), lambda result: last_states(result.trace)),
+        "lookback": (("attention",), lookback),
     }
 
 
@@ -68,12 +69,12 @@ def beside_the_layers(model: LanguageModel, task: Task, finish: Callable[[Result
     return taken - sum(start - stop for stop, start in zip(switches[::2], switches[1::2], strict=True))
 
 
-def same_pass(model: LanguageModel, work: Mapping[str, tuple[Needs, Callable]], example: Example) -> dict[str, float]:
+def same_pass(model: LanguageModel, work: Mapping[str, Work], example: Example) -> dict[str, float]:
     """Medians over rounds in which each method, and the bare answer, goes first once."""
     prompt = DEFAULT_TEMPLATE.fill(example.row.question, example.context)
-    bare = Task(prompt.messages, Needs())
+    bare = Task(prompt.messages, ())
     in_order(model, [bare])  # compiles the kernels for this length
-    turns = [("bare", bare, id), *((name, Task(prompt, needs), finish) for name, (needs, finish) in work.items())]
+    turns = [("bare", bare, id), *((name, Task(prompt, sources), finish) for name, (sources, finish) in work.items())]
     rounds = [
         {name: beside_the_layers(model, task, finish) for name, task, finish in turns[first:] + turns[:first]}
         for first in range(len(turns))

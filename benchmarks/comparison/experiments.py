@@ -5,15 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from featuregap_rag.calibrate.contrasts import FEATURES, contrast_differences, contrast_jobs
-from featuregap_rag.calibrate.examples import Example, groups_of, readings_of, wrong_of
-from featuregap_rag.calibrate.extraction import Reader, extract
-from featuregap_rag.calibrate.fitting.linear import Linear
 from featuregap_rag.calibrate.fitting.paper import Directions, candidate_layers, choose_features, find_directions
 from featuregap_rag.calibrate.fitting.validation import Fitter
-from featuregap_rag.probe_store import shipped_probe
-from featuregap_rag.prompt import DEFAULT_TEMPLATE
-from featuregap_rag.reading import Reading, mean_state_name
+from featuregap_rag.calibrate.readings.contrasts import contrast_differences, contrast_tasks
+from featuregap_rag.calibrate.readings.examples import Example, groups_of, readings_of, wrong_of
+from featuregap_rag.calibrate.readings.extraction import extract
+from featuregap_rag.calibrate.readings.reader import Reader
+from featuregap_rag.probe.linear import Linear
+from featuregap_rag.probe.store import shipped_probe
+from featuregap_rag.signals.reading import Reading, mean_state_name
+from featuregap_rag.signals.states import PAPER_FEATURES
+from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
 
 FEWER_LABELS = (64, 128)
 DRAWS = 3
@@ -35,7 +37,7 @@ class Experiments:
             "paper": self._paper.fit(self._rows, self._directions),
             "auto": self._auto.fit(self._rows, self._start.directions or self._directions),
             "auto_alone": replace(self._auto, start=None).fit(self._rows, self._directions),
-            "pretrained": Linear.of(self._start),
+            "pretrained": self._start.linear,
         }
 
     def ablations(self) -> Iterator[tuple[str, Linear]]:
@@ -54,8 +56,8 @@ class Experiments:
     def _other_directions(self) -> Iterator[tuple[str, Directions]]:
         plain, wrong = np.stack([self._states(reading) for reading in self._paper.readings]), self._paper.wrong
         for draw in range(DRAWS):
-            drawn = np.random.default_rng(draw).normal(size=(len(FEATURES), *plain.shape[1:]))
-            yield f"random_{draw}", dict(zip(FEATURES, drawn, strict=True))
+            drawn = np.random.default_rng(draw).normal(size=(len(PAPER_FEATURES), *plain.shape[1:]))
+            yield f"random_{draw}", dict(zip(PAPER_FEATURES, drawn, strict=True))
         positive = self._positive_states()
         negative = {
             name: {row: positive[name][row] - difference for row, difference in by_row.items()}
@@ -67,10 +69,10 @@ class Experiments:
 
     def _positive_states(self) -> Mapping[str, Mapping[int, np.ndarray]]:
         """The first prompt of each pair. The cache has them from the differences."""
-        jobs = [contrast_jobs(example, DEFAULT_TEMPLATE) for example in self._labelled]
+        tasks = [contrast_tasks(example, DEFAULT_TEMPLATE, self._depth) for example in self._labelled]
         found = {}
         for name, by_row in self._paper.differences.items():
-            results = extract(self._reader, [jobs[row][name][0] for row in by_row], "Reading")
+            results = extract(self._reader, [tasks[row][name][0] for row in by_row], "Reading")
             found[name] = {row: self._states(each.reading) for row, each in zip(by_row, results, strict=True)}
         return found
 

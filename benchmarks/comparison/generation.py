@@ -6,16 +6,17 @@ from typing import TypedDict
 import torch
 from scipy.special import expit
 
-from featuregap_rag.calibrate.examples import Example
+from featuregap_rag.calibrate.readings.examples import Example
 from featuregap_rag.engine.model import LanguageModel
-from featuregap_rag.engine.runner import Result, Task, run_tasks
-from featuregap_rag.prompt import DEFAULT_TEMPLATE, Template
+from featuregap_rag.engine.runner import run_tasks
+from featuregap_rag.engine.task import Result, Task
 from featuregap_rag.sampling import Sampling
-from featuregap_rag.text import Span
-from featuregap_rag.trace import Needs
+from featuregap_rag.signals.reading import PERPLEXITY
+from featuregap_rag.text.prompt import DEFAULT_TEMPLATE, Template
+from featuregap_rag.text.words import Span
 
 SAMPLES = 5
-LOGITS_ONLY = Needs(state_layers=(0,))
+LOGITS_ONLY = (PERPLEXITY,)
 
 _JUDGE = Template.from_text(
     "Context:\n{context}\n\nQuestion: {question}\n\nDoes the context show the proposed answer to be right? "

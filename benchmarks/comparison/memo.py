@@ -4,10 +4,10 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from featuregap_rag.calibrate.cache import open_cache
-from featuregap_rag.calibrate.examples import Example
 from featuregap_rag.calibrate.progress import progress_bar
-from featuregap_rag.fingerprint import digest
+from featuregap_rag.calibrate.readings.cache import open_cache
+from featuregap_rag.calibrate.readings.examples import Example
+from featuregap_rag.probe.fingerprint import digest
 
 _AT_ONCE = 36
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from featuregap_rag.calibrate.metrics import prr
+from featuregap_rag.calibrate.fitting.metrics import prr
 
 from ..estimates import estimate, measure
 from ..models import DEFAULT

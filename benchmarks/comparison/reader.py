@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from featuregap_rag.calibrate.jobs import Extracted, Job
-from featuregap_rag.calibrate.local_reader import LocalReader
-from featuregap_rag.engine.runner import Result
-from featuregap_rag.trace import ATTENTION_MEASURES, Trace
+from featuregap_rag.calibrate.readings.local_reader import LocalReader
+from featuregap_rag.engine.task import Result
+from featuregap_rag.signals.trace import ATTENTION_MEASURES, Trace
 
 
 def last_states(trace: Trace) -> np.ndarray:
@@ -34,14 +33,14 @@ class BaselineReader(LocalReader):
         self.model = self._model
         self.facts = replace(self.facts, dtype=f"{self.facts.dtype}, with baselines")  # its own entries in the cache
 
-    def _extracted(self, job: Job, result: Result) -> Extracted:
-        extracted, trace = super()._extracted(job, result), result.trace
-        if job.states_only or not extracted.reading or trace is None or trace.statistics is None:
-            return extracted
+    def _kept(self, result: Result) -> Result:
+        kept, trace = super()._kept(result), result.trace
+        if not kept.reading or trace is None or trace.statistics is None:
+            return kept
         extras = {
             "last_states": last_states(trace),
             "lookback": lookback(result),
             "log_p": trace.statistics[:-1, 0],
             "spans": np.array(trace.spans),
         }
-        return replace(extracted, reading=extracted.reading | {k: np.ascontiguousarray(v) for k, v in extras.items()})
+        return replace(kept, reading=kept.reading | {k: np.ascontiguousarray(v) for k, v in extras.items()})

@@ -8,14 +8,14 @@ import torch
 from scipy.special import entr
 from sklearn.preprocessing import scale
 
-from featuregap_rag.calibrate.examples import Example, groups_of, wrong_of
 from featuregap_rag.calibrate.fitting.folds import make_folds
 from featuregap_rag.calibrate.fitting.logistic import fit_logistic
+from featuregap_rag.calibrate.readings.examples import Example, groups_of, wrong_of
 from featuregap_rag.engine.model import LanguageModel
-from featuregap_rag.engine.runner import Task
-from featuregap_rag.prompt import DEFAULT_TEMPLATE
-from featuregap_rag.text import content_stems
-from featuregap_rag.trace import Needs
+from featuregap_rag.engine.task import Task
+from featuregap_rag.signals.trace import Needs
+from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.text.words import content_stems
 
 from .generation import in_order
 from .memo import remembered

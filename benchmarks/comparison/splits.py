@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from featuregap_rag.calibrate.examples import Example
 from featuregap_rag.calibrate.graders import make_grader
+from featuregap_rag.calibrate.readings.examples import Example
 
 from ..models import graded
 from ..sets import load

@@ -14,9 +14,9 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from featuregap_rag.calibrate.examples import Example, groups_of, readings_of, wrong_of
 from featuregap_rag.calibrate.fitting.folds import make_folds
-from featuregap_rag.reading import Reading, mean_state_name
+from featuregap_rag.calibrate.readings.examples import Example, groups_of, readings_of, wrong_of
+from featuregap_rag.signals.reading import Reading, mean_state_name
 from featuregap_rag.signals.states import spread_layers
 
 _STRENGTHS = (0.001, 0.01, 0.1, 1)

@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 import numpy as np
 
-from featuregap_rag.calibrate.metrics import auroc, prr
+from featuregap_rag.calibrate.fitting.metrics import auroc, prr
 
 from ..estimates import Line, lead, mean_of, measure, split
 from ..models import DEFAULT, LARGE

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from featuregap_rag.calibrate.examples import Example, wrong_of
-from featuregap_rag.calibrate.metrics import prr
+from featuregap_rag.calibrate.fitting.metrics import prr
+from featuregap_rag.calibrate.readings.examples import Example, wrong_of
 from featuregap_rag.engine.model import LanguageModel
 
 from . import answer_methods, sampling_methods

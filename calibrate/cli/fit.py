@@ -10,7 +10,7 @@ import click
 
 from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
 
-from ..summary import summarise
+from ..report.summary import summarise
 from ..terminal import json_line
 from . import options
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..rows import Row
+from ..data.rows import Row
 from ..terminal import printable
 
 if TYPE_CHECKING:
-    from ..labelling import Labelling
+    from ..traffic.labelling import Labelling
 
 _VERDICTS = {"y": True, "n": False, "s": None}
 _SAID = {True: "right", False: "wrong", None: "skipped"}
@@ -20,7 +20,7 @@ _SAID = {True: "right", False: "wrong", None: "skipped"}
 @click.argument("log", type=Path)
 def label(log: Path) -> None:
     """Mark a log's answers right or wrong, one key each. Saves after each, and resumes."""
-    from ..labelling import open_labelling
+    from ..traffic.labelling import open_labelling
 
     with open_labelling(log) as labelling:
         note = ""

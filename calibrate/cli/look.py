@@ -8,7 +8,7 @@ import click
 
 from featuregap_rag.errors import FeatureGapError
 
-from ..summary import summarise
+from ..report.summary import summarise
 from ..terminal import json_line, printable
 from . import options
 
@@ -20,8 +20,8 @@ from . import options
 def check(data: str, columns: dict[str, str], retriever: str | None) -> None:
     """Print the rows as they are understood, as JSON Lines. Loads no model."""
     from ..calibration import check_rows
-    from ..files import read_rows
-    from ..inputs import with_passages
+    from ..data.files import read_rows
+    from ..data.inputs import with_passages
 
     rows = with_passages(read_rows(data, columns, needs_context=retriever is None), retriever, data)
     for row in rows:
@@ -37,7 +37,7 @@ def check(data: str, columns: dict[str, str], retriever: str | None) -> None:
 @options.as_json
 def inspect(probe: str, as_json: bool) -> None:
     """Say what a probe was fitted for, and how well it did."""
-    from featuregap_rag.probe_store import load_probe
+    from featuregap_rag.probe.store import load_probe
 
     from ..report import probe_facts
 
@@ -60,10 +60,10 @@ def inspect(probe: str, as_json: bool) -> None:
 @options.as_json
 def drift(log: str, probe: str, last: int, as_json: bool, **loading: Any) -> None:
     """Say whether traffic has moved away from what the probe saw; exit with 3 if so."""
-    from featuregap_rag.probe_store import load_probe
+    from featuregap_rag.probe.store import load_probe
 
-    from ..drift import find_drift
-    from ..files import iter_rows
+    from ..data.files import iter_rows
+    from ..traffic.drift import find_drift
 
     rows = deque(iter_rows(log), maxlen=last)
     shifts = find_drift(rows, load_probe(probe), **loading)
@@ -85,7 +85,7 @@ def drift(log: str, probe: str, last: int, as_json: bool, **loading: Any) -> Non
 @click.option("--clear", is_flag=True, help="Delete it.")
 def cache(clear: bool) -> None:
     """Say where answers and readings are cached. The cache holds your text."""
-    from ..cache import cache_path, clear_cache
+    from ..readings.cache import cache_path, clear_cache
 
     if clear:
         clear_cache()

@@ -55,7 +55,7 @@ def score(data: str, columns: dict[str, str], writer: Writer | None, ray: bool, 
 @click.option("--max-body-bytes", type=click.IntRange(1), default=2**22, show_default=True)
 def serve(host: str, port: int, max_queue: int, max_body_bytes: int, **loading: Any) -> None:
     """Serve one model to many workers over HTTP."""
-    from featuregap_rag.remote import TOKEN_VARIABLE
+    from featuregap_rag.backends.remote import TOKEN_VARIABLE
 
     try:
         from featuregap_rag.integrations.server.app import check_address, create_app

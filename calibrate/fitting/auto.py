@@ -8,12 +8,12 @@ import numpy as np
 from scipy.special import softmax
 
 from featuregap_rag.errors import FeatureGapError
-from featuregap_rag.probe import Head
-from featuregap_rag.reading import SIGNALS, Reading
+from featuregap_rag.probe.linear import Head, Linear
+from featuregap_rag.signals.reading import SIGNALS, Reading
 from featuregap_rag.signals.states import spread_layers
 
 from .folds import Fold, make_folds
-from .linear import Linear, blank_head, standardised
+from .heads import blank_head
 from .logistic import fit_logistic, log_loss
 from .paper import Directions, choose_features
 
@@ -42,7 +42,7 @@ def fit_auto(
 ) -> Linear:
     """Average a few blends by how well each predicts held-out labels, then add the paper's features."""
     heads, folds = _first_heads(readings, start), _inner_folds(wrong, groups)
-    values = {name: standardised(head, readings) for name, head in heads.items()}
+    values = {name: head.standardised(readings) for name, head in heads.items()}
     blends: list[Blend] = [partial(_adapt, heads, step) for step in _STEPS] if start else [_pretrain]
     logits = np.array([_held_out_logits(blend, values, wrong, folds) for blend in blends])
     shares = softmax([-log_loss(each, wrong) for each in logits])

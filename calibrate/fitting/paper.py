@@ -7,14 +7,15 @@ import numpy as np
 from scipy.linalg import eigh
 from sklearn.linear_model import LogisticRegression
 
-from featuregap_rag.probe import Head
-from featuregap_rag.reading import Reading, mean_state_name
+from featuregap_rag.probe.linear import Head, Linear
+from featuregap_rag.signals.reading import Reading, mean_state_name
 
-from ..metrics import auroc, prr
-from .linear import Linear
+from .metrics import auroc, prr
 
 #: For each feature, its direction at each layer.
 Directions = Mapping[str, np.ndarray]
+#: For each feature and each example's index: the difference of a contrasting pair's mean states, by layer.
+Differences = Mapping[str, Mapping[int, np.ndarray]]
 
 _MIN_PAIRS = 3
 
@@ -24,7 +25,7 @@ def candidate_layers(depth: int) -> range:
     return range(max(round((depth + 1) * 7 / 33) - 1, 0), depth)
 
 
-def find_directions(differences: Mapping[str, Mapping[int, np.ndarray]], rows: Iterable[int]) -> Directions:
+def find_directions(differences: Differences, rows: Iterable[int]) -> Directions:
     """Step 4: at each layer, the first principal component of these rows' centred differences."""
     wanted, directions = set(rows), {}
     for name, by_row in differences.items():

@@ -1,22 +1,22 @@
 """Fits either method, and measures it on rows that took no part in the fit."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import expit
 
 from featuregap_rag.errors import FeatureGapError
-from featuregap_rag.probe import Method, Probe
-from featuregap_rag.reading import Reading
+from featuregap_rag.probe.linear import Linear
+from featuregap_rag.probe.probe import Method, Probe
+from featuregap_rag.signals.reading import Reading
 
-from ..metrics import prr
 from .auto import fit_auto
 from .folds import Fold, make_folds
-from .linear import Linear
 from .logistic import fit_logistic
-from .paper import Directions, find_directions, fit_paper, orientation, project
+from .metrics import prr
+from .paper import Differences, Directions, find_directions, fit_paper, orientation, project
 
 _CURVE_SHARES = (0.25, 0.5)
 _LEAST_SLOPE = 0.01  # rescaling may flatten the scores, but never turn their order round
@@ -30,7 +30,7 @@ class Fitter:
     groups: np.ndarray
     depth: int
     start: Probe | None = None
-    differences: Mapping[str, Mapping[int, np.ndarray]] = field(default_factory=dict)
+    differences: Differences = field(default_factory=dict)
     known_directions: Directions = field(default_factory=dict)  # found on other rows, in place of `differences`
 
     def directions(self, rows: np.ndarray) -> Directions:
@@ -41,7 +41,7 @@ class Fitter:
 
     def fit(self, rows: np.ndarray, directions: Directions) -> Linear:
         if self.method == "auto":
-            start = Linear.of(self.start) if self.start else None
+            start = self.start.linear if self.start else None
             return fit_auto(self.at(rows), self.wrong[rows], self.groups[rows], directions, self.depth, start)
         if not directions:
             raise FeatureGapError("too few rows fit the model's window with the paper's contrasting prompts added")

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import StrEnum
 
-from featuregap_rag.refusal import is_refusal
+from featuregap_rag.text.refusal import is_refusal
 
 
 class Verdict(StrEnum):

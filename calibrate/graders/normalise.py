@@ -6,7 +6,7 @@ import unicodedata
 
 import snowballstemmer
 
-from featuregap_rag.text import STOPWORDS
+from featuregap_rag.text.words import STOPWORDS
 
 _UNITS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
 seventeen eighteen nineteen""".split()  # noqa: SIM905

@@ -4,10 +4,10 @@ import json
 import re
 from pathlib import Path
 
-from featuregap_rag.probe import Probe
-from featuregap_rag.probe_choice import WHOSE_ANSWERS
+from featuregap_rag.probe.choice import WHOSE_ANSWERS
+from featuregap_rag.probe.probe import Probe
 
-from ..summary import summarise
+from .summary import summarise
 
 
 def probe_facts(probe: Probe) -> dict[str, str]:

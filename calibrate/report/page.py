@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from featuregap_rag.probe import Probe
+from featuregap_rag.probe.probe import Probe
 
-from .. import summary
-from ..assessment import Assessment
-from ..examples import Example
-from ..metrics import reliability
+from ..fitting.assessment import Assessment
+from ..fitting.metrics import reliability
+from ..readings.examples import Example
 from ..terminal import printable
-from . import charts
+from . import charts, summary
 from .card import probe_facts
 
 _MISTAKES = 10  # of each kind

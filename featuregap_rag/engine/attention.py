@@ -13,7 +13,7 @@ import torch
 from transformers import AttentionInterface
 
 from .encoding import Encoded
-from .recorder import CURRENT, Keys
+from .record import CURRENT, Keys
 
 _ROWS_AT_ONCE = 64  # keeps memory linear in the context, however long the answer
 _tapped: set[str] = set()

@@ -5,12 +5,13 @@ from typing import Any
 
 import torch
 
-from ..trace import Needs
+from ..signals.trace import Needs
 from .cache import keep_rows, new_cache
 from .encoding import Encoded
 from .model import LanguageModel
 from .prefill import cheapest_tail, prefill
-from .recorder import Record, record_pass
+from .record import Record
+from .recorder import record_pass
 
 _TOKEN_BUDGET = 16_384  # rows times the longest row: bounds the key-value cache
 _ANSWER_BUDGET = 1_024  # rows times the longest given answer: bounds the logits

@@ -12,8 +12,8 @@ from jinja2 import TemplateError
 from tokenizers.decoders import DecodeStream
 
 from ..errors import FeatureGapError
-from ..prompt import Message, Prompt
-from ..text import Span, sentence_relevance
+from ..text.prompt import Message, Prompt
+from ..text.words import Span, sentence_relevance
 
 _WORD_JOINER = "\u2060"  # invisible, and enough to keep the tokenizer from matching a control token
 _QUESTION_WINDOW = 96  # how far back from the prompt's end the question's tokens are recorded

@@ -11,9 +11,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from ..errors import FeatureGapError, describe
-from ..fingerprint import Fingerprint, take_fingerprint
+from ..probe.fingerprint import Fingerprint
 from .attention import tap_attention
 from .encoding import Encoder
+from .fingerprint import take_fingerprint
 
 _UNSTATED_WINDOW = 32_768
 

@@ -7,25 +7,16 @@ import torch
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 from ..sampling import DEFAULT_MAX_NEW_TOKENS, Sampling
-from ..text import Span
-from ..trace import Needs, Trace
+from ..signals.trace import Needs, Trace
+from ..text.words import Span
 from .attention import attention_regions, summarise_attention
 from .batch import Batch
 from .encoding import Encoded, Transcript
 from .model import LanguageModel
-from .recorder import Keys, Record
+from .record import Keys, Record
+from .task import EMPTY, Result
 
 _LOGIT_ROWS_AT_ONCE = 64
-
-
-@dataclass(frozen=True)
-class Written:
-    """A finished generation. It has no trace if it is empty or its prompt is not the probe's template."""
-
-    text: str
-    truncated: bool
-    tokens: int
-    trace: Trace | None
 
 
 @dataclass
@@ -121,7 +112,7 @@ def reread(model: LanguageModel, prompts: Sequence[Encoded], answers: Sequence[s
 @torch.inference_mode()
 def generate(
     model: LanguageModel, prompts: Sequence[Encoded], sampling: Sampling, needs: Needs
-) -> Iterator[tuple[int, str | Written]]:
+) -> Iterator[tuple[int, str | Result]]:
     """Write an answer to each prompt, in one batch. Yields a row's index with each piece of text, then its result."""
     batch = Batch(model, prompts, replace(needs, logits=True))
     transcripts = [Transcript(model.encoder, sampling.stop) for _ in prompts]
@@ -157,7 +148,10 @@ def generate(
             if text and tape.encoded.prompt:
                 spans = [span for span in transcript.spans if span[0] < len(text)]
                 trace = tape.finish(text, spans, record.keys, row, batch.padding[row])
-            yield index, Written(text, not (ended or transcript.stopped), written, trace)
+            result = Result(
+                text, "scored", None, not (ended or transcript.stopped), len(tape.encoded.ids), written, trace
+            )
+            yield index, result if text else replace(result, status="empty_answer", detail=EMPTY)
         if not going:
             return
         del record, logits  # its keys would otherwise outlive the cache's copy

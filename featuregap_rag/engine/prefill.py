@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from transformers import DynamicCache
 
-from ..trace import Needs
+from ..signals.trace import Needs
 from .encoding import Encoded
 from .model import LanguageModel
 from .recorder import record_pass

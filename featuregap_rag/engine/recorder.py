@@ -1,48 +1,21 @@
 """One forward pass, keeping only the last positions of the layers that were asked for."""
 
 from contextlib import ExitStack, suppress
-from contextvars import ContextVar
-from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
-from ..trace import Needs
-
-if TYPE_CHECKING:
-    from .model import LanguageModel
-
-
-@dataclass
-class Keys:
-    """A layer's attention keys for every position so far, and how they are weighed."""
-
-    tensor: torch.Tensor
-    scaling: float
-    window: int | None
-
-
-@dataclass
-class Record:
-    needs: Needs
-    positions: int
-    states: dict[int, torch.Tensor] = field(default_factory=dict)  # batch, position, width
-    queries: dict[int, torch.Tensor] = field(default_factory=dict)  # batch, head, position, width
-    keys: dict[int, Keys] = field(default_factory=dict)
-    logits: torch.Tensor | None = None
-    cache: Any = None
-
-
-# Hooks are shared by every thread that uses the model; this tells them whose pass they are in.
-CURRENT: ContextVar[Record | None] = ContextVar("featuregap_record", default=None)
+from ..signals.trace import Needs
+from .model import LanguageModel
+from .record import CURRENT, Record
 
 
 class _EnoughLayers(Exception):
     """Ends a pass whose remaining layers nobody reads."""
 
 
-def record_pass(model: "LanguageModel", inputs: dict[str, Any], needs: Needs, positions: int) -> Record:
+def record_pass(model: LanguageModel, inputs: dict[str, Any], needs: Needs, positions: int) -> Record:
     """Hooks live for this call only, so a paused or abandoned generation leaves nothing on the model."""
     record = Record(needs, positions)
     last_layer = None if needs.logits else max(needs.state_layers)

@@ -2,44 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 from ..errors import describe
-from ..prompt import Message, Prompt
-from ..refusal import is_refusal
-from ..sampling import Sampling
-from ..score import Status
-from ..trace import Needs, Trace
+from ..signals.reading import needs_of
+from ..signals.trace import Needs
+from ..text.prompt import Prompt
 from .batch import plan_batches
 from .encoding import Encoded
 from .model import LanguageModel
-from .passes import Written, generate, reread
+from .passes import generate, reread
+from .task import EMPTY, Result, Task
 
 # Tokenising megabytes takes seconds, so text far past the window is refused by its length alone.
 MAX_CHARS = 2_000_000
 _MAX_CHARS_PER_TOKEN = 32
-
-
-@dataclass(frozen=True)
-class Task:
-    """Read `answer` under `prompt`, or write one. Bare messages in place of a prompt are answered but not read."""
-
-    prompt: Prompt | list[Message]
-    needs: Needs
-    answer: str | None = None
-    sampling: Sampling = field(default_factory=Sampling)
-    tools: Sequence[Message] = ()
-
-
-@dataclass(frozen=True)
-class Result:
-    text: str
-    status: Status
-    detail: str | None = None
-    trace: Trace | None = None
-    truncated: bool = False
-    input_tokens: int = 0
-    output_tokens: int = 0
 
 
 def run_tasks(model: LanguageModel, tasks: Sequence[Task]) -> Iterator[dict[int, Result]]:
@@ -49,7 +25,7 @@ def run_tasks(model: LanguageModel, tasks: Sequence[Task]) -> Iterator[dict[int,
     alike: dict[tuple, list[tuple[int, Encoded, int]]] = defaultdict(list)
     for index, (task, ready) in enumerate(zip(tasks, prepared, strict=True)):
         if not isinstance(ready, Result):
-            alike[task.needs, task.answer is None and task.sampling].append((index, *ready))
+            alike[_needs(model, task), task.answer is None and task.sampling].append((index, *ready))
     for rows in alike.values():
         for batch in plan_batches(model, [row[1] for row in rows], [row[2] for row in rows]):
             yield _run_batch(model, [(rows[at][0], tasks[rows[at][0]], rows[at][1]) for at in batch])
@@ -62,12 +38,9 @@ def stream_task(model: LanguageModel, task: Task) -> Iterator[str | Result]:
         return
     shown = ""
     try:
-        for _, event in generate(model, [ready[0]], task.sampling, task.needs):
-            if isinstance(event, Written):
-                yield _written(ready[0], event)
-            else:
-                shown += event
-                yield event
+        for _, event in generate(model, [ready[0]], task.sampling, _needs(model, task)):
+            shown += event if isinstance(event, str) else ""
+            yield event
     except Exception as error:
         yield Result(shown, "error", describe(error))
 
@@ -83,8 +56,8 @@ def _prepare(model: LanguageModel, task: Task) -> tuple[Encoded, int] | Result:
     size = len(answer) + sum(len(message["content"]) for message in messages)
     if size > min(MAX_CHARS, model.window * _MAX_CHARS_PER_TOKEN):
         return Result(answer, "too_long", f"{size:,} characters are far past the model's {model.window:,} tokens")
-    if task.answer is not None and (unreadable := _unreadable(answer)):
-        return Result(answer, *unreadable)
+    if task.answer is not None and not answer.strip():
+        return Result(answer, "empty_answer", EMPTY)
     try:
         encoder = model.encoder
         encoded = encoder.prompt(prompt) if isinstance(prompt, Prompt) else encoder.messages(prompt, task.tools)
@@ -97,24 +70,18 @@ def _prepare(model: LanguageModel, task: Task) -> tuple[Encoded, int] | Result:
     return encoded, answer_length
 
 
-def _unreadable(answer: str) -> tuple[Status, str] | None:
-    if not answer.strip():
-        return "empty_answer", "the answer is empty"
-    return ("refused", "the answer declines to answer") if is_refusal(answer) else None
-
-
-def _written(encoded: Encoded, written: Written) -> Result:
-    status, detail = _unreadable(written.text) or ("scored", None)
-    return Result(written.text, status, detail, written.trace, written.truncated, len(encoded.ids), written.tokens)
+def _needs(model: LanguageModel, task: Task) -> Needs:
+    return needs_of(task.sources, len(model.layers)) if isinstance(task.prompt, Prompt) else Needs()
 
 
 def _run_batch(model: LanguageModel, rows: list[tuple[int, Task, Encoded]]) -> dict[int, Result]:
     indices, tasks, prompts = zip(*rows, strict=True)
+    needs = _needs(model, tasks[0])
     try:
         if tasks[0].answer is None:
-            events = generate(model, prompts, tasks[0].sampling, tasks[0].needs)
-            return {indices[at]: _written(prompts[at], event) for at, event in events if isinstance(event, Written)}
-        traces = reread(model, prompts, [task.answer for task in tasks], tasks[0].needs)
+            events = generate(model, prompts, tasks[0].sampling, needs)
+            return {indices[at]: event for at, event in events if isinstance(event, Result)}
+        traces = reread(model, prompts, [task.answer for task in tasks], needs)
         return {
             index: Result(trace.answer, "scored", trace=trace, input_tokens=len(prompt.ids))
             for index, prompt, trace in zip(indices, prompts, traces, strict=True)

@@ -1,1 +1,1 @@
-"""Each module turns a trace into one vector."""
+"""A trace of one pass, and the signals, one a file, that turn it into a reading."""

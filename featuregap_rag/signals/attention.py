@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..trace import Trace
+from .trace import Trace
 
 
 def attention_by_head(trace: Trace) -> np.ndarray | None:

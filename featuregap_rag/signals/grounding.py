@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..text import WORD, content_stems, sentence_relevance, sentence_spans, stem
-from ..trace import Trace
+from ..text.words import WORD, content_stems, sentence_relevance, sentence_spans, stem
+from .trace import Trace
 
 _YES_OR_NO = frozenset({"is", "are", "was", "were", "do", "does", "did", "can", "has", "have"})
 

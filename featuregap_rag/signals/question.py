@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..trace import Trace, content_tokens
+from .trace import Trace, content_tokens
 
 _SURPRISING = 7.0  # nats
 

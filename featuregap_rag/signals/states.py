@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from ..trace import Trace
+from .trace import Trace
+
+PAPER_FEATURES = ("context_reliance", "context_comprehension", "honesty")  # each a direction in a mean state
 
 
 def spread_layers(depth: int) -> tuple[int, ...]:

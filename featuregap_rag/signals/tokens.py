@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..trace import Trace
+from .trace import Trace
 
 
 def token_statistics(trace: Trace) -> np.ndarray | None:

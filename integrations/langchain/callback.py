@@ -15,8 +15,8 @@ from langchain_core.outputs import LLMResult
 
 from featuregap_rag import FeatureGapError, Score, Scorer
 from featuregap_rag.log import Observers
-from featuregap_rag.passages import Context
 from featuregap_rag.score import Writer
+from featuregap_rag.text.passages import Context
 
 from .messages import last_question, to_chat
 from .pairing import Retrieval, Run, pair, squash

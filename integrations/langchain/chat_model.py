@@ -16,7 +16,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
 
 from featuregap_rag import FeatureGapError, Scorer
-from featuregap_rag.protocol import Reply
+from featuregap_rag.backends.protocol import Reply
 
 from ..generation import reply_metadata
 from .messages import split_tool_calls, to_chat

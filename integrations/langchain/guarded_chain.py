@@ -13,9 +13,9 @@ from langchain_core.vectorstores import VectorStore
 
 from featuregap_rag import FeatureGapError, Policy, Score, Scorer
 from featuregap_rag.log import Observers
-from featuregap_rag.passages import Context, join_passages, passages_of
 from featuregap_rag.policy import Retrieve
 from featuregap_rag.score import Writer
+from featuregap_rag.text.passages import Context, join_passages, passages_of
 
 from .pairing import QUESTION_KEYS
 from .scores import final_message, reread, same_pass_score

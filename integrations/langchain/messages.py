@@ -10,7 +10,7 @@ from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolCall, ToolMessage
 
 from featuregap_rag import FeatureGapError
-from featuregap_rag.passages import PASSAGE_SEPARATOR
+from featuregap_rag.text.passages import PASSAGE_SEPARATOR
 
 _ROLES = {HumanMessage: "user", AIMessage: "assistant", SystemMessage: "system", ToolMessage: "tool"}
 _MEDIA = {"image", "audio", "video", "file"}

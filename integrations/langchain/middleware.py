@@ -13,9 +13,9 @@ from langchain_core.runnables.config import ensure_config, var_child_runnable_co
 
 from featuregap_rag import Outcome, Policy, Score, Scorer
 from featuregap_rag.log import Observers
-from featuregap_rag.passages import Context, join_passages
 from featuregap_rag.policy import Retrieve
 from featuregap_rag.score import Writer
+from featuregap_rag.text.passages import Context, join_passages
 
 from .messages import last_question, new_tool_call, tool_passages
 from .scores import final_message, reread

@@ -8,8 +8,8 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.messages.ai import add_usage
 
 from featuregap_rag import FeatureGapError, Outcome, Score, Scorer
-from featuregap_rag.passages import Context
 from featuregap_rag.score import METADATA_KEY, Writer
+from featuregap_rag.text.passages import Context
 
 from ..generation import explain_reread
 

@@ -14,9 +14,9 @@ from llama_index.core.retrievers import BaseRetriever
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from featuregap_rag import FeatureGapError, Outcome, Policy, Score, Scorer
-from featuregap_rag.passages import Context
 from featuregap_rag.policy import Retrieve
 from featuregap_rag.score import METADATA_KEY, Writer
+from featuregap_rag.text.passages import Context
 
 from .scores import AnswerScorer, as_nodes
 

@@ -7,8 +7,8 @@ from typing import Any
 from llama_index.core.evaluation import BaseEvaluator, EvaluationResult
 
 from featuregap_rag import Scorer
-from featuregap_rag.passages import passages_of
 from featuregap_rag.score import METADATA_KEY, Writer
+from featuregap_rag.text.passages import passages_of
 
 from .scores import AnswerScorer, as_nodes
 

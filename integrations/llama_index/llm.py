@@ -10,7 +10,7 @@ from llama_index.core.prompts import ChatPromptTemplate
 from pydantic import Field
 
 from featuregap_rag import Scorer
-from featuregap_rag.protocol import Reply
+from featuregap_rag.backends.protocol import Reply
 from featuregap_rag.sampling import Sampling
 from featuregap_rag.scorer import off_the_loop
 

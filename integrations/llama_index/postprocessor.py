@@ -10,9 +10,9 @@ from pydantic import Field, PrivateAttr
 
 from featuregap_rag import FeatureGapError, Policy, Score, Scorer
 from featuregap_rag.log import Observers
-from featuregap_rag.passages import Context, join_passages
 from featuregap_rag.policy import Retrieve
 from featuregap_rag.score import METADATA_KEY
+from featuregap_rag.text.passages import Context, join_passages
 
 from .recent import prompt_key, remember
 from .scores import as_nodes

@@ -7,10 +7,10 @@ from typing import Any
 from llama_index.core.schema import BaseNode, NodeWithScore, TextNode
 
 from featuregap_rag import FeatureGapError, Policy, Score, Scorer
+from featuregap_rag.backends.protocol import NO_PROBE
 from featuregap_rag.log import Observers
-from featuregap_rag.passages import Context, join_passages, passages_of
-from featuregap_rag.protocol import NO_PROBE
 from featuregap_rag.score import METADATA_KEY, Writer
+from featuregap_rag.text.passages import Context, join_passages, passages_of
 
 from ..generation import explain_reread
 from .recent import prompt_key, recall

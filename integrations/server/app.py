@@ -14,10 +14,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, G
 from pydantic import BaseModel, ConfigDict
 
 from featuregap_rag import FeatureGapError, Score, Scorer
-from featuregap_rag.passages import passages_of
-from featuregap_rag.protocol import MAX_ROWS_PER_CALL, ChatRequest, Reply, Request, ScorerInfo
+from featuregap_rag.backends.protocol import MAX_ROWS_PER_CALL, ChatRequest, Reply, Request, ScorerInfo
 from featuregap_rag.sampling import Sampling
 from featuregap_rag.score import Writer
+from featuregap_rag.text.passages import passages_of
 
 from .gate import Gate, Queue, busy
 

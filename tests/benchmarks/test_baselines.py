@@ -8,9 +8,9 @@ import pytest
 from benchmarks.comparison import answer_methods, rivals, sampling_methods
 from benchmarks.comparison.reader import lookback_ratios
 from benchmarks.comparison.supervised import fit_lookback, fit_saplma
-from featuregap_rag.calibrate.examples import Example
-from featuregap_rag.calibrate.metrics import auroc
-from featuregap_rag.calibrate.rows import Row
+from featuregap_rag.calibrate.data.rows import Row
+from featuregap_rag.calibrate.fitting.metrics import auroc
+from featuregap_rag.calibrate.readings.examples import Example
 
 # The first two mean the same, and contradict the third.
 SAMPLES = [

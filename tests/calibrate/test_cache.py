@@ -3,40 +3,41 @@ import subprocess
 import pytest
 
 from featuregap_rag.calibrate import calibrate
-from featuregap_rag.calibrate.local_reader import LocalReader
-from featuregap_rag.probe_store import load_probe
+from featuregap_rag.calibrate.readings.local_reader import LocalReader
+from featuregap_rag.probe.store import load_probe
 from tests.support import COMMAND, labelled_rows
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
 
 @pytest.fixture
-def jobs_done(monkeypatch):
+def tasks_done(monkeypatch):
     done, read = [], LocalReader.read
 
     def counting(self, chunks):
+        tasks = {key: task for chunk in chunks for key, task in chunk.items()}
         for batch in read(self, chunks):
-            done.extend(batch)
+            done.extend(tasks[key] for key in batch)
             yield batch
 
     monkeypatch.setattr(LocalReader, "read", counting)
     return done
 
 
-def test_only_what_changed_is_redone(tiny_folder, jobs_done, cli):
+def test_only_what_changed_is_redone(tiny_folder, tasks_done, cli):
     rows = [row | {"references": [row["context"][0][-5:-1]]} for row in labelled_rows(25)]
     calibrate(rows[:24], tiny_folder)
-    jobs_done.clear()
+    tasks_done.clear()
     calibrate([rows[0] | {"correct": not rows[0]["correct"]}, *rows[1:24]], tiny_folder, max_risk=0.4)
     calibrate([row | {"correct": None} for row in rows[:24]], tiny_folder, grader="match")
-    assert not jobs_done
+    assert not tasks_done
     calibrate(rows, tiny_folder)
-    assert {job.question for job in jobs_done} == {rows[24]["question"]}
+    assert {task.prompt.question for task in tasks_done} == {rows[24]["question"]}
     assert "MB" in cli("cache").stdout and "empty" in cli("cache", "--clear").stdout
 
 
 def test_after_a_kill_the_same_command_resumes_and_gives_the_same_probe(
-    tiny_folder, write_rows, tmp_path, monkeypatch, jobs_done
+    tiny_folder, write_rows, tmp_path, monkeypatch, tasks_done
 ):
     rows = write_rows(labelled_rows(100))
     command = [*COMMAND, "calibrate", rows, "--model", tiny_folder, "--out", tmp_path / "probe"]
@@ -45,7 +46,7 @@ def test_after_a_kill_the_same_command_resumes_and_gives_the_same_probe(
         run.kill()
     assert not (tmp_path / "probe").exists()
     calibrate(rows, tiny_folder, tmp_path / "probe")
-    resumed = len(jobs_done)
+    resumed = len(tasks_done)
     monkeypatch.setenv("FEATUREGAP_CACHE", str(tmp_path / "another"))
     assert calibrate(rows, tiny_folder).probe.id == load_probe(tmp_path / "probe").id
-    assert resumed < len(jobs_done) - resumed
+    assert resumed < len(tasks_done) - resumed

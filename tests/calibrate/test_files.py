@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from featuregap_rag import FeatureGapError
-from featuregap_rag.calibrate.files import read_rows
+from featuregap_rag.calibrate.data.files import read_rows
 from tests.support import error_line, read_lines
 
 ROWS = [

@@ -3,8 +3,8 @@ import pytest
 
 from featuregap_rag.calibrate.fitting import thresholds
 from featuregap_rag.calibrate.fitting.folds import make_folds
+from featuregap_rag.calibrate.fitting.metrics import ece, prr
 from featuregap_rag.calibrate.fitting.validation import Fitter, cross_validate
-from featuregap_rag.calibrate.metrics import ece, prr
 
 DEPTH, WIDTH, LAYER = 8, 48, 4
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from featuregap_rag.calibrate.metrics import auroc, ece, prr, resamples
+from featuregap_rag.calibrate.fitting.metrics import auroc, ece, prr, resamples
 
 
 def test_prr_worked_by_hand():

@@ -5,12 +5,14 @@ import pytest
 import torch
 
 from featuregap_rag.engine.model import LanguageModel, pick_device, pick_dtype
-from featuregap_rag.engine.passes import Written, generate
-from featuregap_rag.engine.runner import Task, run_tasks
-from featuregap_rag.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.engine.passes import generate
+from featuregap_rag.engine.runner import run_tasks
+from featuregap_rag.engine.task import Result, Task
 from featuregap_rag.sampling import Sampling
+from featuregap_rag.signals.reading import mean_state_names
 from featuregap_rag.signals.states import mean_state
-from featuregap_rag.trace import Needs
+from featuregap_rag.signals.trace import Needs
+from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
 from tests.support import DISTRACTOR, PASSAGE, QUESTION, tiny_model, tiny_tokenizer
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -27,7 +29,7 @@ def results_of(model, rows, answers=None, **sampling):
     tasks = [
         Task(
             DEFAULT_TEMPLATE.fill(*row),
-            Needs(LAYERS, LAYERS, question=True),
+            (*mean_state_names(len(LAYERS)), "attention", "question"),
             answer,
             Sampling(max_new_tokens=9, **sampling),
         )
@@ -116,13 +118,13 @@ def test_long_answers_that_end_at_different_times_equal_those_written_alone():
 
     def written(some):
         events = generate(model, some, Sampling(), Needs(LAYERS, LAYERS))
-        return {row: event for row, event in events if isinstance(event, Written)}
+        return {row: event for row, event in events if isinstance(event, Result)}
 
     together = written(prompts)
-    assert len({each.tokens for each in together.values()}) == len(prompts)
+    assert len({each.output_tokens for each in together.values()}) == len(prompts)
     for row, prompt in enumerate(prompts):
         alone = written([prompt])[0]
-        assert together[row].text == alone.text
+        assert together[row].answer == alone.answer
         np.testing.assert_allclose(together[row].trace.attention, alone.trace.attention, atol=2e-4)
 
 
@@ -150,11 +152,8 @@ def test_a_model_with_recurrent_states_is_scored_one_row_at_a_time():
 
 def test_copies_to_the_host_do_not_grow_with_the_depth():
     def copies(depth):
-        model, layers, seen = (
-            LanguageModel.load(tiny_model(num_hidden_layers=depth), tiny_tokenizer()),
-            (*range(depth),),
-            [],
-        )
+        model = LanguageModel.load(tiny_model(num_hidden_layers=depth), tiny_tokenizer())
+        sources, seen = (*mean_state_names(depth), "attention"), []
 
         class Counting(torch.overrides.TorchFunctionMode):
             def __torch_function__(self, function, _types, args=(), kwargs=None):
@@ -162,7 +161,7 @@ def test_copies_to_the_host_do_not_grow_with_the_depth():
                 return function(*args, **(kwargs or {}))
 
         with Counting():
-            list(run_tasks(model, [Task(DEFAULT_TEMPLATE.fill(*row), Needs(layers, layers), "1998") for row in ROWS]))
+            list(run_tasks(model, [Task(DEFAULT_TEMPLATE.fill(*row), sources, "1998") for row in ROWS]))
         return sum(seen)
 
     assert 0 < copies(2) == copies(8)

@@ -10,7 +10,7 @@ from peft import LoraConfig, get_peft_model
 
 from featuregap_rag import FeatureGapError, FeatureGapWarning, Scorer
 from featuregap_rag.calibrate import calibrate
-from featuregap_rag.probe_store import load_probe
+from featuregap_rag.probe.store import load_probe
 from tests.support import PASSAGE, QUESTION, RIGHT, labelled_rows, tiny_model, tiny_tokenizer
 
 JSON = st.recursive(

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from featuregap_rag import Scorer
-from featuregap_rag.local import LocalBackend
+from featuregap_rag.backends.local import LocalBackend
 from tests.support import tiny_model, tiny_tokenizer
 
 

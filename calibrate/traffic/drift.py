@@ -9,16 +9,16 @@ import numpy as np
 from scipy.stats import kstwobign, norm
 
 from featuregap_rag.errors import FeatureGapError
-from featuregap_rag.passages import join_passages
-from featuregap_rag.probe import Probe
-from featuregap_rag.probe_choice import check_probe, model_for
-from featuregap_rag.reading import SIGNALS
+from featuregap_rag.probe.choice import check_probe, model_for
+from featuregap_rag.probe.linear import Linear
+from featuregap_rag.probe.probe import Probe
+from featuregap_rag.signals.reading import SIGNALS
+from featuregap_rag.text.passages import join_passages
 
-from .assessment import Assessment
-from .examples import read_answers, readings_of
-from .extraction import open_reader
-from .fitting.linear import Linear
-from .rows import Row
+from ..data.rows import Row
+from ..fitting.assessment import Assessment
+from ..readings.examples import read_answers, readings_of
+from ..readings.extraction import open_reader
 
 MIN_SCORED = 20
 _LEVELS = (np.arange(50) + 0.5) / 50

@@ -5,9 +5,9 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from .prompt import Template
-from .sampling import Sampling
-from .score import Mode, Score, Status, Writer
+from ..sampling import Sampling
+from ..score import ProbeLabel, Score, Status, Writer
+from ..text.prompt import Template
 
 MAX_ROWS_PER_CALL = 32  # over HTTP
 
@@ -49,19 +49,6 @@ class Reply(BaseModel):
     score: Score
     input_tokens: int = 0
     output_tokens: int = 0
-
-
-class ProbeLabel(BaseModel):
-    """What every score says about its probe."""
-
-    model_config = ConfigDict(frozen=True)
-
-    probe_id: str
-    threshold: float
-    calibrated: bool
-
-    def unscored(self, status: Status, detail: str, mode: Mode, answer: str = "", truncated: bool = False) -> Score:
-        return Score(answer=answer, status=status, detail=detail, mode=mode, truncated=truncated, **self.model_dump())
 
 
 NO_PROBE = ProbeLabel(probe_id="unknown", threshold=0.5, calibrated=False)

@@ -6,20 +6,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from featuregap_rag.engine.task import Result, Task
 from featuregap_rag.errors import FeatureGapError
-from featuregap_rag.fingerprint import digest
-from featuregap_rag.passages import join_passages
-from featuregap_rag.prompt import Template
-from featuregap_rag.reading import Reading
+from featuregap_rag.probe.fingerprint import digest
+from featuregap_rag.sampling import Sampling
 from featuregap_rag.score import Writer
+from featuregap_rag.signals.reading import PERPLEXITY, SIGNALS, Reading, mean_state_names
+from featuregap_rag.text.passages import join_passages
+from featuregap_rag.text.prompt import Template
 
+from ..data.files import list_faults
+from ..data.rows import Row, labels_path
+from ..graders import Grader, Verdict
+from ..progress import progress_bar
 from .cache import open_cache
-from .extraction import Reader, extract
-from .files import list_faults
-from .graders import Grader, Verdict
-from .jobs import Extracted, Job
-from .progress import progress_bar
-from .rows import Row, labels_path
+from .extraction import extract
+from .reader import Reader
 
 _MIN_GROUPS = 10
 
@@ -67,13 +69,19 @@ def writer_of(rows: Sequence[Row], stated: Writer | None) -> Writer:
     return "self" if writers["self"] else "other"
 
 
-def job_of(row: Row, template: Template, max_new_tokens: int) -> Job:
-    length = max_new_tokens if row.answer is None else None
-    return Job(template, row.question, join_passages(row.context), row.answer, length)
-
-
-def read_answers(rows: Sequence[Row], reader: Reader, template: Template, max_new_tokens: int) -> list[Extracted]:
-    results = extract(reader, [job_of(row, template, max_new_tokens) for row in rows], "Reading answers")
+def read_answers(rows: Sequence[Row], reader: Reader, template: Template, max_new_tokens: int) -> list[Result]:
+    sources = (*SIGNALS, PERPLEXITY, *mean_state_names(reader.facts.depth))
+    writing, rereading = Sampling(max_new_tokens=max_new_tokens), Sampling()
+    tasks = [
+        Task(
+            template.fill(row.question, join_passages(row.context)),
+            sources,
+            row.answer,
+            writing if row.answer is None else rereading,
+        )
+        for row in rows
+    ]
+    results = extract(reader, tasks, "Reading answers")
     if results and all(each.status == "error" for each in results):
         raise FeatureGapError(f"the model failed on every row: {results[0].detail}")
     return results
@@ -97,7 +105,7 @@ def make_examples(
     return sorted(examples, key=lambda each: each.key), dict(left_out)
 
 
-def _grade(read: Sequence[tuple[Row, Extracted]], grader: Grader) -> list[Verdict]:
+def _grade(read: Sequence[tuple[Row, Result]], grader: Grader) -> list[Verdict]:
     verdicts = []
     costly = sum(row.correct is None for row, _ in read) if grader.is_costly else 0
     with open_cache() as cache, progress_bar("Grading", costly) as advance:

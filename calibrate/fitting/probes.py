@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 
 from featuregap_rag.errors import FeatureGapError
-from featuregap_rag.probe import Method, Probe, ProbeInfo
-from featuregap_rag.prompt import Template
-from featuregap_rag.reading import SIGNALS
+from featuregap_rag.probe.probe import Method, Probe, ProbeInfo
 from featuregap_rag.score import Writer
+from featuregap_rag.signals.reading import SIGNALS
+from featuregap_rag.signals.states import PAPER_FEATURES
+from featuregap_rag.text.prompt import Template
 
+from ..readings.examples import Example, groups_of, readings_of, wrong_of
+from ..readings.reader import ModelFacts
+from . import thresholds
 from .assessment import Assessment, digest_of, plain_json
-from .contrasts import FEATURES, contrast_differences
-from .drift import traffic_of
-from .examples import Example, groups_of, readings_of, wrong_of
-from .extraction import Reader
-from .fitting import thresholds
-from .fitting.paper import Directions
-from .fitting.validation import Fitter, Validated, cross_validate
+from .paper import Differences, Directions
+from .validation import Fitter, Validated, cross_validate
 
 MIN_ROWS = 16
 MIN_OF_EACH_CLASS = 3
@@ -61,20 +60,19 @@ def check_enough(wrong: Sequence[bool], note: str = "") -> None:
 
 
 def fit_probe(
-    examples: Sequence[Example], reader: Reader, recipe: Recipe, facts: dict[str, Any]
+    examples: Sequence[Example], model: ModelFacts, recipe: Recipe, differences: Differences, facts: dict[str, Any]
 ) -> tuple[Probe, Assessment]:
     """`facts` go among the probe's metrics."""
-    differences = {} if recipe.directions else contrast_differences(examples, reader, recipe.template)
     rows = readings_of(examples), wrong_of(examples), groups_of(examples)
-    fitter = Fitter(recipe.method, *rows, reader.facts.depth, recipe.start, differences, recipe.directions)
+    fitter = Fitter(recipe.method, *rows, model.depth, recipe.start, differences, recipe.directions)
     fit, assessment = (_certified if recipe.certify else _estimated)(examples, fitter, recipe)
     metrics = assessment.metrics() | facts
     metrics |= plain_json({"by_layer": fit.by_layer, "by_labels": fit.by_labels, "rows_digest": digest_of(examples)})
     if recipe.max_risk is not None:
         metrics |= {"max_risk": recipe.max_risk, "certified": recipe.certify}
-    wanted = [*FEATURES, *(SIGNALS if recipe.method == "auto" else ())]
+    wanted = [*PAPER_FEATURES, *(SIGNALS if recipe.method == "auto" else ())]
     info = ProbeInfo(
-        model=reader.facts.name,
+        model=model.name,
         method=recipe.method,
         writer=recipe.writer,
         calibrated=True,
@@ -86,9 +84,8 @@ def fit_probe(
             name: _WHY_LEFT_OUT.get(name, "too few rows gave it") for name in wanted if name not in fit.linear.heads
         },
         metrics=metrics,
-        traffic=traffic_of(assessment, fit.linear, facts.get("left_out", {})),
     )
-    return Probe(info, fit.linear.heads, reader.facts.fingerprint, fit.directions), assessment
+    return Probe(info, fit.linear.heads, model.fingerprint, fit.directions), assessment
 
 
 def _estimated(examples: Sequence[Example], fitter: Fitter, recipe: Recipe) -> tuple[Validated, Assessment]:

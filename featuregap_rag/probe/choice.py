@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .errors import FeatureGapError
+from ..errors import FeatureGapError
+from ..score import Writer
 from .fingerprint import Fingerprint
 from .probe import Method, Probe
-from .probe_store import INFO_FILE, shipped_probe
-from .score import Writer
+from .store import INFO_FILE, shipped_probe
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 WHOSE_ANSWERS = {"self": "the model's own answers", "other": "another writer's answers"}

@@ -2,23 +2,20 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import get_args
 
-import numpy as np
-
+from ..engine.model import LanguageModel
+from ..engine.task import Result, Task
+from ..errors import FeatureGapError, FeatureGapWarning, describe
+from ..probe.choice import choose_probes, writer_warning
+from ..probe.probe import Method, Probe
+from ..score import Mode, Score, Sentence, Writer
+from ..signals.reading import Reading, read
+from ..signals.trace import Trace
+from ..text.passages import join_passages
+from ..text.words import sentence_spans
 from .batcher import Batcher
-from .engine.model import LanguageModel
-from .engine.runner import Result, Task, run_tasks, stream_task
-from .errors import FeatureGapError, FeatureGapWarning, describe
-from .passages import join_passages
-from .probe import Method, Probe
-from .probe_choice import choose_probes, writer_warning
 from .protocol import ChatRequest, Reply, Request, ScorerInfo, unscored
-from .reading import NOT_FINITE, needs_of, read
-from .score import Mode, Score, Sentence, Writer
-from .text import sentence_spans
-from .trace import Trace
+from .reading import read_stream, read_tasks
 from .windows import least_uncertain, split_into_windows
 
 _MAX_SENTENCES = 64  # each costs a reading of the whole context
@@ -30,7 +27,6 @@ class LocalBackend:
             raise FeatureGapError(f"window_tokens must lie between 1 and the model's {model.window:,}")
         self._model, self._window_tokens = model, window_tokens
         self._probes = choose_probes(model.name, model.fingerprint, probe, method)
-        self._needs = {writer: needs_of(self._probes[writer].sources, len(model.layers)) for writer in get_args(Writer)}
         self._batcher: Batcher[Request | ChatRequest, Reply] = Batcher()
         self._warned: set[str] = set()
         own = self._probes["self"].info
@@ -53,14 +49,14 @@ class LocalBackend:
 
     def stream(self, request: Request | ChatRequest) -> Iterator[str | Reply]:
         self._check_writer(request)
-        for event in stream_task(self._model, self._task(request)):
+        for event in read_stream(self._model, self._task(request)):
             yield self._reply(request, event) if isinstance(event, Result) else event
 
     def _run_in_windows(self, requests: list[Request | ChatRequest]) -> list[Reply]:
         split = [self._windows(request) for request in requests]
         parts = [part for windows in split for part in windows]
         replies: dict[int, Reply] = {}
-        for results in run_tasks(self._model, [self._task(part) for part in parts]):
+        for results in read_tasks(self._model, [self._task(part) for part in parts]):
             replies |= {index: self._reply(parts[index], result) for index, result in results.items()}
         in_order = (replies[index] for index in range(len(parts)))
         return [
@@ -78,15 +74,15 @@ class LocalBackend:
     def _task(self, request: Request | ChatRequest) -> Task:
         length = request.sampling.max_new_tokens or self.info.max_new_tokens
         sampling = request.sampling.model_copy(update={"max_new_tokens": length})
-        needs = self._needs[_writer(request)]
+        sources = tuple(self._probes[_writer(request)].sources)
         if isinstance(request, Request):
             prompt = self.info.template.fill(request.question, join_passages(request.context))
-            return Task(prompt, needs, request.answer, sampling)
+            return Task(prompt, sources, request.answer, sampling)
         messages = [message.model_dump() for message in request.messages]
         matched = None if request.tools else self.info.template.match(messages)
         if matched and matched.context and matched.question:
-            return Task(matched, needs, sampling=sampling)
-        return Task(list(messages), replace(needs, state_layers=(), attention_layers=()), None, sampling, request.tools)
+            return Task(matched, sources, sampling=sampling)
+        return Task(list(messages), (), None, sampling, request.tools)
 
     def _reply(self, request: Request | ChatRequest, result: Result) -> Reply:
         probe = self._probes[_writer(request)]
@@ -94,13 +90,10 @@ class LocalBackend:
         status, detail = result.status, result.detail
         score = None
         if status == "scored" and result.trace:
-            try:
-                score = self._score(probe, result.trace, mode, result.truncated)
-            except Exception as error:
-                status, detail = "error", describe(error)
+            score = self._score(probe, result.trace, result.reading, mode, result.truncated)
         elif status == "scored" and isinstance(request, ChatRequest):
             status, detail = "no_context", self._why_unread(request)
-        score = score or probe.label.unscored(status, detail or status, mode, result.text, result.truncated)
+        score = score or probe.label.unscored(status, detail or status, mode, result.answer, result.truncated)
         return Reply(score=score, input_tokens=result.input_tokens, output_tokens=result.output_tokens)
 
     def _why_unread(self, request: ChatRequest) -> str:
@@ -110,13 +103,17 @@ class LocalBackend:
             return "the prompt's context or question is empty"
         return "the prompt is not the probe's template; calibrate with --prompt to score it in the same pass"
 
-    def _score(self, probe: Probe, trace: Trace, mode: Mode, truncated: bool) -> Score:
-        contributions = self._contributions(probe, trace)
+    def _score(self, probe: Probe, trace: Trace, reading: Reading, mode: Mode, truncated: bool) -> Score:
+        if "attention" in probe.sources and "attention" not in reading:
+            self._warn_once("this model's attention cannot be read, so scores lack that signal; load it with SDPA")
+        contributions = probe.contributions(reading)
         uncertainty = probe.uncertainty(contributions)
         spans = sentence_spans(trace.answer)
         sentences = [
             Sentence(
-                start=span[0], end=span[1], uncertainty=probe.uncertainty(self._contributions(probe, trace.part(span)))
+                start=span[0],
+                end=span[1],
+                uncertainty=probe.uncertainty(probe.contributions(read(trace.part(span), probe.sources))),
             )
             for span in (spans if 1 < len(spans) <= _MAX_SENTENCES else [])
         ]
@@ -131,14 +128,6 @@ class LocalBackend:
             sentences=sentences,
             **probe.label.model_dump(),
         )
-
-    def _contributions(self, probe: Probe, trace: Trace) -> dict[str, float]:
-        values = read(trace, probe.sources)
-        if not all(np.isfinite(value).all() for value in values.values()):
-            raise FeatureGapError(NOT_FINITE)
-        if trace.attention is None and self._needs[probe.info.writer].attention_layers:
-            self._warn_once("this model's attention cannot be read, so scores lack that signal; load it with SDPA")
-        return probe.contributions(values)
 
     def _check_writer(self, request: Request | ChatRequest) -> None:
         writer = _writer(request)

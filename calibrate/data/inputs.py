@@ -16,12 +16,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from featuregap_rag.errors import FeatureGapError, describe
-from featuregap_rag.passages import passages_of
-from featuregap_rag.prompt import DEFAULT_TEMPLATE, Template
 from featuregap_rag.retrieval import as_search
+from featuregap_rag.text.passages import passages_of
+from featuregap_rag.text.prompt import DEFAULT_TEMPLATE, Template
 
+from ..progress import progress_bar
 from .files import list_faults
-from .progress import progress_bar
 from .rows import Row
 
 #: The template's text, its chat messages, or the path of a file with either.

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from featuregap_rag.fingerprint import digest
-from featuregap_rag.probe import Probe
-from featuregap_rag.reading import PERPLEXITY
+from featuregap_rag.probe.fingerprint import digest
+from featuregap_rag.probe.linear import Linear
+from featuregap_rag.probe.probe import Probe
+from featuregap_rag.signals.reading import PERPLEXITY
 
-from .examples import Example, groups_of, readings_of, wrong_of
-from .fitting.linear import Linear
-from .fitting.thresholds import risk_interval
+from ..readings.examples import Example, groups_of, readings_of, wrong_of
 from .metrics import auroc, ece, interval, prr, resamples
+from .thresholds import risk_interval
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Assessment:
     def _baselines(self) -> dict[str, np.ndarray]:
         readings = readings_of(self.examples)
         baselines = {"perplexity": np.concatenate([reading[PERPLEXITY] for reading in readings])}
-        return baselines | ({"pretrained": Linear.of(self.pretrained).logits(readings)} if self.pretrained else {})
+        return baselines | ({"pretrained": self.pretrained.linear.logits(readings)} if self.pretrained else {})
 
 
 def digest_of(examples: Sequence[Example]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .text import STOPWORDS, WORD, Span, content_stems, stem
+from ..text.words import STOPWORDS, WORD, Span, content_stems, stem
 
 TOKEN_MEASURES = ("log_p", "entropy", "best_log_p", "second_log_p", "end_log_p")
 ATTENTION_MEASURES = ("context", "relevant_context", "question", "answer", "context_peak")

@@ -2,13 +2,14 @@
 
 import logging
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
+from featuregap_rag.engine.task import Result
 from featuregap_rag.errors import FeatureGapError
 
-from .jobs import Extracted, Job, ModelFacts
+from .reader import Chunk, ModelFacts
 
 Work = Callable[[Any], Any]
 
@@ -77,7 +78,7 @@ class RayReader:
         self._make_work = partial(_reading_work, model, device, dtype)
         self.facts: ModelFacts = list(map_on_ray(self._make_work, [None]))[0]  # noqa: RUF015
 
-    def read(self, chunks: Iterable[Sequence[Job]]) -> Iterator[dict[Job, Extracted]]:
+    def read(self, chunks: Iterable[Chunk]) -> Iterator[dict[str, Result]]:
         return map_on_ray(self._make_work, chunks)
 
 
@@ -86,7 +87,7 @@ def _reading_work(model: Any, device: str | None, dtype: Any) -> Work:
 
     reader = LocalReader(model, None, device, dtype)
 
-    def work(jobs: Sequence[Job] | None) -> ModelFacts | dict[Job, Extracted]:
-        return reader.facts if jobs is None else {k: v for batch in reader.read([jobs]) for k, v in batch.items()}
+    def work(chunk: Chunk | None) -> ModelFacts | dict[str, Result]:
+        return reader.facts if chunk is None else {k: v for batch in reader.read([chunk]) for k, v in batch.items()}
 
     return work

@@ -2,7 +2,7 @@
 
 import re
 
-from .text import content_stems, sentence_spans
+from .words import content_stems, sentence_spans
 
 _SOURCE = r"(?:context|text|passages?|documents?|information|sources?|summary|story)"
 _SAY = r"(?:say|state|mention|specify|provide|contain|include|give|indicate|answer|cover)"

@@ -10,34 +10,14 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from ..score import ProbeLabel, Writer
+from ..signals.reading import Reading
+from ..text.prompt import Template
 from .fingerprint import Fingerprint
-from .prompt import Template
-from .protocol import ProbeLabel
-from .score import Writer
+from .linear import Head, Linear
 
 FORMAT_VERSION = 1
 Method = Literal["auto", "paper"]
-
-#: Standardised values are clipped here, so that one wild value cannot outvote the rest.
-CLIP = 4.0
-
-
-@dataclass(frozen=True)
-class Head:
-    """One signal's share of the log-odds."""
-
-    source: str  # the reading's value that it looks at
-    centre: np.ndarray
-    scale: np.ndarray
-    weights: np.ndarray
-    clipped: bool = True
-
-    def standardise(self, values: np.ndarray) -> np.ndarray:
-        standard = (values - self.centre) / self.scale
-        return standard.clip(-CLIP, CLIP) if self.clipped else standard
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        return self.standardise(values) @ self.weights
 
 
 class ProbeInfo(BaseModel):
@@ -82,9 +62,14 @@ class Probe:
     def sources(self) -> list[str]:
         return list(dict.fromkeys(head.source for head in self.heads.values()))
 
-    def contributions(self, values: Mapping[str, np.ndarray]) -> dict[str, float]:
-        """Log-odds by signal. One that the reading lacks counts as average, which is to say not at all."""
-        return {name: float(head(values[head.source])) for name, head in self.heads.items() if head.source in values}
+    @property
+    def linear(self) -> Linear:
+        return Linear(self.heads, self.info.bias)
+
+    def contributions(self, reading: Reading) -> dict[str, float]:
+        """Log-odds by each signal that the reading has."""
+        shares = self.linear.contributions([reading])
+        return {name: float(shares[name][0]) for name, head in self.heads.items() if head.source in reading}
 
     def uncertainty(self, contributions: Mapping[str, float]) -> float:
         return 0.5 + 0.5 * math.tanh((self.info.bias + sum(contributions.values())) / 2)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-_SAMPLES_PER_TENSOR = 32
 # The most that rounding to bfloat16 on one side and float16 on the other can move a weight.
 _RELATIVE_ROUNDING = 2**-8 + 2**-10
 _ABSOLUTE_ROUNDING = 2**-24
@@ -31,22 +30,3 @@ class Fingerprint:
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
-
-
-def take_fingerprint(module: Any, tokenizer: Any) -> Fingerprint:
-    layout, samples = [], []
-    for parameter in module.parameters():
-        is_plain = type(parameter.data).__name__ == "Tensor"
-        is_quantised = not (is_plain and parameter.is_floating_point() and parameter.element_size() >= 2)
-        layout.append([*parameter.shape, *([type(parameter).__name__, str(parameter.dtype)] if is_quantised else [])])
-        if is_plain and not parameter.is_meta and parameter.numel():
-            places = np.linspace(0, parameter.numel() - 1, _SAMPLES_PER_TENSOR).astype(np.int64).tolist()
-            samples.append(parameter.detach().reshape(-1)[places].float().cpu().numpy())
-        else:
-            samples.append(np.full(_SAMPLES_PER_TENSOR, np.nan, np.float32))
-    digests = {
-        "architecture": digest(layout),
-        "tokenizer": digest(tokenizer.get_vocab()),
-        "chat_template": digest(tokenizer.chat_template),
-    }
-    return Fingerprint(digests, np.concatenate(samples))

@@ -7,10 +7,10 @@ from typing import Any
 
 import httpx
 
-from .errors import FeatureGapError, describe
-from .prompt import DEFAULT_TEMPLATE
+from ..errors import FeatureGapError, describe
+from ..sampling import DEFAULT_MAX_NEW_TOKENS
+from ..text.prompt import DEFAULT_TEMPLATE
 from .protocol import MAX_ROWS_PER_CALL, NO_PROBE, ChatRequest, Reply, Request, ScorerInfo, unscored
-from .sampling import DEFAULT_MAX_NEW_TOKENS
 
 TOKEN_VARIABLE = "FEATUREGAP_TOKEN"
 

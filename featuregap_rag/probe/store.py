@@ -12,16 +12,17 @@ import safetensors.numpy
 from pydantic import ValidationError
 from safetensors import SafetensorError
 
-from .errors import FeatureGapError, describe
+from ..errors import FeatureGapError, describe
+from ..score import Writer
+from ..signals.reading import is_known_source
 from .fingerprint import Fingerprint
-from .probe import FORMAT_VERSION, Head, Method, Probe, ProbeInfo
-from .reading import is_known_source
-from .score import Writer
+from .linear import Head
+from .probe import FORMAT_VERSION, Method, Probe, ProbeInfo
 
 #: A folder, a repository on the hub, or the `probe` of a calibration.
 ProbeSource = str | os.PathLike[str] | Probe
 
-SHIPPED = Path(__file__).parent / "probes"
+SHIPPED = Path(__file__).parent / "shipped"
 INFO_FILE, TENSOR_FILE = "probe.json", "probe.safetensors"
 
 _MAX_INFO_BYTES, _MAX_TENSOR_BYTES = 2**22, 2**28

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from .engine.encoding import Encoder
-from .engine.runner import MAX_CHARS
-from .passages import PASSAGE_SEPARATOR
-from .prompt import Template
+from ..engine.encoding import Encoder
+from ..engine.runner import MAX_CHARS
+from ..text.passages import PASSAGE_SEPARATOR
+from ..text.prompt import Template
 from .protocol import Reply, Request
 
 _SLACK = 4  # tokens that may appear where texts meet

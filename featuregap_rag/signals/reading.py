@@ -7,12 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from .signals import attention, grounding, question, states, tokens
+from . import attention, grounding, question, states, tokens
 from .trace import Needs, Trace
 
 Reading = dict[str, np.ndarray]
-
-NOT_FINITE = "the model's states or logits are not finite; try a wider dtype"
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,10 @@ _MEAN_STATE = re.compile(r"mean_state\.(\d{1,3})")
 
 def mean_state_name(layer: int) -> str:
     return f"mean_state.{layer}"
+
+
+def mean_state_names(depth: int) -> tuple[str, ...]:
+    return tuple(mean_state_name(layer) for layer in range(depth))
 
 
 def is_known_source(name: str) -> bool:

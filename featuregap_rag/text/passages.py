@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from .errors import FeatureGapError
+from ..errors import FeatureGapError
 
 #: A string, or a list of strings, LangChain documents or LlamaIndex nodes.
 Context = str | Iterable[Any]

@@ -9,13 +9,13 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from featuregap_rag.errors import FeatureGapError
-from featuregap_rag.fingerprint import digest
 from featuregap_rag.log import LOG_FORMAT
+from featuregap_rag.probe.fingerprint import digest
 
-from .files import read_rows
-from .files.json_files import json_lines
-from .rows import Row, labels_path
-from .saving import write_together
+from ..data.files import read_rows
+from ..data.files.json_files import json_lines
+from ..data.rows import Row, labels_path
+from ..saving import write_together
 
 
 class Labelling:

@@ -1,0 +1,1 @@
+"""From rows to graded readings, here or on Ray, through a cache."""

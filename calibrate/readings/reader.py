@@ -1,0 +1,30 @@
+"""What calibration asks of a model, in this process or on Ray."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from featuregap_rag.engine.task import Result, Task
+from featuregap_rag.probe.fingerprint import Fingerprint, digest
+
+#: Tasks by their keys in the cache.
+Chunk = Mapping[str, Task]
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    name: str
+    depth: int
+    dtype: str
+    fingerprint: Fingerprint
+
+    @property
+    def key(self) -> str:
+        return digest([self.dtype, self.fingerprint.digests, self.fingerprint.weights.tobytes().hex()])
+
+
+class Reader(Protocol):
+    facts: ModelFacts
+
+    def read(self, chunks: Iterable[Chunk]) -> Iterator[dict[str, Result]]:
+        """Results without their traces, a batch at a time."""

@@ -1,0 +1,1 @@
+"""What an app's log is used for: labelling and drift."""

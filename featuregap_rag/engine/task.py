@@ -1,0 +1,35 @@
+"""One answer to write or reread, and what comes of it. Imports no torch, so that a Ray driver can make them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ..sampling import Sampling
+from ..score import Status
+from ..signals.reading import Reading
+from ..signals.trace import Trace
+from ..text.prompt import Message, Prompt
+
+EMPTY = "the answer is empty"
+
+
+@dataclass(frozen=True)
+class Task:
+    """Read `answer` under `prompt`, or write one. Bare messages in place of a prompt are answered but not read."""
+
+    prompt: Prompt | list[Message]
+    sources: tuple[str, ...]  # what its reading is to hold
+    answer: str | None = None
+    sampling: Sampling = field(default_factory=Sampling)
+    tools: Sequence[Message] = ()
+
+
+@dataclass(frozen=True)
+class Result:
+    answer: str
+    status: Status
+    detail: str | None = None
+    truncated: bool = False
+    input_tokens: int = 0
+    output_tokens: int = 0
+    trace: Trace | None = None
+    reading: Reading = field(default_factory=dict)

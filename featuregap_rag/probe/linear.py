@@ -1,0 +1,45 @@
+"""A linear map from readings to log-odds: what each method fits, and what a probe applies."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..signals.reading import Reading
+
+#: Standardised values are clipped here, so that one wild value cannot outvote the rest.
+CLIP = 4.0
+
+
+@dataclass(frozen=True)
+class Head:
+    """One signal's share of the log-odds."""
+
+    source: str  # the reading's value that it looks at
+    centre: np.ndarray
+    scale: np.ndarray
+    weights: np.ndarray
+    clipped: bool = True
+
+    def standardised(self, readings: Sequence[Reading]) -> np.ndarray:
+        """A reading that lacks the signal counts as average, which is to say not at all."""
+        standard = (
+            np.stack([reading.get(self.source, self.centre) for reading in readings]) - self.centre
+        ) / self.scale
+        return standard.clip(-CLIP, CLIP) if self.clipped else standard
+
+
+@dataclass(frozen=True)
+class Linear:
+    heads: Mapping[str, Head]
+    bias: float
+
+    def logits(self, readings: Sequence[Reading]) -> np.ndarray:
+        return self.bias + sum(self.contributions(readings).values(), np.zeros(len(readings)))
+
+    def contributions(self, readings: Sequence[Reading]) -> dict[str, np.ndarray]:
+        return {name: head.standardised(readings) @ head.weights for name, head in self.heads.items()}
+
+    def rescaled(self, slope: float, shift: float) -> "Linear":
+        heads = {name: replace(head, weights=head.weights * slope) for name, head in self.heads.items()}
+        return Linear(heads, float(self.bias * slope + shift))

@@ -1,0 +1,1 @@
+"""Passages, prompts, words, sentences and claims. Needs no model and no NumPy."""
