@@ -1,39 +1,54 @@
-"""The `featuregap` command. Each subcommand parses, calls the library and prints; it imports what it needs itself."""
+"""The `featuregap` command. Each subcommand has a file: it parses, imports the library late, calls it and prints."""
 
 import logging
 import os
 import sys
 import warnings
-from typing import Any
+from importlib.metadata import version
+from typing import Annotated, Any
 
-import click
+import typer
 
-from featuregap_rag.errors import FeatureGapError, FeatureGapWarning
+from featuregap_rag.errors import FeatureGapWarning
 
-from ..terminal import printable
-from .fit import calibrate, evaluate, pretrain
+from .cache import cache
+from .calibrate import calibrate
+from .check import check
+from .demo import demo
+from .drift import drift
+from .evaluate import evaluate
+from .exits import Commands
+from .inspect import inspect
 from .label import label
-from .look import cache, check, drift, inspect
-from .run import demo, score, serve
+from .pretrain import pretrain
+from .score import score
+from .serve import serve
 
-
-class _Commands(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except BrokenPipeError:  # `| head`; click ends quietly
-            raise
-        except (FeatureGapError, OSError) as error:
-            raise click.ClickException(printable(str(error))) from error
-
-
-@click.group(
-    cls=_Commands,
-    commands=[demo, check, calibrate, pretrain, score, evaluate, label, drift, inspect, serve, cache],
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+_app = typer.Typer(
+    name="featuregap",
+    cls=Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # they can show users' text
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
-@click.version_option(package_name="featuregap-rag")
-def main() -> None:
+for _command in (cache, calibrate, check, demo, drift, evaluate, inspect, label, pretrain, score, serve):
+    _app.command()(_command)
+
+
+def _print_version(context: typer.Context, is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"{context.info_name}, version {version('featuregap-rag')}")
+        raise typer.Exit
+
+
+@_app.callback()
+def _start(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
     """The probability that a RAG answer is wrong, read from a local model's hidden states."""
     logging.basicConfig(format="Warning: %(message)s")
     warnings.formatwarning = _format_warning
@@ -43,3 +58,7 @@ def main() -> None:
 
 def _format_warning(message: Warning | str, category: type[Warning], *_place: Any, **_line: Any) -> str:
     return f"{'Warning' if category is FeatureGapWarning else category.__name__}: {message}\n"
+
+
+# The built command, not the app: click's CliRunner needs its `name` and `main`.
+main = typer.main.get_command(_app)

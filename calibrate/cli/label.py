@@ -1,10 +1,10 @@
-"""The labelling screen."""
+"""`featuregap label`: the labelling screen."""
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-import click
+import typer
 
 from ..data.rows import Row
 from ..terminal import printable
@@ -12,13 +12,12 @@ from ..terminal import printable
 if TYPE_CHECKING:
     from ..traffic.labelling import Labelling
 
+_CLEAR_SCREEN = "\033[2J\033[1;1H"
 _VERDICTS = {"y": True, "n": False, "s": None}
 _SAID = {True: "right", False: "wrong", None: "skipped"}
 
 
-@click.command()
-@click.argument("log", type=Path)
-def label(log: Path) -> None:
+def label(log: Annotated[Path, typer.Argument(metavar="LOG", readable=False)]) -> None:
     """Mark a log's answers right or wrong, one key each. Saves after each, and resumes."""
     from ..traffic.labelling import open_labelling
 
@@ -36,22 +35,23 @@ def label(log: Path) -> None:
                 labelling.give(_VERDICTS[key])
                 note = _reveal(row, _VERDICTS[key])
         right, wrong = labelling.count(True), labelling.count(False)
-        click.echo(f"\n{right} right and {wrong} wrong are saved in {labelling.path}.")
+        typer.echo(f"\n{right} right and {wrong} wrong are saved in {labelling.path}.")
         if right + wrong:
-            click.echo(f"Next: featuregap calibrate {labelling.path} --model MODEL --out probe")
+            typer.echo(f"Next: featuregap calibrate {labelling.path} --model MODEL --out probe")
 
 
 def _show(labelling: "Labelling", note: str) -> None:
-    click.clear()
+    if sys.stdout.isatty():
+        typer.echo(_CLEAR_SCREEN, nl=False)
     if row := labelling.current:
         # The passages come first: if the screen overflows, the question and the answer are still on it.
         texts = [(f"Passage {number}", text) for number, text in enumerate(row.context or [], 1)]
         for title, text in [*texts, ("Question", row.question), ("Answer", row.answer or "")]:
-            click.echo(f"{click.style(title, bold=True)}\n{printable(text)}\n")
-    click.secho(
+            typer.echo(f"{typer.style(title, bold=True)}\n{printable(text)}\n")
+    typer.secho(
         f"{labelling.count(True)} right, {labelling.count(False)} wrong, {labelling.left} left. {note}", dim=True
     )
-    click.echo("[y] right  [n] wrong  [s] skip  [u] undo  [q] quit" if row else "All done.  [u] undo  [q] quit")
+    typer.echo("[y] right  [n] wrong  [s] skip  [u] undo  [q] quit" if row else "All done.  [u] undo  [q] quit")
 
 
 def _reveal(row: Row, correct: bool | None) -> str:
@@ -63,7 +63,7 @@ def _reveal(row: Row, correct: bool | None) -> str:
 def _read_key() -> str:
     while True:
         try:
-            key = (click.getchar() if sys.stdin.isatty() else sys.stdin.read(1)).casefold() or "q"
+            key = (typer.getchar() if sys.stdin.isatty() else sys.stdin.read(1)).casefold() or "q"
         except (KeyboardInterrupt, EOFError):
             return "q"
         if key in (*_VERDICTS, "u", "q"):

@@ -1,56 +1,54 @@
-"""The options that several commands share."""
+"""The arguments and options that several commands share."""
 
-from collections.abc import Callable
-from functools import reduce
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Literal
 
-import click
+from typer import Argument, BadParameter, Option
 
-Decorator = Callable[[Any], Any]
-
-#: The exit status when a command ran well and its check failed: a bar was missed, or traffic has drifted.
-CHECK_FAILED = 3
+from featuregap_rag import score
+from featuregap_rag.probe import probe
 
 
-def together(*options: Decorator) -> Decorator:
-    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+def _check_columns(pairs: list[str] | None) -> list[str] | None:
+    if broken := [pair for pair in pairs or [] if not all(pair.partition("="))]:
+        raise BadParameter(f"write FIELD=NAME, such as question=Frage, not {broken[0]!r}")
+    return pairs
 
 
-def _columns(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    if broken := [pair for pair in pairs if not all(pair.partition("="))]:
-        raise click.BadParameter(f"write FIELD=NAME, such as question=Frage, not {broken[0]!r}")
-    return {field.strip().casefold(): name for field, _, name in (pair.partition("=") for pair in pairs)}
+def column_names(pairs: list[str] | None) -> dict[str, str]:
+    """Apart from the check, since typer turns whatever a list's callback returns into a list."""
+    return {field.strip().casefold(): name for field, _, name in (pair.partition("=") for pair in pairs or [])}
 
 
-column = click.option(
-    "--column", "columns", multiple=True, metavar="FIELD=NAME", callback=_columns, help="Your own name for a field."
-)
-writer = click.option(
-    "--writer",
-    type=click.Choice(["self", "other"]),
-    help="Who wrote the given answers.  [default: other, or the log's]",
-)
-retriever = click.option("--retriever", metavar="MODULE:NAME", help="Fetches passages for rows that have none.")
-ray = click.option("--ray", is_flag=True, help="Run the model on Ray Data.")
-window = click.option(
-    "--window-tokens", type=click.IntRange(1), help="Reread longer contexts in windows of this many tokens."
-)
-hardware = together(
-    click.option("--device", help="cpu, cuda, mps, or auto to spread over GPUs.  [default: the best at hand]"),
-    click.option("--dtype", type=click.Choice(["float32", "bfloat16", "float16"]), help="[default: the fastest]"),
-)
-method = click.option("--method", type=click.Choice(["auto", "paper"]), default="auto", show_default=True)
-scorer = together(
-    click.option("--probe", help="A folder or a Hugging Face repository.  [default: the model's shipped probe]"),
-    click.option("--model", help="A hub name or a folder.  [default: the probe's, or SmolLM2-360M-Instruct]"),
-    method,
-    hardware,
-)
-grading = together(
-    click.option("--grader", default="match", show_default=True, help="match, entailment[:MODEL] or judge:MODEL."),
-    click.option("--judge-url", help="An OpenAI-compatible server for the judge; its key is FEATUREGAP_JUDGE_KEY."),
-    retriever,
-    column,
-    writer,
-)
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+Data = Annotated[str, Argument(metavar="DATA")]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", metavar="FIELD=NAME", callback=_check_columns, help="Your own name for a field."),
+]
+Writer = Annotated[score.Writer | None, Option(help="Who wrote the given answers.  [default: other, or the log's]")]
+Retriever = Annotated[str | None, Option(metavar="MODULE:NAME", help="Fetches passages for rows that have none.")]
+Grader = Annotated[str, Option(help="match, entailment[:MODEL] or judge:MODEL.")]
+JudgeUrl = Annotated[
+    str | None, Option(help="An OpenAI-compatible server for the judge; its key is FEATUREGAP_JUDGE_KEY.")
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+Probe = Annotated[
+    str | None, Option(help="A folder or a Hugging Face repository.  [default: the model's shipped probe]")
+]
+Model = Annotated[str | None, Option(help="A hub name or a folder.  [default: the probe's, or SmolLM2-360M-Instruct]")]
+Method = Annotated[probe.Method, Option()]
+Device = Annotated[str | None, Option(help="cpu, cuda, mps, or auto to spread over GPUs.  [default: the best at hand]")]
+Dtype = Annotated[Literal["float32", "bfloat16", "float16"] | None, Option(help="[default: the fastest]")]
+WindowTokens = Annotated[int | None, Option(min=1, help="Reread longer contexts in windows of this many tokens.")]
+Ray = Annotated[bool, Option("--ray", help="Run the model on Ray Data.")]
+
+# On every path, `readable=False` leaves the check to the library: its error exits with 1, typer's with 2.
+ModelToFit = Annotated[str, Option(help="A hub name or a folder.")]
+Out = Annotated[Path, Option(readable=False, help="The probe's folder.")]
+Prompt = Annotated[
+    Path | None,
+    Option(readable=False, help="Your app's prompt: text, or .json messages, with {context} and {question}."),
+]
+MaxNewTokens = Annotated[int, Option()]
+FitReport = Annotated[Path | None, Option(readable=False, help="The HTML report.  [default: OUT-report.html]")]

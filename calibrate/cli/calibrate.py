@@ -1,0 +1,67 @@
+"""`featuregap calibrate`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
+
+from . import options
+
+
+def calibrate(
+    data: options.Data,
+    model: options.ModelToFit,
+    out: options.Out,
+    method: options.Method = "auto",
+    prompt: options.Prompt = None,
+    max_new_tokens: options.MaxNewTokens = DEFAULT_MAX_NEW_TOKENS,
+    report: options.FitReport = None,
+    grader: options.Grader = "match",
+    judge_url: options.JudgeUrl = None,
+    retriever: options.Retriever = None,
+    columns: options.Columns = None,
+    writer: options.Writer = None,
+    device: options.Device = None,
+    dtype: options.Dtype = None,
+    ray: options.Ray = False,
+    max_risk: Annotated[
+        float | None, typer.Option(help="Answer most while at most this share of accepted answers is wrong.")
+    ] = None,
+    certify: Annotated[
+        bool, typer.Option("--certify", help="Make --max-risk a guarantee, on half of the rows kept apart.")
+    ] = False,
+    start_from: Annotated[
+        str | None, typer.Option(help="The probe to adapt.  [default: the shipped one, or the prior]")
+    ] = None,
+) -> None:
+    """Fit a probe to your rows, and report on it."""
+    fit(
+        data,
+        out,
+        report,
+        model=model,
+        method=method,
+        prompt=prompt,
+        max_new_tokens=max_new_tokens,
+        grader=grader,
+        judge_url=judge_url,
+        retriever=retriever,
+        columns=options.column_names(columns),
+        writer=writer,
+        device=device,
+        dtype=dtype,
+        ray=ray,
+        max_risk=max_risk,
+        certify=certify,
+        start_from=start_from,
+    )
+
+
+def fit(data: str, out: Path, report: Path | None, **settings: Any) -> None:
+    from ..calibration import calibrate
+
+    report = report or Path(f"{out.resolve() if out.name in ('', '..') else out}-report.html")
+    typer.echo(calibrate(data, out=out, report=report, **settings).summary)
+    typer.echo(f"Wrote the probe to {out} and the report to {report}.")
