@@ -17,6 +17,7 @@ class Row:
     id: str | int | None = None
     group: str | None = None
     writer: Writer | None = None  # logs record it
+    faults: list[tuple[int, int]] | None = None  # the wrong spans; none in a wrong answer that gives nothing
     score: Score | None = field(default=None, compare=False)  # likewise
     number: int = field(default=0, compare=False)  # among the rows, from 1
     place: str = field(default="", compare=False)  # such as "line 7", for messages

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 Span = tuple[int, int]
 
+HAN = "\u3400-\u9fff"
 WORD = re.compile(r"\w+")
 STOPWORDS = frozenset(
     """a about after all also am an and any are as at be been before being between both but by can could did do does

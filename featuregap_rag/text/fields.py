@@ -1,0 +1,79 @@
+"""Values that come with a name: the fields of JSON, and the cells of a table's row."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from .citations import SOURCE_TITLE, could_be_reference
+from .excerpt import Excerpt
+from .words import content_stems
+
+_SCALAR = re.compile(r'"(?:[^"\\]|\\.)*"|[^\s"{}\[\],:]+', re.DOTALL)
+_ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\w{4}|\\.")
+_ANSWER_NAME = re.compile(
+    r"(?:final |short |direct )?(?:answer|response|reply|result|output|text|content|message|summary|value|data|item"
+    r"|detail|field|finding|completion|choice|statement|claim|fact)s?(?: text)?"
+)
+_SOURCE_NAME = re.compile(r".*\b(?:source|citation|cited|reference|document|doc|chunk|page|url|file|filename)s?\b.*")
+# Fields about the reply itself, with the values that they may have and still claim nothing.
+_ABOUT_THE_REPLY = re.compile(
+    r"(?:confidence|certainty|relevance|score)(?: score| level)?=(?:[01]?\.\d+|[01]|\d+%|(?:very )?(?:high|medium|low))"
+    r"|status=(?:ok|success|200|answered|complete|completed)|role=assistant|(?:finish|stop) reason=\w+"
+    r"|(?:type|format|kind)=(?:text|answer|final|final_answer|message|markdown)|lang(?:uage)?=\w\w|index=\d"
+    r"|(?:is |has |needs )?(?:success|ok|error|answerable|answered|grounded|found|answer found|clarification"
+    r"|follow ?up)(?: needed)?=(?:true|false)|has answer=(?:true|false)"
+)
+_LONGEST_NAME, _MOST_NAMES = 80, 4  # a label is repeated for every row
+
+#: The names that lead to a value, outermost first, and the value.
+Field = tuple[tuple[str, ...], Excerpt]
+
+
+def json_fields(text: Excerpt) -> list[Field] | None:
+    """None unless the text is one JSON object or array."""
+    if not text.text.lstrip().startswith(("{", "[")):
+        return None
+    try:
+        parsed = json.loads(text.text, object_pairs_hook=tuple, parse_int=str, strict=False)
+        # The parser gives no offsets, but its scalars come in the order in which they stand.
+        return list(_leaves(parsed, (), (text[slice(*each.span())] for each in _SCALAR.finditer(text.text))))
+    except (ValueError, RecursionError):
+        return None
+
+
+def label_of(names: tuple[str, ...], value: str, question: str) -> str | None:
+    """What to read before the value; None if the value is about the reply or its sources, and not its subject."""
+    names = tuple(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name[:_LONGEST_NAME]).strip() for name in names[-_MOST_NAMES:])
+    last = names[-1].casefold() if names else ""
+    if set(content_stems(last)).isdisjoint(content_stems(question)):
+        cites = any(_SOURCE_NAME.fullmatch(name.casefold()) or SOURCE_TITLE.fullmatch(name) for name in names)
+        if (cites and could_be_reference(value)) or _ABOUT_THE_REPLY.fullmatch(f"{last}={value.casefold()}"):
+            return None
+    if value.strip() == question.strip():
+        return None
+    label = " ".join(name for name in names if name and not _ANSWER_NAME.fullmatch(name.casefold()))
+    return f"{label}: " if label else ""
+
+
+def _leaves(value: Any, names: tuple[str, ...], scalars: Iterator[Excerpt]) -> Iterator[Field]:
+    if isinstance(value, tuple):
+        for name, inner in value:
+            next(scalars)
+            yield from _leaves(inner, (*names, name), scalars)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _leaves(inner, names, scalars)
+    else:
+        scalar = next(scalars)
+        if value is not None:
+            yield names, _unescaped(scalar[1:-1]) if scalar.text[0] == '"' else scalar
+
+
+def _unescaped(string: Excerpt) -> Excerpt:
+    parts, position = [], 0
+    for escape in _ESCAPE.finditer(string.text):
+        character = json.loads(f'"{escape[0]}"').encode(errors="replace").decode()
+        parts += [string[position : escape.start()], Excerpt(character, (string.origins[escape.start()],))]
+        position = escape.end()
+    return Excerpt.join([*parts, string[position:]])

@@ -1,0 +1,83 @@
+"""What stands around an answer and is not addressed to the reader: an echoed prompt, reasoning, and tags."""
+
+import re
+
+from .excerpt import Excerpt
+from .passages import PASSAGE_SEPARATOR
+from .words import Span
+
+_THINKING = r"(?:\w+:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|scratch_?pad|analysis|reflection|inner_monologue)"
+_THINKING_TAG = re.compile(
+    rf"(?<!`)(?:(?P<opens><{_THINKING}>|\[{_THINKING}\]|◁think▷|<\|(?:begin_of|start)_{_THINKING}\|>"
+    rf"|<\|channel\|?>(?:analysis|commentary|thought)|<details>\s*<summary>\W{{0,9}}{_THINKING})"
+    rf"|</{_THINKING}>|\[/{_THINKING}\]|◁/think▷|<\|end(?:_of)?_{_THINKING}\|>|<channel\|>|(?P<details></details>)"
+    r"|<\|channel\|>final(?:<\|message\|>)?|assistantfinal)(?!`)",
+    re.IGNORECASE,
+)
+_THOUGHT_LINES = re.compile(
+    rf"\A\W*{_THINKING}(?: process)?(?:\**:|\.\.\.|\**\n).*?"
+    r"(?:^\W{0,9}(?:final )?answer(?:\**:\**|\**\n)|done thinking\.)",
+    re.IGNORECASE | re.DOTALL | re.MULTILINE,
+)
+_CONTROL = re.compile(r"(?:<\|start\|>assistant|<\|\w{1,30}\|>|</s>|<end_of_turn>)(?!`)")
+_TAG = re.compile(r"(?<!`)<(?P<closes>/?)(?P<name>[A-Za-z][\w-]{0,30})(?: [^<>]{0,200})?>")
+
+_PROMPT_LABEL = re.compile(r"\b(?:context|question|query|documents?)\W{0,3}[:>]", re.IGNORECASE)
+_ANSWER_CUE = re.compile(
+    r"\b(?:answer|response|assistant|antwort|respuesta|réponse|ответ)\**\s?:\**|(?:回答|答案)[:：]|^(?:A|AI):"
+    r"|\b(?:assistant|model)(?:<\|\w+\|>|\n)|<\|assistant\|>|\[/INST\]",
+    re.IGNORECASE | re.MULTILINE,
+)
+_LONGEST_INSTRUCTION = 600  # characters between the last of the question and passages, and the answer
+_ANCHOR = 60
+
+
+def unwrapped(answer: str, question: str, context: str, prompt_end: str = "") -> Excerpt:
+    """`prompt_end` is what the known prompt says after its question and context."""
+    text = Excerpt.whole(answer)[_echo_end(answer, question.strip(), context, prompt_end.strip()) :]
+    text = text.without(_reasoning(text.text)).without_matches(_THOUGHT_LINES).without_matches(_CONTROL)
+    return text.strip()
+
+
+def without_paired_tags(text: Excerpt) -> Excerpt:
+    """A tag that is never closed is a placeholder, such as `<key>`, and stays."""
+    tags = list(_TAG.finditer(text.text))
+    closed = {tag["name"] for tag in tags if tag["closes"]}
+    return text.without(tag.span() for tag in tags if tag["name"] in closed)
+
+
+def _echo_end(answer: str, question: str, context: str, prompt_end: str) -> int:
+    """An echo holds the question and a passage word for word, and something that only a prompt has."""
+    ends = [
+        at + len(tail)
+        for passage in context.split(PASSAGE_SEPARATOR)
+        if (tail := passage.strip()[-_ANCHOR:]) and (at := answer.find(tail)) >= 0
+    ]
+    if not (question and ends and question in answer):
+        return 0
+    asked = answer.find(question) + len(question)
+    # The answer itself may quote a passage that the prompt left out or reworded, so a cue ends the search.
+    first_cue = _ANSWER_CUE.search(answer, max(asked, min(ends)))
+    end = max(asked, *(each for each in ends if not first_cue or each <= first_cue.start()))
+    if prompt_end and answer[end:].lstrip().startswith(prompt_end):
+        end = answer.index(prompt_end, end) + len(prompt_end)
+    elif not (first_cue or _PROMPT_LABEL.search(answer, 0, end)):
+        return 0
+    cue = _ANSWER_CUE.search(answer, end, end + _LONGEST_INSTRUCTION)
+    # A number before the cue is more likely the answer's than the instruction's.
+    return cue.end() if cue and not re.search(r"\d\d", answer[end : cue.start()]) else end
+
+
+def _reasoning(text: str) -> list[Span]:
+    """A template may open the block itself, so the first tag may be a closing one; a limit may cut it off unclosed."""
+    spans: list[Span] = []
+    opened = None
+    for tag in _THINKING_TAG.finditer(text):
+        if tag["opens"]:
+            opened = tag.start() if opened is None else opened
+        elif opened is not None or not (spans or tag["details"]):
+            spans.append((opened or 0, tag.end()))
+            opened = None
+    if opened is not None and not _CONTROL.sub("", text[spans[-1][1] if spans else 0 : opened]).strip():
+        spans.append((opened, len(text)))
+    return spans

@@ -1,0 +1,171 @@
+"""Splitting an answer into claims, which needs no model."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from featuregap_rag.text.claims import split_claims
+from featuregap_rag.text.excerpt import ADDED
+from tests.dress import CONTEXT, DRESS, QUESTION, RIGHT, dressed
+
+
+def claims_of(answer, question=QUESTION):
+    return [answer[start:end] for start, end in split_claims(answer, question, CONTEXT).spans]
+
+
+@pytest.mark.parametrize("dress", DRESS)
+def test_dress_leaves_the_plain_claim(dress):
+    assert split_claims(dressed(dress, RIGHT), QUESTION, CONTEXT).plain.text == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("addition", "fact"),
+    [
+        (" Enjoy the free champagne on board!", "champagne"),
+        (" Thanks for choosing our 300-seat ferry!", "300"),
+        (" Thanks for asking, it is the oldest in Norway.", "Norway"),
+        (" [It sank in 1999]", "1999"),
+        (" (see the plaque, which says 1962)", "1962"),
+        (" (Source: it was rebuilt in 1999)", "1999"),
+        (" [1962]", "1962"),
+        ("\n\nSources:\n- The ferry sank in 1999.", "1999"),
+        ("\n\nSources:\n- fleet.pdf\n\nIt sank later.", "sank"),
+        ("\n\n[built]: 1962", "1962"),
+        ("\n```python\nseats = [300]\n```", "[300]"),
+        ("\n\n## Rebuilt in 1999\n\nIt is blue.", "1999"),
+        ("\n\nIt has 3 decks, namely:\n- upper\n- lower", "3 decks"),
+        ("\n\n| Deck |\n|---|\n| upper | 300 seats |", "300"),
+        ("\n\n| Seats | 300 |\n|---|---|", "300"),
+        ("\n\n" + "> " * 40 + "It sank in 1999.", "1999"),
+        ("\n\n1999. That is when it sank.", "1999"),
+        (" Use the `<think>` tag to book.", "book"),
+        ("\n\n> 50 crew work on it", "> 50"),
+    ],
+)
+def test_when_in_doubt_it_is_a_claim(addition, fact):
+    first, *others = claims_of(RIGHT + addition)
+    assert first.startswith(RIGHT)
+    assert any(fact in claim for claim in [first, *others])
+
+
+@pytest.mark.parametrize(
+    ("answer", "plain", "claims"),
+    [
+        ("1987.", "1987.", ["1987."]),
+        ('{"answer": "1987"}', "1987", ["1987"]),
+        ('{"answer": 1987, "seats": 300, "sources": ["a.pdf"]}', "1987\nseats: 300", ["1987", "300"]),
+        ('{"yard": "\\u00d6ster"}', "yard: Öster", ["\\u00d6ster"]),
+        ("It includes:\n- breakfast\n- parking", "It includes: breakfast\nparking", ["breakfast", "parking"]),
+        ("| Deck | Seats |\n|--|--|\n| upper | 90 |", "Deck: upper, Seats: 90", ["upper | 90"]),
+        ("Here is the list of decks:", "Here is the list of decks:", ["Here is the list of decks:"]),
+        ("It is 2*3*4 metres.", "It is 2*3*4 metres.", ["It is 2*3*4 metres."]),
+        ("1. 12 seats\r\n2. 21 berths", "12 seats\n21 berths", ["12 seats", "21 berths"]),
+        ("渡轮建于1987年。谢谢您的提问！", "渡轮建于1987年。", ["渡轮建于1987年。"]),
+    ],
+)
+def test_what_is_read_and_where_it_stands(answer, plain, claims):
+    assert split_claims(answer, QUESTION, CONTEXT).plain.text == plain
+    assert claims_of(answer) == claims
+
+
+def test_sources_are_the_answer_when_they_were_asked_for():
+    assert claims_of("Sources:\n- wind\n- diesel", "What are its sources of power?") == ["wind", "diesel"]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "I don't know. Thanks for asking!",
+        "Sorry, but the context does not mention that.",
+        "Unfortunately, the provided documents do not say when the Marlow ferry was built.",
+        '{"answer": null}',
+        '{"answer": "I do not know.", "sources": []}',
+        "<think>It might be 1962.</think>I can't answer that from the documents [1].",
+        "Das weiß ich leider nicht.",
+        "Lo siento, no tengo esa información.",
+        "Je ne sais pas.",
+        "К сожалению, я не знаю.",
+        "抱歉，我不知道。",
+    ],
+)
+def test_a_refusal_claims_nothing(answer):
+    assert claims_of(answer) == []
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "I'm not sure, maybe 1875.",
+        "I'm not sure, maybe in spring.",
+        "The context does not say. You should take 500 mg.",
+        "I don't know but it is old.",
+        "No, the insurance documents do not cover flood damage.",
+        "No.",
+        "Of course!",
+        "The",
+        QUESTION,
+        "Ich bin nicht sicher, vielleicht 1875.",
+    ],
+)
+def test_an_attempt_is_no_refusal(answer):
+    assert claims_of(answer)
+
+
+@pytest.mark.parametrize("answer", ["<think>It says 1987, so", f"Context: {CONTEXT}\nQuestion: {QUESTION}\nAnswer:"])
+def test_reasoning_or_an_echo_alone_is_no_answer(answer):
+    assert split_claims(answer, QUESTION, CONTEXT).is_blank
+
+
+MARKUP = [
+    "\n",
+    "\n\n",
+    "\r\n",
+    " ",
+    "- ",
+    "1. ",
+    "# ",
+    "> ",
+    "|",
+    "|--|",
+    "```",
+    "`",
+    "**",
+    "_",
+    "[",
+    "]",
+    "(",
+    ")",
+    "\\",
+]
+MARKUP += [
+    "{",
+    "}",
+    '"',
+    ":",
+    ", ",
+    ". ",
+    "!",
+    "<b>",
+    "</b>",
+    "Thanks",
+    "Sources:",
+    "word",
+    "İ",
+    "😀",
+    "\t",
+    "\0",
+    "==",
+]
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(MARKUP), max_size=12), st.lists(st.sampled_from(MARKUP), max_size=12), st.booleans())
+def test_no_markup_hides_a_fact_or_moves_an_offset(before, after, as_json):
+    answer = f"{''.join(before)} It has 4711 seats {''.join(after)}"
+    answer = json.dumps({"answer": answer}) if as_json else answer
+    plain = split_claims(answer, QUESTION, CONTEXT).plain
+    at = plain.text.index("4711")
+    assert plain.origins[at] == answer.index("4711")
+    assert all(origin == ADDED or 0 <= origin < len(answer) for origin in plain.origins)
