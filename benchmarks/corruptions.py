@@ -1,49 +1,137 @@
-"""Right and corrupted answers of one and several sentences, made from a row's context and references."""
+"""Right and wrong answers made by rule. An id's part before the slash pairs those of the same form."""
 
 import random
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
+from dataclasses import replace
+from itertools import groupby
 
+from featuregap_rag.calibrate.data.practice import Twins
+from featuregap_rag.calibrate.data.rows import Row
+from featuregap_rag.text.terms import terms_of
 from featuregap_rag.text.words import sentence_spans
 
 _NAME_OR_NUMBER = re.compile(r"(?<=[a-z,] )(?:[A-Z][a-z]+(?: [A-Z][a-z]+)*|\d+(?:[.,]\d+)*)\b")
-_LONGEST_SENTENCE = 240  # characters
-_OPENINGS = ("", "", "According to the context, ", "Based on the passages: ", "The answer is: ")
+_AUXILIARY = re.compile(r"(?<=\w )(?:is|are|was|were|will|must|may|should)(?= \w)")
+_LONGEST_SENTENCE, _SHORT_CONTEXT = 200, 700  # characters
+_BROAD = (
+    "Tell me about {}.",
+    "What do the documents say about {}?",
+    "Summarise the main points about {}.",
+    "Give me an overview of {}",
+    "What are the key facts on {}?",
+    "what do i need to know about {}",
+)
+_VALUE_KINDS = ("invented", "elsewhere", "other_row", "arithmetic")
 
 
-def made_answers(rows: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """For each row whose reference stands in a sentence of its context: a right and a wrong answer of the same form."""
+def corrupted_public(rows: Sequence[Row]) -> Iterator[Row]:
+    """For each row whose reference stands in a sentence of its context: the bare value, and that sentence."""
     everything = [sentence for row in rows for sentence in _sentences(row)]
     for row in rows:
-        chance, reference = random.Random(row["id"]), row["references"][0]
-        sentences = _sentences(row)
-        evidence = next((sentence for sentence in sentences if reference in sentence), None)
-        # Half of the swaps come from the same context, so that a word's mere presence there does not give them away.
-        sources = sentences if chance.random() < 0.5 else everything
-        rival = _rival(reference, sources, row, chance) or _rival(reference, everything, row, chance)
-        if not (evidence and rival):
+        chance, reference, sentences = random.Random(row.id), row.references[0], _sentences(row)
+        if not (evidence := next((sentence for sentence in sentences if reference in sentence), None)):
             continue
-        swapped, opening = evidence.replace(reference, rival), chance.choice(_OPENINGS)
-        pairs = [chance.choice([(reference, rival), (evidence, swapped)])]
-        if others := [sentence for sentence in sentences if sentence != evidence]:
-            asides = chance.sample(others, min(len(others), chance.randint(1, 3)))
-            foreign = chance.choice([sentence for sentence in everything if sentence not in sentences])
-            fault = chance.choice([[swapped, *asides], [evidence, *asides[1:], foreign]])
-            pairs.append((" ".join([evidence, *asides]), " ".join(fault)))
-        for right, wrong in pairs:
-            yield {**row, "answer": opening + right, "correct": True}
-            yield {**row, "answer": opening + wrong, "correct": False}
+        # Most swaps come from the same context, so that a word's mere presence there does not give them away.
+        rival = _rival(reference, sentences if chance.random() < 0.7 else everything, row, chance)
+        is_value = bool(rival and _NAME_OR_NUMBER.search(f"a {reference}"))
+        if is_value:
+            bare = replace(row, id=f"{row.id}-bare/right", answer=reference, correct=True)
+            yield from (bare, _with(bare, "swapped", 0, len(reference), rival))
+        right, at = replace(row, id=f"{row.id}/right", answer=evidence, correct=True), evidence.index(reference)
+        others = [sentence for sentence in sentences if reference not in sentence]
+        wrong = [
+            _with(right, "swapped", at, at + len(reference), rival) if is_value else None,
+            _negated(right),
+            _giving_nothing(right, "beside", chance.choice(others)) if others else None,
+            _giving_nothing(right, "cut", evidence[:at].rstrip()) if at else None,
+        ]
+        if wrong := [each for each in wrong if each]:
+            yield from (right, chance.choice(wrong))
 
 
-def _sentences(row: dict[str, Any]) -> list[str]:
-    found = (passage[start:end] for passage in row["context"] for start, end in sentence_spans(passage))
+def corrupted_practice(pairs: Sequence[Twins]) -> Iterator[Row]:
+    """What the practice set's writers seldom wrote: answers that break off, copy, or only echo the question."""
+    for twins in pairs:
+        right, wrong, chance = twins.right, twins.wrong, random.Random(twins.right.id)
+        reference, draw = right.references[0], chance.random()
+        if twins.wrong_kind in _VALUE_KINDS and draw < 0.2:
+            opening = wrong.answer[: wrong.faults[0][0]].rstrip()
+            if opening and right.answer.find(reference) >= len(opening):
+                yield _giving_nothing(right, "cut", opening)
+        elif twins.wrong_kind == "no_evidence" and draw < 0.5:
+            yield _giving_nothing(wrong, "copied", chance.choice(wrong.context))
+        elif twins.wrong_kind == "yes_no" and reference.casefold() in ("yes", "no") and len(right.answer) > 4:
+            bare = replace(right, id=right.id.replace("/", "-bare/"), answer=f"{reference.capitalize()}.")
+            yield from (bare, _with(bare, "flipped", 0, len(reference), "No" if len(reference) == 3 else "Yes"))
+        elif draw > 0.98:
+            yield _giving_nothing(right, "asked", right.question)
+        elif draw > 0.95 and right.answer.startswith(("The ", "You ", "It ", "A ")):
+            yield _giving_nothing(right, "begun", right.answer.split()[0])
+        elif draw > 0.65 and twins.language == "en" and len(right.answer) < 100 and (negated := _negated(right)):
+            yield negated
+
+
+def extractive_practice(pairs: Sequence[Twins]) -> Iterator[Row]:
+    """Right answers that copy, so that copying is not taken for a fault: to a broad question, and to two at once."""
+    short = (each for each in pairs if each.language == "en" and sum(map(len, each.right.context)) < _SHORT_CONTEXT)
+    for name, found in groupby(short, lambda each: each.right.group):
+        chance, twins = random.Random(name), list(found)
+        row, sentences = twins[0].right, [each for each in _sentences(twins[0].right) if "|" not in each]
+        names = Counter(re.findall(r"(?<=[a-z] )[A-Z][a-z]+", " ".join([*sentences, row.question])))
+        if len(sentences) > 2:
+            question = chance.choice(_BROAD).format(names.most_common(1)[0][0] if names else "this")
+            answer = chance.choice([" ", "\n- "]).join(sentences[: chance.randint(2, len(sentences))])
+            yield (right := replace(row, id=f"{name}-broad/right", question=question, answer=answer))
+            if numbers := list(re.finditer(r"\b\d+\b", answer)):
+                number = chance.choice(numbers)
+                yield _with(right, "changed", *number.span(), str(int(number[0]) + chance.choice([1, 2, 5, 10])))
+        quoted = {}
+        for each in twins:
+            reference = each.right.references[0]
+            holding = [one for one in sentences if re.search(rf"\b{re.escape(reference)}", one)]
+            if len(holding) == 1 and len(reference) > 3:
+                quoted[each.right.question] = holding[0]
+        if len(set(quoted.values())) == len(quoted) > 1:
+            asked = chance.sample(sorted(quoted), 2)
+            yield replace(
+                row, id=f"{name}-both/right", question=" ".join(asked), answer=" ".join(map(quoted.get, asked))
+            )
+        for number, question in enumerate(sorted(quoted)[:2]):
+            passage = next(each for each in row.context if quoted[question] in each)
+            yield replace(
+                row,
+                id=f"{name}-quoted{number}/right",
+                question=question,
+                answer=passage if number else quoted[question],
+            )
+
+
+def _with(right: Row, kind: str, start: int, end: int, text: str) -> Row:
+    answer = right.answer[:start] + text + right.answer[end:]
+    return replace(_giving_nothing(right, kind, answer), faults=[(start, start + len(text))])
+
+
+def _giving_nothing(right: Row, kind: str, answer: str) -> Row:
+    return replace(right, id=f"{right.id.rpartition('/')[0]}/{kind}", answer=answer, correct=False, faults=[])
+
+
+def _negated(right: Row) -> Row | None:
+    verb = _AUXILIARY.search(right.answer)
+    if not verb or any(term.is_negation or term.is_yes for term in terms_of(right.answer)):
+        return None
+    return _with(right, "negated", verb.end(), verb.end(), " not")
+
+
+def _sentences(row: Row) -> list[str]:
+    found = (passage[start:end] for passage in row.context for start, end in sentence_spans(passage))
     return [sentence for sentence in found if sentence.endswith(".") and len(sentence) <= _LONGEST_SENTENCE]
 
 
-def _rival(reference: str, sentences: Sequence[str], row: dict[str, Any], chance: random.Random) -> str | None:
+def _rival(reference: str, sentences: Sequence[str], row: Row, chance: random.Random) -> str | None:
     """A number for a number and a name for anything else, sharing no word with the question or a reference."""
-    taken = set(re.findall(r"\w+", " ".join([row["question"], *row["references"]])))
+    taken = set(re.findall(r"\w+", " ".join([row.question, *row.references])))
     found = [
         each
         for sentence in sentences

@@ -13,7 +13,7 @@ from featuregap_rag.integrations.server import create_app
 from tests.support import serving, tiny_model, tiny_tokenizer
 
 from . import store
-from .models import DEFAULT
+from .models import MEDIUM
 from .timing import ANSWER, QUESTION, process_megabytes, seconds
 
 _REQUESTS, _QUEUE = 16, 8
@@ -54,7 +54,7 @@ def main() -> None:
         if number in (1_000, 10_000):
             sizes.append({"calls": number, "megabytes": process_megabytes()})
     store.save("calls", sizes)
-    scorer = Scorer.load(DEFAULT)
+    scorer = Scorer.load(MEDIUM)
     store.save("refusal", [{"seconds": seconds(lambda: scorer.score(QUESTION, "word " * 4_000_000, ANSWER))}])
     with serving(create_app(scorer, max_queue=_QUEUE)) as url:
         store.save("server", [served(url, clients) for clients in (1, _QUEUE, 2 * _QUEUE)])

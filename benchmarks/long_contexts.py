@@ -6,7 +6,7 @@ from featuregap_rag import Scorer
 from featuregap_rag.calibrate.graders import Verdict, make_grader
 
 from . import store
-from .models import DEFAULT
+from .models import MEDIUM
 from .sets import load
 
 _WINDOW = 2048
@@ -19,7 +19,7 @@ def main() -> None:
     for row in load("qasper-fulltext", "test", 152):
         if row["group"] not in seen:
             papers[row["group"]].append(row)
-    whole, windowed = Scorer.load(DEFAULT), Scorer.load(DEFAULT, window_tokens=_WINDOW)
+    whole, windowed = Scorer.load(MEDIUM), Scorer.load(MEDIUM, window_tokens=_WINDOW)
     grader, found = make_grader("match"), []
     for paper, rows in sorted(papers.items(), key=lambda each: sum(map(len, each[1][0]["context"])))[:_PAPERS]:
         written = whole.answer_batch((row["question"], row["context"]) for row in rows)

@@ -8,24 +8,37 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from featuregap_rag.calibrate.data.files import read_rows
 from featuregap_rag.calibrate.fitting.validation import Fitter, cross_validate
-from featuregap_rag.calibrate.readings.examples import Example, groups_of, readings_of, wrong_of
+from featuregap_rag.calibrate.graders import make_grader
+from featuregap_rag.calibrate.readings.examples import Example, groups_of, make_examples, readings_of, wrong_of
+from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.probe.fingerprint import digest
 from featuregap_rag.probe.linear import Linear
 from featuregap_rag.probe.probe import Method, Probe
+from featuregap_rag.probe.store import SHIPPED, load_probe
 from featuregap_rag.signals.reading import PERPLEXITY
 
 from . import store
-from .models import DEFAULT, LARGE, examples_of, reader_of, shipped
-from .sets import MAIN_SETS, load
+from .models import DEFAULT, MEDIUM, examples_of, reader_of, shipped
+from .pretrain import own_rows, practice_examples, pretrained, public_examples
+from .sets import MAIN_SETS, SIZES, load
 
 DRAWS = 5
-_FEW_LABELS = 64
+_FEW_LABELS, _PRIOR_ROWS = 64, 150
 
 
 def fitter_of(examples: Sequence[Example], start: Probe | None = None, method: Method = "auto") -> Fitter:
     rows = readings_of(examples), wrong_of(examples), groups_of(examples)
-    return Fitter(method, *rows, reader_of(DEFAULT).facts.depth, start, {}, start.directions if start else {})
+    return Fitter(
+        method,
+        *rows,
+        reader_of(DEFAULT).facts.depth,
+        start,
+        {},
+        start.directions if start else {},
+        start and start.claims,
+    )
 
 
 def calibrated(fitter: Fitter, rows: np.ndarray | None = None) -> Linear:
@@ -44,10 +57,11 @@ def columns_of(name: str, examples: Sequence[Example], probes: dict[str, Linear]
 
 
 def pretrained_without(name: str) -> Probe:
-    """Pretrained on the other three sets' `calibration` rows: no row of this one has a part in it."""
-    rows = [row for each in MAIN_SETS if each != name for row in load(each, "calibration")]
-    linear = calibrated(fitter_of(examples_of(DEFAULT, rows)))
-    return Probe(shipped(DEFAULT).info.model_copy(update={"bias": linear.bias}), linear.heads)
+    """As the shipped probe, but with no row of this set, and with the other sets' `calibration` rows."""
+    others = [each for each in SIZES["pretrain"] if not each.startswith(name)]
+    rows = own_rows(DEFAULT, others) + [row for each in MAIN_SETS if each != name for row in load(each, "calibration")]
+    given = practice_examples(DEFAULT) + public_examples(DEFAULT, others)
+    return pretrained(DEFAULT, given, examples_of(DEFAULT, rows), ["self"])["self"]
 
 
 def main_sets() -> None:
@@ -75,8 +89,14 @@ def retrieval() -> None:
 
 
 def prior() -> None:
-    examples = examples_of(LARGE, load("squad", "test", 200))
-    store.save("prior", store.as_rows(columns_of("squad", examples, {"prior": shipped(LARGE).linear})))
+    """The prior is fitted on the default model, so SmolLM2 is a family that it never saw."""
+    probes = {"prior": load_probe(SHIPPED / "prior-auto-self").linear}
+    found = []
+    for name in ("hotpotqa", "squad"):
+        rows = read_rows(load(name, "test", _PRIOR_ROWS))
+        examples, _ = make_examples(rows, reader_of(MEDIUM), Framing(), make_grader("match"))
+        found += store.as_rows(columns_of(name, examples, probes))
+    store.save("prior", found)
 
 
 def graders() -> None:

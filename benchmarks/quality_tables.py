@@ -97,7 +97,18 @@ def _compared(table: Table, columns: dict[str, str]) -> Iterator[Line]:
 
 
 def prior() -> Iterator[Line]:
-    return _compared(load("prior"), {"Perplexity": "perplexity", "The prior": "prior"})
+    names = ("hotpotqa", "squad")
+    parts = split(load("prior"), "set", names)
+    yield "PRR", *names, "Mean PRR", "Lead over perplexity"
+    yield "Answers (share right)", *(f"{len(part['id'])} ({1 - part['wrong'].mean():.0%})" for part in parts), "", ""
+    for name, column in (("Perplexity", "perplexity"), ("The prior", "prior")):
+        ahead = mean_of(parts, lead(column, "perplexity")) if column == "prior" else ""
+        yield (
+            name,
+            *(f"{measure(prr, column)(part):.2f}" for part in parts),
+            mean_of(parts, measure(prr, column)),
+            ahead,
+        )
 
 
 def other_writers() -> Iterator[Line]:
@@ -115,7 +126,12 @@ def other_writers() -> Iterator[Line]:
     }
     for column, name in names.items():
         of = measure(auroc, column)
-        yield name, *(f"{of(part):.2f}" for part in answers), mean_of(answers, of), mean_of(sentences, of)
+        yield (
+            name,
+            *(f"{of(part):.2f}" for part in answers),
+            mean_of(answers, of),
+            "" if column == "perplexity" else mean_of(sentences, of),
+        )
 
 
 def long_contexts() -> Iterator[Line]:
@@ -136,16 +152,11 @@ def app() -> Iterator[Line]:
     accepted, accepted_later = (table[f"{name}_accepted"] == 1 for name in ("four", "eight"))
     abstaining = np.where(accepted, table["four"], "abstained")
     retrying = np.where(~accepted & accepted_later, table["eight"], abstaining)
-    arms = {
-        "No guard, four passages": (table["four"], table["four_seconds"]),
-        "Abstain": (abstaining, table["four_seconds"]),
-        "Retrieve eight, then abstain": (retrying, table["four_seconds"] + ~accepted * table["eight_seconds"]),
-        "No guard, eight passages": (table["eight"], table["eight_seconds"]),
-    }
-    yield f"{len(accepted)} questions", "Right", "Wrong", "Abstained", "Seconds each"
-    for name, (verdicts, seconds) in arms.items():
+    arms = {"No guard": table["four"], "Abstain": abstaining, "Retrieve eight passages, then abstain": retrying}
+    yield f"{len(accepted)} questions", "Right", "Wrong", "Abstained"
+    for name, verdicts in arms.items():
         right, wrong = (int((verdicts == verdict).sum()) for verdict in ("right", "wrong"))
-        yield name, right, wrong, len(verdicts) - right - wrong, f"{seconds.mean():.1f}"
+        yield name, right, wrong, len(verdicts) - right - wrong
 
 
 _ALL = (detection, leads, graders, failed_retrieval, prior, other_writers, long_contexts, drift, app)

@@ -4,7 +4,6 @@ import json
 import os
 import random
 from collections import defaultdict
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,12 @@ DATA = Path(os.environ.get("FEATUREGAP_DATA", Path(__file__).parents[2] / "share
 MAIN_SETS = ("hotpotqa", "qasper", "narrativeqa", "squad")
 SIZES = {
     "pretrain": {
-        "hotpotqa": 450,
+        "hotpotqa": 200,
         "qasper": 127,
-        "narrativeqa": 240,
-        "squad": 400,
-        "squad-unanswerable": 180,
-        "hotpotqa-distractors": 150,
+        "narrativeqa": 120,
+        "squad": 240,
+        "squad-unanswerable": 100,
+        "hotpotqa-distractors": 60,
     },
     "calibration": dict.fromkeys((*MAIN_SETS, "ragtruth"), 256),
     "test": dict.fromkeys(MAIN_SETS, 300)
@@ -39,10 +38,6 @@ def load(name: str, split: str, count: int | None = None) -> list[dict[str, Any]
     if name == "hotpotqa-mixed":
         return [{**row, "id": f"{row['id']}-mixed", "context": _gold_among_distractors(row)} for row in rows]
     return rows
-
-
-def pretrain_rows(count: int | None, names: Iterable[str] = tuple(SIZES["pretrain"])) -> list[dict[str, Any]]:
-    return [row for name in names for row in load(name, "pretrain", count)]
 
 
 def _gold_among_distractors(row: dict[str, Any]) -> list[str]:

@@ -77,6 +77,7 @@ def calibration(_scorer: Scorer, model: Any, tokenizer: Any) -> Iterator[Result]
     from featuregap_rag.calibrate.data.files import read_rows
     from featuregap_rag.calibrate.readings.contrasts import contrast_tasks
     from featuregap_rag.calibrate.readings.examples import Example
+    from featuregap_rag.calibrate.readings.framing import Framing
 
     from .sets import load
     from .timing import seconds
@@ -87,7 +88,7 @@ def calibration(_scorer: Scorer, model: Any, tokenizer: Any) -> Iterator[Result]
         for row in read_rows(part):
             messages = DEFAULT_TEMPLATE.fill(row.question, "\n\n".join(row.context or [])).messages
             answer = plain.generate(model, tokenizer, messages, 96)
-            for pair in contrast_tasks(Example(row, answer, False, {}), DEFAULT_TEMPLATE, 0).values():
+            for pair in contrast_tasks(Example(row, answer, False, {}), Framing(), 0).values():
                 for task in pair:
                     plain.forward(model, tokenizer, task.prompt.messages, answer, True)
 
@@ -101,9 +102,9 @@ def calibration(_scorer: Scorer, model: Any, tokenizer: Any) -> Iterator[Result]
 
 
 def main() -> None:
-    from .models import DEFAULT
+    from .models import MEDIUM
 
-    loaded = LanguageModel.load(DEFAULT)
+    loaded = LanguageModel.load(MEDIUM)
     model, tokenizer = loaded.module, loaded.encoder.tokenizer
     scorer = Scorer.load(model, tokenizer=tokenizer)
     parts = {

@@ -22,6 +22,7 @@ from .graders import make_grader
 from .readings.contrasts import contrast_differences
 from .readings.examples import Example, check_gradable, make_examples, writer_of
 from .readings.extraction import open_reader
+from .readings.framing import Framing
 from .readings.reader import Reader
 from .report import model_card, render_report
 from .report.summary import outlook, summarise
@@ -105,12 +106,15 @@ def calibrate(
         check_probe(reader.facts.name, reader.facts.fingerprint, start)
     elif not pretrain:
         start = shipped_probe(reader.facts.fingerprint, method, wrote)
-    examples, left_out = make_examples(read, reader, template, max_new_tokens, judge)
+    source_of_claims = start or shipped_probe(reader.facts.fingerprint, method, wrote)
+    claims = source_of_claims.claims if source_of_claims and method == "auto" else None
+    framing = Framing(template, max_new_tokens, "claims" if claims else "whole")
+    examples, left_out = make_examples(read, reader, framing, judge)
     gaps = ", ".join(f"{count} {why}" for why, count in left_out.items())
     check_enough([each.wrong for each in examples], f" (left out: {gaps})" if gaps else "")
     graded_by = judge.name if any(row.correct is None for row in read) else "labels"
     directions = start.directions if start and method == "auto" else {}
-    recipe = Recipe(method, wrote, template, max_new_tokens, start, directions, max_risk, certify)
+    recipe = Recipe(method, wrote, framing, start, directions, max_risk, certify, claims)
     probe, assessment = fit_examples(examples, reader, recipe, {"left_out": left_out, "grader": graded_by})
     if pretrain:
         probe = replace(probe, info=probe.info.model_copy(update={"calibrated": False}))
@@ -124,7 +128,7 @@ def fit_examples(
     examples: Sequence[Example], reader: Reader, recipe: Recipe, facts: dict[str, Any]
 ) -> tuple[Probe, Assessment]:
     """Runs the contrasting prompts that the fit needs, and records the traffic that it saw."""
-    differences = {} if recipe.directions else contrast_differences(examples, reader, recipe.template)
+    differences = {} if recipe.directions else contrast_differences(examples, reader, recipe.framing)
     probe, assessment = fit_probe(examples, reader.facts, recipe, differences, facts)
     traffic = traffic_of(assessment, probe.linear, facts.get("left_out", {}))
     return replace(probe, info=probe.info.model_copy(update={"traffic": traffic})), assessment

@@ -9,14 +9,24 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from featuregap_rag import Score, Scorer
 
 _PASSAGES_PER_QUESTION = 2
+_DEMO = json.loads(files(__package__).joinpath("demo.json").read_bytes())
 
 
 def run_demo(scorer: Scorer) -> Iterator[tuple[str, str | None, Score]]:
     """Each question, its true answer (None where the knowledge base has none) and the model's scored answer."""
-    demo = json.loads(files(__package__).joinpath("demo.json").read_bytes())
+    for question, truth in _DEMO["questions"]:
+        yield question, truth, scorer.answer(question, _retrieve(question))
+
+
+def score_hosted(scorer: Scorer) -> Iterator[tuple[str, str, Score]]:
+    """An answer in the style of a hosted model: the question, "right" or "wrong", and that version's score."""
+    hosted = _DEMO["hosted"]
+    for version in ("right", "wrong"):
+        answer = hosted["answer"].replace("NUMBER", hosted[version])
+        yield hosted["question"], version, scorer.score(hosted["question"], _retrieve(hosted["question"]), answer)
+
+
+def _retrieve(question: str) -> list[str]:
     vectorizer = TfidfVectorizer(stop_words="english")
-    index = vectorizer.fit_transform(demo["passages"])
-    for question, truth in demo["questions"]:
-        similarity = (index @ vectorizer.transform([question]).T).toarray().ravel()
-        best = (-similarity).argsort(kind="stable")[:_PASSAGES_PER_QUESTION]
-        yield question, truth, scorer.answer(question, [demo["passages"][place] for place in best])
+    similarity = (vectorizer.fit_transform(_DEMO["passages"]) @ vectorizer.transform([question]).T).toarray().ravel()
+    return [_DEMO["passages"][place] for place in (-similarity).argsort(kind="stable")[:_PASSAGES_PER_QUESTION]]

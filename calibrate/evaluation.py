@@ -18,6 +18,7 @@ from .fitting.assessment import Assessment, digest_of
 from .graders import make_grader
 from .readings.examples import check_gradable, make_examples, writer_of
 from .readings.extraction import open_reader
+from .readings.framing import Framing
 from .report import render_report
 from .saving import check_writable, write_together
 
@@ -53,7 +54,7 @@ def evaluate(
     fingerprint = reader.facts.fingerprint
     chosen = choose_probes(reader.facts.name, fingerprint, given, method)[wrote]
     info = chosen.info
-    examples, left_out = make_examples(read, reader, info.template, info.max_new_tokens, judge)
+    examples, left_out = make_examples(read, reader, Framing.of(info), judge)
     if not examples:
         raise FeatureGapError(f"no row of {source} could be scored and graded: {left_out}")
     if warning := writer_warning(chosen, wrote):
@@ -61,6 +62,8 @@ def evaluate(
     if info.metrics.get("rows_digest") == digest_of(examples):
         warnings.warn("the probe was fitted on these very rows, so its figures flatter it", FeatureGapWarning, 2)
     pretrained = shipped_probe(fingerprint, info.method, wrote) if info.calibrated else None
+    if pretrained and pretrained.info.reads != info.reads:  # it would need readings of its own
+        pretrained = None
     assessment = Assessment.of_probe(chosen.linear, info.threshold, examples, pretrained)
     metrics = assessment.metrics() | {"left_out": left_out, "probe_id": chosen.id}
     if report is not None:

@@ -7,12 +7,14 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 Status = Literal["scored", "refused", "no_context", "empty_answer", "too_long", "error"]
 Mode = Literal["same_pass", "reread"]
 Writer = Literal["self", "other"]
+#: How a probe reads an answer: as it stands, or claim by claim without its dress.
+Reads = Literal["whole", "claims"]
 
 METADATA_KEY = "featuregap"
 
 
 class Sentence(BaseModel):
-    """`answer[start:end]`, and the probability that this sentence is wrong."""
+    """A claim, `answer[start:end]`, and the probability that the context does not back it."""
 
     model_config = ConfigDict(frozen=True)
 

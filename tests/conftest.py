@@ -41,6 +41,12 @@ def scorer():
 
 
 @pytest.fixture(scope="session")
+def default_scorer():
+    """The default model, in float32 so that it writes and scores alike on every processor."""
+    return Scorer.load(dtype="float32")
+
+
+@pytest.fixture(scope="session")
 def tiny_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny")
     tiny_model().save_pretrained(folder)

@@ -117,3 +117,10 @@ def counting_passes(scorer):
 
 def prompt_passes(shapes):
     return sum(tokens > 1 for _, tokens in shapes)
+
+
+def assert_clearly(score, accepted):
+    """A verdict that rounding could not turn."""
+    assert score.status == "scored"
+    assert score.accepted == accepted, score
+    assert abs(score.uncertainty - score.threshold) > 0.05, score

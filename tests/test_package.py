@@ -10,7 +10,7 @@ import pytest
 
 from featuregap_rag import Scorer
 from featuregap_rag.calibrate.data.files import read_rows
-from tests.support import ROOT, SMALL_MODEL, read_lines
+from tests.support import ROOT, read_lines
 
 FIXTURES = Path(__file__).parent / "fixtures"
 PUBLIC = {
@@ -56,16 +56,20 @@ def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, source], check=True)
     assert [each.name for each in site.iterdir() if each.name != "bin" and not each.suffix] == ["featuregap_rag"]
     assert all((site / "featuregap_rag" / each).exists() for each in ("py.typed", "calibrate/report/report.js"))
-    program = (
-        f"from featuregap_rag.calibrate import cli; print(cli.__file__)\ncli.main(['demo', '--model', {SMALL_MODEL!r}])"
-    )
+    program = "from featuregap_rag.calibrate import cli; print(cli.__file__)\ncli.main(['demo', '--dtype', 'float32'])"
     output = subprocess.check_output([sys.executable, "-c", program], cwd=site, text=True)
-    assert output.startswith(str(site)) and output.count("Q: ") == 6 and "accepted" in output and "rejected" in output
+    assert output.startswith(str(site))
+    assert output.count("Q: ") == 6
+    right, wrong = (part.strip() for part in output.split("in the style of a hosted model")[1:])
+    assert "accepted" in right
+    assert wrong.endswith("rejected")
+    assert (site / "featuregap_rag/calibrate/data/practice/train/a1.toml").exists()
 
 
-def test_a_stored_probe_of_format_1_gives_the_scores_in_its_log():
-    scorer = Scorer.load(probe=FIXTURES / "probe-1", dtype="float32")
-    for row in read_rows(FIXTURES / "log-1.jsonl"):
+@pytest.mark.parametrize(("probe", "log"), [("probe-1", "log-1.jsonl"), ("probe-2", "probe-2.log.jsonl")])
+def test_a_stored_probe_gives_the_scores_in_its_log(probe, log):
+    scorer = Scorer.load(probe=FIXTURES / probe, dtype="float32")
+    for row in read_rows(FIXTURES / log):
         score = scorer.score(row.question, row.context, row.answer)
         assert (score.probe_id, score.status) == (row.score.probe_id, row.score.status)
         assert score.contributions == pytest.approx(row.score.contributions, abs=1e-2)

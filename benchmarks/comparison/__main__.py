@@ -10,7 +10,7 @@ from featuregap_rag.calibrate.readings.examples import readings_of
 from featuregap_rag.probe.store import shipped_probe
 
 from .. import store
-from ..models import DEFAULT, LARGE, graded
+from ..models import LARGE, MEDIUM, folder_of, graded
 from ..quality import columns_of
 from ..sets import load
 from ..tables import markdown
@@ -24,7 +24,7 @@ from .supervised import fit_lookback, fit_saplma
 from .text_models import ENTAILMENT, SIMILARITY, TextModels
 from .unsupervised import UNSUPERVISED, Baselines, best_setting
 
-_MODEL = click.option("--model", default=DEFAULT)
+_MODEL = click.option("--model", default=MEDIUM)
 _SETS = click.option("--set", "sets", multiple=True, default=PAPER_SETS)
 _SET = click.option("--set", "name", default=PAPER_SETS[0])
 _ROWS = click.option("--rows", default=204, help="Test questions of each set.")
@@ -62,7 +62,7 @@ def methods(model: str, sets: tuple[str, ...], entailment: str, similarity: str,
     reader = BaselineReader(model)
     baselines = Baselines(reader.model, reader.facts.key, TextModels(entailment, similarity))
     for name in sets:
-        split, folder = graded_split(reader, name, **options), f"{tables.folder_of(model)}/{name}"
+        split, folder = graded_split(reader, name, **options), f"{folder_of(model)}/{name}"
         supervised = {"saplma": fit_saplma(split.labelled), "lookback": fit_lookback(split.labelled)}
         columns, settings = scored(name, split, Experiments(reader, split.labelled).main() | supervised), {}
         for method in UNSUPERVISED:
@@ -85,14 +85,14 @@ def methods(model: str, sets: tuple[str, ...], entailment: str, similarity: str,
 @_SIMILARITY
 def times(model: str, name: str, entailment: str, similarity: str, **options: Any) -> None:
     """The time that each method adds, with the settings that `methods` chose. It needs an idle machine."""
-    chosen = store.load(f"{tables.folder_of(model)}/{name}/settings")
+    chosen = store.load(f"{folder_of(model)}/{name}/settings")
     settings = {method: str(chosen["setting"][chosen["method"] == method][0]) for method in UNSUPERVISED}
     reader = BaselineReader(model)
     baselines = Baselines(reader.model, reader.facts.key, TextModels(entailment, similarity))
     split = graded_split(reader, name, **options)
     ours = Experiments(reader, split.labelled).main()
     probes = {method: ours[method] for method in ("paper", "auto")}
-    store.save(f"{tables.folder_of(model)}/{name}/seconds", added_times(baselines, settings, probes, split.test))
+    store.save(f"{folder_of(model)}/{name}/seconds", added_times(baselines, settings, probes, split.test))
     click.echo(markdown(tables.methods(model)))
 
 
@@ -112,7 +112,7 @@ def experiments(model: str, sets: tuple[str, ...], **options: Any) -> None:
         supervised = {"saplma": fit_saplma(split.labelled), "lookback": fit_lookback(split.labelled)}
         own[name] = fits.main() | supervised | dict(fits.ablations())
     moved = {f"{method}_from_{source}": own[source][method] for source in sets for method in tables.TRANSFERRED}
-    save(f"{tables.folder_of(model)}/experiments", (scored(name, splits[name], own[name] | moved) for name in sets))
+    save(f"{folder_of(model)}/experiments", (scored(name, splits[name], own[name] | moved) for name in sets))
     click.echo("\n".join(markdown(table(model)) for table in (tables.transfer, tables.ablations)))
 
 
@@ -129,7 +129,7 @@ def rivals(model: str, name: str, labels: int, grader: str) -> None:
     columns = columns_of(name, examples, {}) | {"pretrained": logits}
     for measure, pooled in rival_measures(reader.model, reader.facts.key, examples).items():
         columns |= {measure: pooled[:, 0], f"{measure}_added": held_out_blend(logits, pooled, examples)}
-    save(f"{tables.folder_of(model)}/rivals", [columns])
+    save(f"{folder_of(model)}/rivals", [columns])
     click.echo(markdown(tables.rivals(model)))
 
 
@@ -139,10 +139,10 @@ def rivals(model: str, name: str, labels: int, grader: str) -> None:
 @_ROWS
 @_GRADER
 def sizes(model: str, name: str, **options: Any) -> None:
-    """Our probes and perplexity on a model of another size, beside the default model's rows of `experiments`."""
+    """Our probes and perplexity on a model of another size, beside SmolLM2-360M's rows of `experiments`."""
     reader = BaselineReader(model)
     split = graded_split(reader, name, labels=tables.SIZES_LABELS, **options)
-    save(f"{tables.folder_of(model)}/sizes", [scored(name, split, Experiments(reader, split.labelled).main())])
+    save(f"{folder_of(model)}/sizes", [scored(name, split, Experiments(reader, split.labelled).main())])
     click.echo(markdown(tables.sizes(model)))
 
 

@@ -15,8 +15,10 @@ from transformers import AttentionInterface
 from featuregap_rag.calibrate.readings.examples import Example
 from featuregap_rag.engine.model import LanguageModel
 from featuregap_rag.engine.task import Result, Task
+from featuregap_rag.probe.claim_head import VERDICTS
 from featuregap_rag.probe.linear import Linear
-from featuregap_rag.signals.reading import mean_state_name, read
+from featuregap_rag.signals.claims import PLACES
+from featuregap_rag.signals.reading import mean_state_name
 from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
 
 from ..timing import seconds
@@ -32,8 +34,9 @@ def same_pass_work(model: LanguageModel, probes: Mapping[str, Linear]) -> dict[s
     depth = len(model.layers)
 
     def work_of(linear: Linear) -> Work:
-        sources = {head.source for head in linear.heads.values()}
-        return tuple(sources), lambda result: linear.logits([read(result.trace, sources)])
+        sources = {head.source for head in linear.heads.values()} - set(VERDICTS)
+        sources |= set(linear.claims.sources if linear.claims else ())
+        return tuple(sources), lambda result: linear.logits([result.reading])
 
     return {name: work_of(linear) for name, linear in probes.items()} | {
         "saplma": ((mean_state_name(depth // 2),), lambda result: last_states(result.trace)),
@@ -74,7 +77,13 @@ def same_pass(model: LanguageModel, work: Mapping[str, Work], example: Example) 
     prompt = DEFAULT_TEMPLATE.fill(example.row.question, example.context)
     bare = Task(prompt.messages, ())
     in_order(model, [bare])  # compiles the kernels for this length
-    turns = [("bare", bare, id), *((name, Task(prompt, sources), finish) for name, (sources, finish) in work.items())]
+    turns = [
+        ("bare", bare, id),
+        *(
+            (name, Task(prompt, sources, reads="claims" if PLACES in sources else "whole"), finish)
+            for name, (sources, finish) in work.items()
+        ),
+    ]
     rounds = [
         {name: beside_the_layers(model, task, finish) for name, task, finish in turns[first:] + turns[:first]}
         for first in range(len(turns))

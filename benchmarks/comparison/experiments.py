@@ -15,7 +15,8 @@ from featuregap_rag.probe.linear import Linear
 from featuregap_rag.probe.store import shipped_probe
 from featuregap_rag.signals.reading import Reading, mean_state_name
 from featuregap_rag.signals.states import PAPER_FEATURES
-from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
+
+from ..models import framing_of
 
 FEWER_LABELS = (64, 128)
 DRAWS = 3
@@ -26,10 +27,12 @@ class Experiments:
         start = shipped_probe(reader.facts.fingerprint, "auto", "self")
         self._reader, self._labelled, self._start = reader, labelled, start
         self._rows, self._depth = np.arange(len(labelled)), reader.facts.depth
-        differences = contrast_differences(labelled, reader, DEFAULT_TEMPLATE)
+        differences = contrast_differences(labelled, reader, framing_of(reader))
         rows = readings_of(labelled), wrong_of(labelled), groups_of(labelled)
         self._paper = Fitter("paper", *rows, self._depth, None, differences)
-        self._auto = replace(self._paper, method="auto", start=start, known_directions=start.directions)
+        self._auto = replace(
+            self._paper, method="auto", start=start, known_directions=start.directions, claims=start.claims
+        )
         self._directions = self._paper.directions(self._rows)
 
     def main(self) -> dict[str, Linear]:
@@ -69,7 +72,7 @@ class Experiments:
 
     def _positive_states(self) -> Mapping[str, Mapping[int, np.ndarray]]:
         """The first prompt of each pair. The cache has them from the differences."""
-        tasks = [contrast_tasks(example, DEFAULT_TEMPLATE, self._depth) for example in self._labelled]
+        tasks = [contrast_tasks(example, framing_of(self._reader), self._depth) for example in self._labelled]
         found = {}
         for name, by_row in self._paper.differences.items():
             results = extract(self._reader, [tasks[row][name][0] for row in by_row], "Reading")

@@ -6,9 +6,9 @@ from typing import TypedDict
 import torch
 from scipy.special import expit
 
+from featuregap_rag.backends.reading import read_tasks
 from featuregap_rag.calibrate.readings.examples import Example
 from featuregap_rag.engine.model import LanguageModel
-from featuregap_rag.engine.runner import run_tasks
 from featuregap_rag.engine.task import Result, Task
 from featuregap_rag.sampling import Sampling
 from featuregap_rag.signals.reading import PERPLEXITY
@@ -31,7 +31,7 @@ class Sample(TypedDict):
 
 
 def in_order(model: LanguageModel, tasks: Sequence[Task]) -> list[Result]:
-    found = {index: result for batch in run_tasks(model, tasks) for index, result in batch.items()}
+    found = {index: result for batch in read_tasks(model, tasks) for index, result in batch.items()}
     if failed := [result.detail for result in found.values() if result.status in ("error", "too_long")]:
         raise RuntimeError(failed[0])
     return [found[index] for index in range(len(tasks))]

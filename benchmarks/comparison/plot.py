@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from featuregap_rag.calibrate.fitting.metrics import prr
 
 from ..estimates import estimate, measure
-from ..models import DEFAULT
+from ..models import MEDIUM
 from .tables import BASELINES, LEAST_SECONDS, added_seconds, by_set
 
 _PICTURE = Path(__file__).parents[2] / "docs" / "comparison.svg"
@@ -17,7 +17,7 @@ _LABEL_OFFSETS = {"eccentricity": (-7, 0), "entropy": (-7, -2), "sar": (-7, 6)} 
 
 
 def draw() -> Figure:
-    sets, seconds = by_set(DEFAULT, "scores"), added_seconds(DEFAULT)
+    sets, seconds = by_set(MEDIUM, "scores"), added_seconds(MEDIUM)
     figure = Figure(figsize=(8, 4.6), layout="constrained")
     axes = figure.subplots()
     for column, name in (BASELINES | _OURS).items():

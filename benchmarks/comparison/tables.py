@@ -8,7 +8,7 @@ import numpy as np
 from featuregap_rag.calibrate.fitting.metrics import auroc, prr
 
 from ..estimates import Line, lead, mean_of, measure, split
-from ..models import DEFAULT, LARGE
+from ..models import LARGE, MEDIUM, folder_of
 from ..store import RESULTS, Table, load
 from .experiments import FEWER_LABELS
 
@@ -37,10 +37,6 @@ TRANSFERRED = ("saplma", "paper", "auto_alone")
 _SUBSTITUTES = {"judge": "the model itself", "sar": "MiniLM"} | dict.fromkeys(
     ("mars", "minicheck", "semantic_entropy", "kernel_language_entropy", "eccentricity"), "small NLI"
 )
-
-
-def folder_of(model: str) -> str:
-    return PurePath(model).name.casefold()
 
 
 def by_set(model: str, file: str) -> dict[str, Table]:
@@ -83,18 +79,18 @@ def _prr_lines(sets: Mapping[str, Table], names: Mapping[str, str]) -> Iterator[
         yield name, *(f"{of(part):.2f}" for part in sets.values()), mean_of([*sets.values()], of)
 
 
-def methods(model: str = DEFAULT) -> Iterator[Line]:
+def methods(model: str = MEDIUM) -> Iterator[Line]:
     sets, seconds, names = by_set(model, "scores"), added_seconds(model), BASELINES | OURS
     parts = [*sets.values()]
     yield "PRR", *sets, "Mean PRR", "`auto`'s lead", "Mean AUROC", "Added time"
     yield "Answers (share right)", *map(_count, parts), "", "", "", f"Answer alone: {_duration(seconds.get('answer'))}"
     for column, (name, *cells) in zip(names, _prr_lines(sets, names), strict=True):
-        called = f"{name} ({_SUBSTITUTES[column]})" if column in _SUBSTITUTES and model == DEFAULT else name
+        called = f"{name} ({_SUBSTITUTES[column]})" if column in _SUBSTITUTES and model == MEDIUM else name
         ahead = "" if column == "auto" else mean_of(parts, lead("auto", column))
         yield called, *cells, ahead, mean_of(parts, measure(auroc, column)), _duration(seconds.get(column))
 
 
-def transfer(model: str = DEFAULT) -> Iterator[Line]:
+def transfer(model: str = MEDIUM) -> Iterator[Line]:
     sets = _experiments(model)
     yield "PRR on", *sets, "Mean on the other sets"
     for method in TRANSFERRED:
@@ -104,7 +100,7 @@ def transfer(model: str = DEFAULT) -> Iterator[Line]:
             yield name, *(f"{of(part):.2f}" for part in sets.values()), mean_of(others, of) if others else ""
 
 
-def ablations(model: str = DEFAULT) -> Iterator[Line]:
+def ablations(model: str = MEDIUM) -> Iterator[Line]:
     sets = _experiments(model)
     names = {
         "paper": "`paper`, all labels",
@@ -126,7 +122,7 @@ def ablations(model: str = DEFAULT) -> Iterator[Line]:
         yield *line, "" if column == "paper" else mean_of([*sets.values()], lead(column, "paper"))
 
 
-def rivals(model: str = DEFAULT) -> Iterator[Line]:
+def rivals(model: str = MEDIUM) -> Iterator[Line]:
     part = load(f"{folder_of(model)}/rivals")
     names = {
         "entropy": "Entropy of the rivals",
@@ -142,9 +138,9 @@ def rivals(model: str = DEFAULT) -> Iterator[Line]:
 
 def sizes(model: str = LARGE) -> Iterator[Line]:
     other = load(f"{folder_of(model)}/sizes")
-    default = _experiments(DEFAULT)[other["set"][0]]
+    default = _experiments(MEDIUM)[other["set"][0]]
     names = {"perplexity": "Perplexity", "pretrained": OURS["pretrained"], "paper": "`paper`", "auto": "`auto`"}
-    yield "PRR", PurePath(DEFAULT).name, PurePath(model).name, "Its lead over perplexity"
+    yield "PRR", PurePath(MEDIUM).name, PurePath(model).name, "Its lead over perplexity"
     yield "Answers (share right)", _count(default), _count(other), ""
     for column, name in names.items():
         draws = column if column in ("perplexity", "pretrained") else f"{column}_{SIZES_LABELS}_"

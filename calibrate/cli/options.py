@@ -36,7 +36,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Probe = Annotated[
     str | None, Option(help="A folder or a Hugging Face repository.  [default: the model's shipped probe]")
 ]
-Model = Annotated[str | None, Option(help="A hub name or a folder.  [default: the probe's, or SmolLM2-360M-Instruct]")]
+Model = Annotated[str | None, Option(help="A hub name or a folder.  [default: the probe's, or granite-4.0-350m]")]
 Method = Annotated[probe.Method, Option()]
 Device = Annotated[str | None, Option(help="cpu, cuda, mps, or auto to spread over GPUs.  [default: the best at hand]")]
 Dtype = Annotated[Literal["float32", "bfloat16", "float16"] | None, Option(help="[default: the fastest]")]

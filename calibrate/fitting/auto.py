@@ -8,7 +8,8 @@ import numpy as np
 from scipy.special import softmax
 
 from featuregap_rag.errors import FeatureGapError
-from featuregap_rag.probe.linear import Head, Linear
+from featuregap_rag.probe.claim_head import VERDICTS, ClaimHead
+from featuregap_rag.probe.linear import Head, Linear, with_verdicts
 from featuregap_rag.signals.reading import SIGNALS, Reading
 from featuregap_rag.signals.states import spread_layers
 
@@ -39,8 +40,10 @@ def fit_auto(
     directions: Directions,
     depth: int,
     start: Linear | None,
+    claims: ClaimHead | None = None,
 ) -> Linear:
     """Average a few blends by how well each predicts held-out labels, then add the paper's features."""
+    readings = with_verdicts(claims, readings)
     heads, folds = _first_heads(readings, start), _inner_folds(wrong, groups)
     values = {name: head.standardised(readings) for name, head in heads.items()}
     blends: list[Blend] = [partial(_adapt, heads, step) for step in _STEPS] if start else [_pretrain]
@@ -50,7 +53,7 @@ def fit_auto(
     heads = {name: replace(head, weights=shares @ [each[name] for each in weights]) for name, head in heads.items()}
     if directions:
         heads |= _paper_heads(directions, readings, wrong, spread_layers(depth), folds, shares @ logits)
-    return Linear(heads, float(shares @ biases))
+    return Linear(heads, float(shares @ biases), claims)
 
 
 def _held_out_logits(
@@ -84,6 +87,7 @@ def _paper_heads(
 def _first_heads(readings: Sequence[Reading], start: Linear | None) -> dict[str, Head]:
     """The starting probe's heads, and blank ones for the signals that it lacks."""
     blank = {name: head for name in SIGNALS if (head := blank_head(name, readings))}
+    blank |= {name: Head(name, np.zeros(1), np.ones(1), np.zeros(1), False) for name in VERDICTS if name in readings[0]}
     return {name: start.heads.get(name, head) if start else head for name, head in blank.items()}
 
 
@@ -91,6 +95,9 @@ def _pretrain(values: Mapping[str, np.ndarray], wrong: np.ndarray) -> tuple[dict
     """Each signal alone. Fitted together they lean on what tells one data set from another, which does not transfer."""
     weights = {}
     for name, each in values.items():
+        if name in VERDICTS:  # log-odds already
+            weights[name] = np.array([_OVERLAP])
+            continue
         spread = np.append(_per_value(_SPREAD_ALONE, name, each), _SPREAD_OF_BIAS)
         features = np.column_stack([each, np.ones(len(each), each.dtype)])
         weights[name] = _OVERLAP * fit_logistic(features, wrong, np.zeros(len(spread)), spread)[:-1]

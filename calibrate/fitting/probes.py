@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from featuregap_rag.errors import FeatureGapError
+from featuregap_rag.probe.claim_head import ClaimHead
 from featuregap_rag.probe.probe import Method, Probe, ProbeInfo
 from featuregap_rag.score import Writer
 from featuregap_rag.signals.reading import SIGNALS
 from featuregap_rag.signals.states import PAPER_FEATURES
-from featuregap_rag.text.prompt import Template
 
 from ..readings.examples import Example, groups_of, readings_of, wrong_of
+from ..readings.framing import Framing
 from ..readings.reader import ModelFacts
 from . import thresholds
 from .assessment import Assessment, digest_of, plain_json
@@ -35,12 +36,12 @@ _WHY_LEFT_OUT = {
 class Recipe:
     method: Method
     writer: Writer
-    template: Template
-    max_new_tokens: int
+    framing: Framing
     start: Probe | None = None  # what `auto` adapts; None to pretrain
     directions: Directions = field(default_factory=dict)  # where known, they save five passes a row
     max_risk: float | None = None
     certify: bool = False
+    claims: ClaimHead | None = None  # it is fitted on marked spans, so labels of whole answers only reweigh it
 
 
 def check_enough(wrong: Sequence[bool], note: str = "") -> None:
@@ -64,7 +65,7 @@ def fit_probe(
 ) -> tuple[Probe, Assessment]:
     """`facts` go among the probe's metrics."""
     rows = readings_of(examples), wrong_of(examples), groups_of(examples)
-    fitter = Fitter(recipe.method, *rows, model.depth, recipe.start, differences, recipe.directions)
+    fitter = Fitter(recipe.method, *rows, model.depth, recipe.start, differences, recipe.directions, recipe.claims)
     fit, assessment = (_certified if recipe.certify else _estimated)(examples, fitter, recipe)
     metrics = assessment.metrics() | facts
     metrics |= plain_json({"by_layer": fit.by_layer, "by_labels": fit.by_labels, "rows_digest": digest_of(examples)})
@@ -76,8 +77,9 @@ def fit_probe(
         method=recipe.method,
         writer=recipe.writer,
         calibrated=True,
-        template=recipe.template,
-        max_new_tokens=recipe.max_new_tokens,
+        template=recipe.framing.template,
+        max_new_tokens=recipe.framing.max_new_tokens,
+        reads=recipe.framing.reads,
         threshold=assessment.threshold,
         bias=fit.linear.bias,
         left_out={
@@ -85,7 +87,7 @@ def fit_probe(
         },
         metrics=metrics,
     )
-    return Probe(info, fit.linear.heads, model.fingerprint, fit.directions), assessment
+    return Probe(info, fit.linear.heads, model.fingerprint, fit.directions, recipe.claims), assessment
 
 
 def _estimated(examples: Sequence[Example], fitter: Fitter, recipe: Recipe) -> tuple[Validated, Assessment]:

@@ -8,9 +8,10 @@ import numpy as np
 from scipy.special import expit
 
 from featuregap_rag.errors import FeatureGapError
+from featuregap_rag.probe.claim_head import ClaimHead
 from featuregap_rag.probe.linear import Linear
 from featuregap_rag.probe.probe import Method, Probe
-from featuregap_rag.signals.reading import Reading
+from featuregap_rag.signals.reading import Reading, mean_state_name
 
 from .auto import fit_auto
 from .folds import Fold, make_folds
@@ -32,6 +33,7 @@ class Fitter:
     start: Probe | None = None
     differences: Differences = field(default_factory=dict)
     known_directions: Directions = field(default_factory=dict)  # found on other rows, in place of `differences`
+    claims: ClaimHead | None = None
 
     def directions(self, rows: np.ndarray) -> Directions:
         return self.known_directions or find_directions(self.differences, rows.tolist())
@@ -42,7 +44,9 @@ class Fitter:
     def fit(self, rows: np.ndarray, directions: Directions) -> Linear:
         if self.method == "auto":
             start = self.start.linear if self.start else None
-            return fit_auto(self.at(rows), self.wrong[rows], self.groups[rows], directions, self.depth, start)
+            return fit_auto(
+                self.at(rows), self.wrong[rows], self.groups[rows], directions, self.depth, start, self.claims
+            )
         if not directions:
             raise FeatureGapError("too few rows fit the model's window with the paper's contrasting prompts added")
         return fit_paper(directions, self.at(rows), self.wrong[rows], self.depth)
@@ -70,6 +74,7 @@ def cross_validate(fitter: Fitter, rows: np.ndarray, with_curve: bool = True) ->
     contributions: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(rows)))
     projections: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((fitter.depth, len(rows))))
     with_fewer = np.zeros((len(shares), len(rows)))
+    has_every_layer = mean_state_name(0) in readings[0]
     for fitted, held in folds:
         directions = fitter.directions(rows[fitted])
         linear = fitter.fit(rows[fitted], directions)
@@ -77,7 +82,7 @@ def cross_validate(fitter: Fitter, rows: np.ndarray, with_curve: bool = True) ->
         logits[held], aligned[held] = everywhere[held], _aligned(everywhere)[held]
         for name, values in linear.contributions(readings).items():
             contributions[name][held] = values[held] - values.mean()  # folds share the bias among signals differently
-        for name, by_layer in directions.items():
+        for name, by_layer in directions.items() if has_every_layer else ():
             projections[name][:, held] = _projections(fitter, by_layer, rows[fitted], rows[held])
         for index, share in enumerate(shares):
             fewer = rows[fitted][_share_of_each_class(wrong[fitted], share)]

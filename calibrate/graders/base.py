@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import StrEnum
 
-from featuregap_rag.text.refusal import is_refusal
+from featuregap_rag.text.claims import split_claims
 
 
 class Verdict(StrEnum):
@@ -24,11 +24,11 @@ class Grader(ABC):
     is_costly = True
 
     def grade(self, question: str, answer: str, references: Sequence[str]) -> Verdict:
-        if not answer.strip() or is_refusal(answer):
+        if not (claims := split_claims(answer, question).plain.text):
             return Verdict.NOT_ATTEMPTED
         if not references:  # the context holds no answer
             return Verdict.WRONG
-        return self.compare(question, answer, references)
+        return self.compare(question, claims, references)
 
     @abstractmethod
     def compare(self, question: str, answer: str, references: Sequence[str]) -> Verdict: ...

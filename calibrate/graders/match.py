@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from .base import Grader, Verdict
 from .normalise import is_exact, keys, name_keys, words
+from .polarity import contradicts, says_yes
 
-_NEGATIONS = {"no", "not", "never", "neither", "cannot", "false"}
 _SHORT_REFERENCE = 3  # key words
 _OPTION_WORDS = 3
 
@@ -24,11 +24,13 @@ def _matches(question: str, answer: str, reference: str) -> bool:
     if expected == words(answer):
         return True
     if expected in (["yes"], ["no"], ["true"], ["false"]):
-        return _affirms(answer) == (expected[0] in ("yes", "true"))
+        return says_yes(question, answer) == (expected[0] in ("yes", "true"))
     asked, given, wanted = set(keys(question)), keys(answer), keys(reference)
     if not wanted:
         return bool(expected) and f" {' '.join(expected)} " in f" {' '.join(words(answer))} "
     new = set(wanted) - asked
+    if contradicts(question, answer, reference, new or set(wanted)):
+        return False
     is_fuller_option = wanted[0] in asked and wanted[-1] in asked and not {"or", "and"}.isdisjoint(words(question))
     if not new or (len(new) == 1 and is_fuller_option and not any(map(is_exact, new))):
         return _picks(question, given, [word for word in wanted if word in asked])
@@ -37,15 +39,19 @@ def _matches(question: str, answer: str, reference: str) -> bool:
     missing = new - set(given)
     if any(map(is_exact, missing)) or 2 * len(missing) > len(new):
         return False
+    if _offers_another_number(answer, reference, asked):
+        return False
     other_names = name_keys(answer) - asked - new
     # Half a name will do ("Coolidge"), unless it is half of another name ("Calvin Coolidge").
     is_other_name = any(set(pair) & new and set(pair) & other_names for pair in pairwise(given))
     return not (missing & name_keys(reference) and is_other_name)
 
 
-def _affirms(answer: str) -> bool:
-    said = words(answer)
-    return said[:1] == ["yes"] or not _NEGATIONS.intersection(said)
+def _offers_another_number(answer: str, reference: str, asked: set[str]) -> bool:
+    """As in "1998 or 2001", which would be right for either."""
+    said, wanted = words(answer), set(words(reference))
+    choices = ({first, second} for first, joint, second in zip(said, said[1:], said[2:], strict=False) if joint == "or")
+    return any(all(map(is_exact, pair)) and pair & wanted and pair - wanted - asked for pair in choices)
 
 
 def _picks(question: str, given: list[str], wanted: list[str]) -> bool:

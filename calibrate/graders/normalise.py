@@ -6,14 +6,13 @@ import unicodedata
 
 import snowballstemmer
 
+from featuregap_rag.text.terms import NUMBER_WORDS
 from featuregap_rag.text.words import STOPWORDS
 
-_UNITS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
-seventeen eighteen nineteen""".split()  # noqa: SIM905
 _TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
 _ORDINALS = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth"]
 _NUMBERS = (
-    {word: value for value, word in enumerate(_UNITS)}
+    {word: value for value, word in enumerate(NUMBER_WORDS)}
     | {word: 20 + 10 * index for index, word in enumerate(_TENS)}
     | {word: value for value, word in enumerate(_ORDINALS, 1)}
 )

@@ -1,6 +1,7 @@
 """Step 2 of the paper's method: force each answer through pairs of prompts that differ in one respect."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from featuregap_rag.text.prompt import Template, Turn
 
 from .examples import Example
 from .extraction import extract
+from .framing import Framing
 from .reader import Reader
 
 MAX_ROWS = 256  # one direction needs no more, and each row costs five passes
@@ -26,26 +28,25 @@ _INSTRUCTIONS = {
 _REVEAL = "The answer to the question is: "
 
 
-def contrast_tasks(example: Example, template: Template, depth: int) -> dict[str, list[Task]]:
+def contrast_tasks(example: Example, framing: Framing, depth: int) -> dict[str, list[Task]]:
     """Comprehension has one task, since the other of its pair is the plain prompt."""
+    template = framing.template
     templates = {name: [_instructed(template, text) for text in pair] for name, pair in _INSTRUCTIONS.items()}
     references = example.row.references
     if known := (references[0] if references else None if example.wrong else example.answer):
         templates["context_comprehension"] = [_revealing(template, known)]
+    answered = replace(example.row, answer=example.answer)
     return {
-        name: [
-            Task(each.fill(example.row.question, example.context), mean_state_names(depth), example.answer)
-            for each in pair
-        ]
+        name: [replace(framing, template=each).task(answered, mean_state_names(depth)) for each in pair]
         for name, pair in templates.items()
     }
 
 
 def contrast_differences(
-    examples: Sequence[Example], reader: Reader, template: Template
+    examples: Sequence[Example], reader: Reader, framing: Framing
 ) -> dict[str, dict[int, np.ndarray]]:
     """For each feature and each example's index: the difference of the pair's mean states, by layer."""
-    planned = [contrast_tasks(example, template, reader.facts.depth) for example in examples[:MAX_ROWS]]
+    planned = [contrast_tasks(example, framing, reader.facts.depth) for example in examples[:MAX_ROWS]]
     tasks = [task for by_feature in planned for pair in by_feature.values() for task in pair]
     results = iter(extract(reader, tasks, "Contrasting prompts"))
     differences: dict[str, dict[int, np.ndarray]] = {name: {} for name in PAPER_FEATURES}

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featuregap_rag.engine.task import Result, Task
+from featuregap_rag.engine.task import Result
 from featuregap_rag.errors import FeatureGapError
 from featuregap_rag.probe.fingerprint import digest
-from featuregap_rag.sampling import Sampling
 from featuregap_rag.score import Writer
+from featuregap_rag.signals import claims
 from featuregap_rag.signals.reading import PERPLEXITY, SIGNALS, Reading, mean_state_names
 from featuregap_rag.text.passages import join_passages
-from featuregap_rag.text.prompt import Template
 
 from ..data.files import list_faults
 from ..data.rows import Row, labels_path
@@ -21,6 +20,7 @@ from ..graders import Grader, Verdict
 from ..progress import progress_bar
 from .cache import open_cache
 from .extraction import extract
+from .framing import Framing
 from .reader import Reader
 
 _MIN_GROUPS = 10
@@ -69,29 +69,22 @@ def writer_of(rows: Sequence[Row], stated: Writer | None) -> Writer:
     return "self" if writers["self"] else "other"
 
 
-def read_answers(rows: Sequence[Row], reader: Reader, template: Template, max_new_tokens: int) -> list[Result]:
-    sources = (*SIGNALS, PERPLEXITY, *mean_state_names(reader.facts.depth))
-    writing, rereading = Sampling(max_new_tokens=max_new_tokens), Sampling()
-    tasks = [
-        Task(
-            template.fill(row.question, join_passages(row.context)),
-            sources,
-            row.answer,
-            writing if row.answer is None else rereading,
-        )
-        for row in rows
-    ]
-    results = extract(reader, tasks, "Reading answers")
+def read_answers(
+    rows: Sequence[Row], reader: Reader, framing: Framing, sources: tuple[str, ...] | None = None
+) -> list[Result]:
+    """Without `sources`, all that any fit may want."""
+    sources = sources or (*SIGNALS, PERPLEXITY, *claims.SOURCES, *mean_state_names(reader.facts.depth))
+    results = extract(reader, [framing.task(row, sources) for row in rows], "Reading answers")
     if results and all(each.status == "error" for each in results):
         raise FeatureGapError(f"the model failed on every row: {results[0].detail}")
     return results
 
 
 def make_examples(
-    rows: Sequence[Row], reader: Reader, template: Template, max_new_tokens: int, grader: Grader
+    rows: Sequence[Row], reader: Reader, framing: Framing, grader: Grader, sources: tuple[str, ...] | None = None
 ) -> tuple[list[Example], dict[str, int]]:
     """The graded attempts, in an order that ignores the file's, and how many rows were left out for what reason."""
-    results = read_answers(rows, reader, template, max_new_tokens)
+    results = read_answers(rows, reader, framing, sources)
     left_out = Counter(
         "not_attempted" if each.status == "refused" else each.status for each in results if not each.reading
     )

@@ -14,7 +14,7 @@ _READING_VERSION = 2  # raise it when a stored reading would come out differentl
 def key_of(task: Task, model_key: str) -> str:
     assert isinstance(task.prompt, Prompt)
     asked = [task.prompt.messages, task.prompt.places, task.answer, task.sampling.max_new_tokens]
-    return digest([model_key, *asked, task.sources, _READING_VERSION])
+    return digest([model_key, *asked, task.sources, task.reads, _READING_VERSION])
 
 
 def to_bytes(result: Result) -> bytes:

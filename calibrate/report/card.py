@@ -17,6 +17,7 @@ def probe_facts(probe: Probe) -> dict[str, str]:
         "Model": "any" if info.model is None else info.model,
         "Method": info.method,
         "Fitted on": WHOSE_ANSWERS[info.writer],
+        "Reads answers": "claim by claim" if info.reads == "claims" else "whole, with their dress",
         "Calibrated": "yes" if info.calibrated else "no: pretrained, without your data",
         "Graded by": info.metrics.get("grader", "unknown"),
         "Threshold": f"{info.threshold:.3f}",

@@ -10,6 +10,7 @@ from scipy.stats import kstwobign, norm
 
 from featuregap_rag.errors import FeatureGapError
 from featuregap_rag.probe.choice import check_probe, model_for
+from featuregap_rag.probe.claim_head import VERDICTS
 from featuregap_rag.probe.linear import Linear
 from featuregap_rag.probe.probe import Probe
 from featuregap_rag.signals.reading import SIGNALS
@@ -19,6 +20,7 @@ from ..data.rows import Row
 from ..fitting.assessment import Assessment
 from ..readings.examples import read_answers, readings_of
 from ..readings.extraction import open_reader
+from ..readings.framing import Framing
 
 MIN_SCORED = 20
 _LEVELS = (np.arange(50) + 0.5) / 50
@@ -54,7 +56,8 @@ def traffic_of(assessment: Assessment, linear: Linear, left_out: Mapping[str, in
     """What a probe keeps of its rows: quantiles only."""
     # A signal of a few numbers hardly overfits, and can take so few values that only the final probe's match a log's.
     final = linear.contributions(readings_of(assessment.examples))
-    exact = {name: final[name] for name, source in SIGNALS.items() if source.is_portable and name in final}
+    few = [*VERDICTS, *(name for name, source in SIGNALS.items() if source.is_portable)]
+    exact = {name: final[name] for name in few if name in final}
     contributions = {**assessment.contributions, **exact}
     seen = [
         _Seen(
@@ -111,7 +114,7 @@ def _scored(rows: Sequence[Row], probe: Probe, model: Any, loading: dict[str, An
     if unread:
         reader = open_reader(model_for(model, probe), **loading)
         check_probe(reader.facts.name, reader.facts.fingerprint, probe)
-        results = read_answers(unread, reader, probe.info.template, probe.info.max_new_tokens)
+        results = read_answers(unread, reader, Framing.of(probe.info))
         for row, each in zip(unread, results, strict=True):
             if each.reading:
                 contributions = probe.contributions(each.reading)
@@ -127,7 +130,7 @@ def _measures(seen: Sequence[_Seen]) -> dict[str, list[float]]:
         measures["uncertainty"].append(each.uncertainty)
         for name, text in texts.items():
             measures[f"{name}_characters"].append(len(text))
-        for name in SIGNALS:
+        for name in (*SIGNALS, *VERDICTS):
             if name in each.contributions:
                 measures[f"{name}_signal"].append(each.contributions[name])
     return measures

@@ -9,7 +9,7 @@ from ..errors import FeatureGapError, FeatureGapWarning, describe
 from ..probe.choice import choose_probes, writer_warning
 from ..probe.probe import Method, Probe
 from ..score import Mode, Score, Sentence, Writer
-from ..signals.reading import Reading, read
+from ..signals.reading import read
 from ..signals.trace import Trace
 from ..text.passages import join_passages
 from ..text.words import sentence_spans
@@ -18,7 +18,7 @@ from .protocol import ChatRequest, Reply, Request, ScorerInfo, unscored
 from .reading import read_stream, read_tasks
 from .windows import least_uncertain, split_into_windows
 
-_MAX_SENTENCES = 64  # each costs a reading of the whole context
+_MAX_SENTENCES = 64  # where answers are read whole, each costs a reading of the whole context
 
 
 class LocalBackend:
@@ -74,14 +74,15 @@ class LocalBackend:
     def _task(self, request: Request | ChatRequest) -> Task:
         length = request.sampling.max_new_tokens or self.info.max_new_tokens
         sampling = request.sampling.model_copy(update={"max_new_tokens": length})
-        sources = tuple(self._probes[_writer(request)].sources)
+        probe = self._probes[_writer(request)]
+        sources, reads = tuple(probe.sources), probe.info.reads
         if isinstance(request, Request):
             prompt = self.info.template.fill(request.question, join_passages(request.context))
-            return Task(prompt, sources, request.answer, sampling)
+            return Task(prompt, sources, request.answer, sampling, reads=reads)
         messages = [message.model_dump() for message in request.messages]
         matched = None if request.tools else self.info.template.match(messages)
         if matched and matched.context and matched.question:
-            return Task(matched, sources, sampling=sampling)
+            return Task(matched, sources, sampling=sampling, reads=reads)
         return Task(list(messages), (), None, sampling, request.tools)
 
     def _reply(self, request: Request | ChatRequest, result: Result) -> Reply:
@@ -90,7 +91,7 @@ class LocalBackend:
         status, detail = result.status, result.detail
         score = None
         if status == "scored" and result.trace:
-            score = self._score(probe, result.trace, result.reading, mode, result.truncated)
+            score = self._score(probe, result, mode)
         elif status == "scored" and isinstance(request, ChatRequest):
             status, detail = "no_context", self._why_unread(request)
         score = score or probe.label.unscored(status, detail or status, mode, result.answer, result.truncated)
@@ -103,29 +104,22 @@ class LocalBackend:
             return "the prompt's context or question is empty"
         return "the prompt is not the probe's template; calibrate with --prompt to score it in the same pass"
 
-    def _score(self, probe: Probe, trace: Trace, reading: Reading, mode: Mode, truncated: bool) -> Score:
+    def _score(self, probe: Probe, result: Result, mode: Mode) -> Score:
+        reading, trace = result.reading, result.trace
+        assert trace is not None
         if "attention" in probe.sources and "attention" not in reading:
             self._warn_once("this model's attention cannot be read, so scores lack that signal; load it with SDPA")
         contributions = probe.contributions(reading)
         uncertainty = probe.uncertainty(contributions)
-        spans = sentence_spans(trace.answer)
-        sentences = [
-            Sentence(
-                start=span[0],
-                end=span[1],
-                uncertainty=probe.uncertainty(probe.contributions(read(trace.part(span), probe.sources))),
-            )
-            for span in (spans if 1 < len(spans) <= _MAX_SENTENCES else [])
-        ]
         return Score(
-            answer=trace.answer,
+            answer=result.answer,
             uncertainty=uncertainty,
             accepted=uncertainty < probe.info.threshold,
             status="scored",
             contributions=contributions,
             mode=mode,
-            truncated=truncated,
-            sentences=sentences,
+            truncated=result.truncated,
+            sentences=probe.sentences(reading, contributions) if probe.claims else _sentences_alone(probe, trace),
             **probe.label.model_dump(),
         )
 
@@ -138,6 +132,15 @@ class LocalBackend:
         if message not in self._warned:
             self._warned.add(message)
             warnings.warn(message, FeatureGapWarning, stacklevel=6)
+
+
+def _sentences_alone(probe: Probe, trace: Trace) -> list[Sentence]:
+    """A probe that reads answers whole is applied to each sentence's positions."""
+    spans = sentence_spans(trace.answer)
+    if not 1 < len(spans) <= _MAX_SENTENCES:
+        return []
+    scores = (probe.uncertainty(probe.contributions(read(trace.part(span), probe.sources))) for span in spans)
+    return [Sentence(start=start, end=end, uncertainty=each) for (start, end), each in zip(spans, scores, strict=True)]
 
 
 def _writer(request: Request | ChatRequest) -> Writer:

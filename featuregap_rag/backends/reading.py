@@ -9,20 +9,23 @@ from ..engine.model import LanguageModel
 from ..engine.runner import run_tasks, stream_task
 from ..engine.task import Result, Task
 from ..errors import describe
+from ..signals.claim_tokens import ClaimTokens
 from ..signals.reading import read
-from ..text.refusal import is_refusal
+from ..text.claims import Claims, split_claims
+from ..text.prompt import Prompt
 
 _NOT_FINITE = "the model's states or logits are not finite; try a wider dtype"
-_DECLINES = "the answer declines to answer"
+_MAX_ANSWER_CHARS = 200_000  # parsing as many takes some seconds
 
 
 def read_tasks(model: LanguageModel, tasks: Sequence[Task]) -> Iterator[dict[int, Result]]:
     """Results by the task's index, a batch at a time."""
-    refused = {index: task.answer for index, task in enumerate(tasks) if task.answer and is_refusal(task.answer)}
-    yield {index: Result(answer, "refused", _DECLINES) for index, answer in refused.items()}
-    rest = [index for index in range(len(tasks)) if index not in refused]
-    for results in run_tasks(model, [tasks[index] for index in rest]):
-        yield {rest[at]: _with_reading(tasks[rest[at]], result) for at, result in results.items()}
+    split = [_claims(task, task.answer) if _is_reread(task) else None for task in tasks]
+    yield {index: result for index, result in enumerate(split) if isinstance(result, Result)}
+    rest = [(index, claims) for index, claims in enumerate(split) if not isinstance(claims, Result)]
+    plain = [replace(tasks[index], answer=claims.plain.text) if claims else tasks[index] for index, claims in rest]
+    for results in run_tasks(model, plain):
+        yield {rest[at][0]: _with_reading(tasks[rest[at][0]], result, rest[at][1]) for at, result in results.items()}
 
 
 def read_stream(model: LanguageModel, task: Task) -> Iterator[str | Result]:
@@ -30,15 +33,45 @@ def read_stream(model: LanguageModel, task: Task) -> Iterator[str | Result]:
         yield _with_reading(task, event) if isinstance(event, Result) else event
 
 
-def _with_reading(task: Task, result: Result) -> Result:
-    if result.status == "scored" and is_refusal(result.answer):
-        return replace(result, status="refused", detail=_DECLINES)
-    if result.trace is None:
+def _is_reread(task: Task) -> bool:
+    prompt = task.prompt
+    return isinstance(prompt, Prompt) and bool(prompt.context and prompt.question and (task.answer or "").strip())
+
+
+def _claims(task: Task, answer: str | None) -> Claims | Result | None:
+    """The result, if there is nothing to score; None if the task reads the answer whole."""
+    assert answer is not None
+    if len(answer) > _MAX_ANSWER_CHARS:
+        detail = f"the answer's {len(answer):,} characters are past the limit of {_MAX_ANSWER_CHARS:,}"
+        return Result(answer, "too_long", detail) if task.reads == "claims" else None
+    prompt = task.prompt
+    asked = (prompt.question, prompt.context, prompt.ending) if isinstance(prompt, Prompt) else ("",)
+    try:
+        claims = split_claims(answer, *asked)
+    except Exception as error:
+        return Result(answer, "error", f"cannot split the answer into claims: {describe(error)}")
+    if not (claims.each or claims.is_blank):
+        return Result(answer, "refused", "the answer claims nothing")
+    if task.reads == "whole":
+        return None
+    return claims if claims.each else Result(answer, "empty_answer", "the answer is only reasoning or an echoed prompt")
+
+
+def _with_reading(task: Task, result: Result, claims: Claims | None = None) -> Result:
+    if task.answer is not None:
+        result = replace(result, answer=task.answer)
+    elif result.status == "scored":
+        if isinstance(found := _claims(task, result.answer), Result):
+            return replace(result, status=found.status, detail=found.detail, trace=None)
+        claims = found
+    if (trace := result.trace) is None:
         return result
     try:
-        reading = read(result.trace, task.sources)
+        if claims:
+            trace = replace(trace, claims=ClaimTokens.of(claims, trace.spans, is_reread=task.answer is not None))
+        reading = read(trace, task.sources)
     except Exception as error:
         return replace(result, status="error", detail=describe(error))
     if not all(np.isfinite(value).all() for value in reading.values()):
         return replace(result, status="error", detail=_NOT_FINITE)
-    return replace(result, reading=reading)
+    return replace(result, trace=trace, reading=reading)

@@ -28,12 +28,14 @@ def plan_batches(model: LanguageModel, prompts: Sequence[Encoded], answer_length
     for index in order:
         rows = [*(batches[-1] if batches else []), index]
         longest_answer = max(answer_lengths[row] for row in rows)
-        fits = (
+        has_room = (
             len(rows) <= (_MAX_ROWS if model.has_plain_cache else 1)
             and len(rows) * (max(len(prompts[row].ids) for row in rows) + longest_answer) <= _TOKEN_BUDGET
             and len(rows) * longest_answer <= _ANSWER_BUDGET
-            and (not longest_answer or prompts[index].opening == prompts[rows[0]].opening)
         )
+        shares_context = prompts[index].opening == prompts[rows[0]].opening
+        is_tree = model.can_branch and len(rows) <= _MAX_ROWS  # which bounds its own passes
+        fits = shares_context and (is_tree or has_room) if longest_answer else has_room
         if batches and fits:
             batches[-1] = rows
         else:

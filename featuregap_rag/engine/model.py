@@ -46,8 +46,13 @@ class LanguageModel:
         self.window: int = getattr(config, "max_position_embeddings", None) or _UNSTATED_WINDOW
         self.arguments = frozenset(inspect.signature(base.forward).parameters)
         # Recurrent states cannot be padded, sliced or shared, so such models run one row at a time.
-        self.has_plain_cache = not getattr(base, "_is_stateful", False) and all(
-            type(layer) in (DynamicLayer, DynamicSlidingWindowLayer) for layer in DynamicCache(config=config).layers
+        caches = {type(layer) for layer in DynamicCache(config=config).layers}
+        is_stateful = getattr(base, "_is_stateful", False)
+        self.has_plain_cache = not is_stateful and caches <= {DynamicLayer, DynamicSlidingWindowLayer}
+        # A tree of answers needs one mask of ours to serve every layer, and positions that are not the cache's.
+        takes_a_mask = config._attn_implementation == "sdpa" and not getattr(config, "alibi", False)
+        self.can_branch = (
+            not is_stateful and caches == {DynamicLayer} and takes_a_mask and "position_ids" in self.arguments
         )
         tap_attention(config._attn_implementation)
         stated = base.generation_config.eos_token_id

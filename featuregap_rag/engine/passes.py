@@ -1,96 +1,30 @@
 """The two ways to read an answer: while the model writes it, and in one pass over a given text."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import torch
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 from ..sampling import DEFAULT_MAX_NEW_TOKENS, Sampling
 from ..signals.trace import Needs, Trace
-from ..text.words import Span
-from .attention import attention_regions, summarise_attention
 from .batch import Batch
 from .encoding import Encoded, Transcript
 from .model import LanguageModel
-from .record import Keys, Record
+from .record import Record
+from .tape import Tape, token_statistics
 from .task import EMPTY, Result
 
-_LOGIT_ROWS_AT_ONCE = 64
 
-
-@dataclass
-class _Tape:
-    """One row's slices of the passes so far, from the last prompt token on."""
-
-    encoded: Encoded
-    depth: int
-    question_statistics: torch.Tensor | None
-    states: dict[int, list[torch.Tensor]] = field(default_factory=dict)
-    queries: dict[int, list[torch.Tensor]] = field(default_factory=dict)
-    statistics: list[torch.Tensor] = field(default_factory=list)
-
-    def add(self, record: Record, row: int, positions: slice) -> None:
-        for layer, states in record.states.items():
-            self.states.setdefault(layer, []).append(states[row, positions])
-        for layer, queries in record.queries.items():
-            self.queries.setdefault(layer, []).append(queries[row, :, positions])
-
-    def finish(self, answer: str, spans: Sequence[Span], keys: dict[int, Keys], row: int, padding: int) -> Trace:
-        encoded, rows = self.encoded, len(spans) + 1
-        assert encoded.prompt is not None
-        device = next(iter(self.states.values()))[0].device
-        length = len(encoded.ids) + len(spans)
-        regions = attention_regions(encoded, length, device)
-        attention = [
-            summarise_attention(
-                torch.cat(self.queries[layer], 1)[:, :rows],
-                replace(layer_keys, tensor=layer_keys.tensor[row, :, padding : padding + length]),
-                regions,
-                encoded.context,
-            ).to(device)
-            for layer, layer_keys in keys.items()
-            if layer_keys.tensor.shape[2] >= padding + length  # not so where the cache keeps only a window
-        ]
-        asked = self.question_statistics
-        skipped = encoded.recorded_question.start - encoded.question.start
-        return Trace(
-            question=encoded.prompt.question,
-            context=encoded.prompt.context,
-            answer=answer,
-            spans=list(spans),
-            depth=self.depth,
-            layers=tuple(self.states),
-            states=torch.stack([torch.cat(pieces)[:rows].to(device) for pieces in self.states.values()]),
-            statistics=torch.cat(self.statistics)[:rows].cpu().numpy() if self.statistics else None,
-            attention=torch.cat(attention).cpu().numpy() if attention else None,
-            question_spans=[] if asked is None else list(encoded.question_spans[skipped:]),
-            question_statistics=None if asked is None else asked.cpu().numpy(),
-        )
-
-
-def _new_tapes(model: LanguageModel, prompts: Sequence[Encoded], batch: Batch, record: Record) -> list[_Tape]:
+def _new_tapes(model: LanguageModel, prompts: Sequence[Encoded], batch: Batch, record: Record) -> list[Tape]:
     tapes, asked = [], {}
     for row, prompt in enumerate(prompts):
         logits, question = batch.question_logits(record, row), prompt.recorded_question
         key = question, tuple(prompt.ids)  # answers to one question share its statistics
         if logits is not None and key not in asked:
-            asked[key] = _statistics(model, logits, prompt.ids[question.start : question.stop])
-        tapes.append(_Tape(prompt, len(model.layers), asked.get(key)))
+            asked[key] = token_statistics(model, logits, prompt.ids[question.start : question.stop])
+        tapes.append(Tape(prompt, len(model.layers), asked.get(key)))
     return tapes
-
-
-def _statistics(model: LanguageModel, logits: torch.Tensor, tokens: Sequence[int]) -> torch.Tensor:
-    """`trace.TOKEN_MEASURES` for each position, from the raw logits."""
-    chosen = torch.tensor(tokens, device=logits.device)[:, None]
-    ends = torch.tensor(model.end_ids or [0], device=logits.device)
-    rows = []
-    for chunk, picked in zip(logits.split(_LOGIT_ROWS_AT_ONCE), chosen.split(_LOGIT_ROWS_AT_ONCE), strict=True):
-        log_p = chunk.log_softmax(-1, dtype=torch.float32).clamp_(min=-80)
-        best, second = log_p.topk(2).values.unbind(-1)
-        entropy = -torch.linalg.vecdot(log_p.exp(), log_p)
-        rows.append(torch.stack([log_p.gather(1, picked)[:, 0], entropy, best, second, log_p[:, ends].logsumexp(1)], 1))
-    return torch.cat(rows)
 
 
 @torch.inference_mode()
@@ -104,7 +38,7 @@ def reread(model: LanguageModel, prompts: Sequence[Encoded], answers: Sequence[s
         positions = slice(batch.recorded - 1, batch.recorded + len(ids))
         tape.add(record, row, positions)
         if record.logits is not None:
-            tape.statistics.append(_statistics(model, record.logits[row, positions], [*ids, 0]))
+            tape.statistics.append(token_statistics(model, record.logits[row, positions], [*ids, 0]))
         traces.append(tape.finish(answers[row], spans, record.keys, row, batch.padding[row]))
     return traces
 
@@ -125,7 +59,7 @@ def generate(
         assert record.logits is not None
         logits = record.logits[:, -1]
         tokens = _choose(logits, sampling, [randomness[index] for index in live])
-        statistics = _statistics(model, logits, tokens)
+        statistics = token_statistics(model, logits, tokens)
         going = []
         for row, index in enumerate(live):
             tape, transcript = tapes[index], transcripts[index]

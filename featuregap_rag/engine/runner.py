@@ -8,6 +8,7 @@ from ..signals.reading import needs_of
 from ..signals.trace import Needs
 from ..text.prompt import Prompt
 from .batch import plan_batches
+from .branches import reread_branches
 from .encoding import Encoded
 from .model import LanguageModel
 from .passes import generate, reread
@@ -81,7 +82,8 @@ def _run_batch(model: LanguageModel, rows: list[tuple[int, Task, Encoded]]) -> d
         if tasks[0].answer is None:
             events = generate(model, prompts, tasks[0].sampling, needs)
             return {indices[at]: event for at, event in events if isinstance(event, Result)}
-        traces = reread(model, prompts, [task.answer for task in tasks], needs)
+        read = reread_branches if model.can_branch and len(rows) > 1 else reread
+        traces = read(model, prompts, [task.answer for task in tasks], needs)
         return {
             index: Result(trace.answer, "scored", trace=trace, input_tokens=len(prompt.ids))
             for index, prompt, trace in zip(indices, prompts, traces, strict=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..sampling import Sampling
-from ..score import Status
+from ..score import Reads, Status
 from ..signals.reading import Reading
 from ..signals.trace import Trace
 from ..text.prompt import Message, Prompt
@@ -21,6 +21,7 @@ class Task:
     answer: str | None = None
     sampling: Sampling = field(default_factory=Sampling)
     tools: Sequence[Message] = ()
+    reads: Reads = "whole"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from .fingerprint import Fingerprint
 from .probe import Method, Probe
 from .store import INFO_FILE, shipped_probe
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 WHOSE_ANSWERS = {"self": "the model's own answers", "other": "another writer's answers"}
 
 

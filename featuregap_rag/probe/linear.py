@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..signals.reading import Reading
+from .claim_head import ClaimHead
 
 #: Standardised values are clipped here, so that one wild value cannot outvote the rest.
 CLIP = 4.0
@@ -33,13 +34,19 @@ class Head:
 class Linear:
     heads: Mapping[str, Head]
     bias: float
+    claims: ClaimHead | None = None
 
     def logits(self, readings: Sequence[Reading]) -> np.ndarray:
         return self.bias + sum(self.contributions(readings).values(), np.zeros(len(readings)))
 
     def contributions(self, readings: Sequence[Reading]) -> dict[str, np.ndarray]:
+        readings = with_verdicts(self.claims, readings)
         return {name: head.standardised(readings) @ head.weights for name, head in self.heads.items()}
 
     def rescaled(self, slope: float, shift: float) -> "Linear":
         heads = {name: replace(head, weights=head.weights * slope) for name, head in self.heads.items()}
-        return Linear(heads, float(self.bias * slope + shift))
+        return Linear(heads, float(self.bias * slope + shift), self.claims)
+
+
+def with_verdicts(claims: ClaimHead | None, readings: Sequence[Reading]) -> Sequence[Reading]:
+    return [reading | claims(reading).as_reading() for reading in readings] if claims else readings

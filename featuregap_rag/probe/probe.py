@@ -10,13 +10,14 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from ..score import ProbeLabel, Writer
+from ..score import ProbeLabel, Reads, Sentence, Writer
 from ..signals.reading import Reading
 from ..text.prompt import Template
+from .claim_head import UNANSWERED, UNBACKED, VERDICTS, ClaimHead
 from .fingerprint import Fingerprint
 from .linear import Head, Linear
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Method = Literal["auto", "paper"]
 
 
@@ -29,6 +30,7 @@ class ProbeInfo(BaseModel):
     model: str | None  # None for the prior, which suits any model
     method: Method
     writer: Writer
+    reads: Reads = "whole"  # format 1 knew no other way
     calibrated: bool
     template: Template
     max_new_tokens: int = Field(ge=1)
@@ -45,6 +47,7 @@ class Probe:
     heads: Mapping[str, Head]
     fingerprint: Fingerprint | None = None
     directions: Mapping[str, np.ndarray] = field(default_factory=dict)  # the paper's, by layer, for later calibrations
+    claims: ClaimHead | None = None
 
     @cached_property
     def id(self) -> str:
@@ -52,6 +55,8 @@ class Probe:
         content = hashlib.sha256(self.info.model_dump_json(include={"template", "bias", "threshold"}).encode())
         for name in sorted(self.heads):
             content.update(name.encode() + self.heads[name].weights.astype(np.float32).tobytes())
+        for tensor in self.claims.tensors.values() if self.claims else ():
+            content.update(tensor.astype(np.float32).tobytes())
         return f"{self.info.method}-{content.hexdigest()[:12]}"
 
     @cached_property
@@ -60,16 +65,33 @@ class Probe:
 
     @property
     def sources(self) -> list[str]:
-        return list(dict.fromkeys(head.source for head in self.heads.values()))
+        own = (head.source for head in self.heads.values() if head.source not in VERDICTS)
+        return list(dict.fromkeys([*own, *(self.claims.sources if self.claims else ())]))
 
     @property
     def linear(self) -> Linear:
-        return Linear(self.heads, self.info.bias)
+        return Linear(self.heads, self.info.bias, self.claims)
 
     def contributions(self, reading: Reading) -> dict[str, float]:
         """Log-odds by each signal that the reading has."""
         shares = self.linear.contributions([reading])
-        return {name: float(shares[name][0]) for name, head in self.heads.items() if head.source in reading}
+        present = {*reading, *VERDICTS}
+        return {name: float(shares[name][0]) for name, head in self.heads.items() if head.source in present}
 
     def uncertainty(self, contributions: Mapping[str, float]) -> float:
-        return 0.5 + 0.5 * math.tanh((self.info.bias + sum(contributions.values())) / 2)
+        return _probability(self.info.bias + sum(contributions.values()))
+
+    def sentences(self, reading: Reading, contributions: Mapping[str, float]) -> list[Sentence]:
+        """What calibration and the other signals add to the log-odds that some claim is wrong, they add to each's."""
+        assert self.claims is not None
+        verdict = self.claims(reading)
+        some_claim = self.info.bias + sum(share for name, share in contributions.items() if name != UNANSWERED)
+        shift = some_claim - float(verdict.as_reading()[UNBACKED][0])
+        return [
+            Sentence(start=start, end=end, uncertainty=_probability(log_odds + shift))
+            for (start, end), log_odds in zip(verdict.spans, verdict.claims.tolist(), strict=True)
+        ]
+
+
+def _probability(log_odds: float) -> float:
+    return 0.5 + 0.5 * math.tanh(log_odds / 2)

@@ -15,6 +15,7 @@ from safetensors import SafetensorError
 from ..errors import FeatureGapError, describe
 from ..score import Writer
 from ..signals.reading import is_known_source
+from .claim_head import VERDICTS, ClaimHead
 from .fingerprint import Fingerprint
 from .linear import Head
 from .probe import FORMAT_VERSION, Method, Probe, ProbeInfo
@@ -34,6 +35,8 @@ def probe_files(probe: Probe) -> dict[str, bytes]:
     """The two files' contents, by name."""
     tensors = {f"{name}.{part}": getattr(head, part) for name, head in probe.heads.items() for part in _HEAD_PARTS}
     tensors |= {f"directions.{name}": directions for name, directions in probe.directions.items()}
+    if probe.claims:
+        tensors |= {f"claims.{name}": tensor for name, tensor in probe.claims.tensors.items()}
     if probe.fingerprint:
         tensors["fingerprint"] = probe.fingerprint.weights
     blob = safetensors.numpy.save({name: np.ascontiguousarray(value, np.float32) for name, value in tensors.items()})
@@ -107,10 +110,13 @@ def _assemble(stored: dict[str, Any], blob: bytes) -> Probe:
     if hashlib.sha256(blob).hexdigest() != stored["tensors_sha256"]:
         raise ValueError(f"{TENSOR_FILE} does not have the checksum that {INFO_FILE} records")
     tensors = safetensors.numpy.load(blob)
-    heads = {}
+    heads, claims = {}, None
+    if info.reads == "claims":
+        claims = ClaimHead(**_under("claims", tensors))
+        claims.check()
     for name, signal in stored["signals"].items():
         centre, scale, weights = parts = [tensors[f"{name}.{part}"] for part in _HEAD_PARTS]
-        if not is_known_source(signal["source"]):
+        if not (is_known_source(signal["source"]) or (claims and signal["source"] in VERDICTS)):
             raise ValueError(f"this release knows no signal {signal['source']!r}")
         if not (np.isfinite(np.stack(parts)).all() and (scale > 0).all()):
             raise ValueError(f"the signal {name} has values that are not finite")
@@ -120,5 +126,8 @@ def _assemble(stored: dict[str, Any], blob: bytes) -> Probe:
     fingerprint = None
     if info.model is not None or "fingerprint" in tensors:
         fingerprint = Fingerprint(dict(stored["fingerprint"]), tensors["fingerprint"])
-    directions = {name.partition(".")[2]: value for name, value in tensors.items() if name.startswith("directions.")}
-    return Probe(info, heads, fingerprint, directions)
+    return Probe(info, heads, fingerprint, _under("directions", tensors), claims)
+
+
+def _under(group: str, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {name.partition(".")[2]: value for name, value in tensors.items() if name.startswith(f"{group}.")}

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from . import attention, grounding, question, states, tokens
+from . import attention, claims, grounding, question, states, tokens
 from .trace import Needs, Trace
 
 Reading = dict[str, np.ndarray]
@@ -29,7 +29,12 @@ SIGNALS = {
     "states": Source(states.weighted_states, lambda depth: Needs(states.spread_layers(depth)), is_portable=False),
 }
 PERPLEXITY = "log_perplexity"
-_SOURCES = SIGNALS | {PERPLEXITY: Source(tokens.log_perplexity)}
+_BY_TOKEN = {
+    claims.MEASURES: Source(claims.claim_measures),
+    claims.STATES: Source(claims.claim_states, lambda depth: Needs(claims.claim_layers(depth)), is_portable=False),
+    claims.PLACES: Source(claims.claim_places),
+}
+_SOURCES = SIGNALS | _BY_TOKEN | {PERPLEXITY: Source(tokens.log_perplexity)}
 _MEAN_STATE = re.compile(r"mean_state\.(\d{1,3})")
 
 
@@ -50,8 +55,12 @@ def needs_of(names: Iterable[str], depth: int) -> Needs:
 
 
 def read(trace: Trace, names: Iterable[str]) -> Reading:
-    values = {name: _source(name).read(trace) for name in names}
-    return {name: value.astype(np.float32) for name, value in values.items() if value is not None}
+    values = {name: _source(name).read(trace if name in _BY_TOKEN else trace.undressed) for name in names}
+    return {
+        name: value if name in _BY_TOKEN else value.astype(np.float32)
+        for name, value in values.items()
+        if value is not None
+    }
 
 
 def _source(name: str) -> Source:

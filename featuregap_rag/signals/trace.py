@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..text.words import STOPWORDS, WORD, Span, content_stems, stem
+from .claim_tokens import ClaimTokens
 
 TOKEN_MEASURES = ("log_p", "entropy", "best_log_p", "second_log_p", "end_log_p")
 ATTENTION_MEASURES = ("context", "relevant_context", "question", "answer", "context_peak")
@@ -45,6 +46,7 @@ class Trace:
     attention: np.ndarray | None  # head (of all recorded layers), row, attention measure
     question_spans: list[Span]
     question_statistics: np.ndarray | None  # question token, token measure
+    claims: ClaimTokens | None = None
 
     def pool(self, layers: Sequence[int], weights: np.ndarray) -> np.ndarray:
         """Layer, weighting, width: a mean over the rows for each of the `weights` (weighting, row)."""
@@ -61,11 +63,24 @@ class Trace:
         """The trace of one sentence of the answer."""
         start, end = span
         inside = [index for index, (first, last) in enumerate(self.spans) if last > start and first < end]
-        rows = slice(inside[0], inside[-1] + 2)
+        spans = [(max(0, first - start), last - start) for first, last in self.spans[inside[0] : inside[-1] + 1]]
+        return self._at(list(range(inside[0], inside[-1] + 1)), self.answer[start:end], spans)
+
+    @cached_property
+    def undressed(self) -> "Trace":
+        """The trace of the claims alone, where the answer is read by its claims."""
+        if self.claims is None:
+            return self
+        spans = [(start, end) for start, end in self.claims.spans.tolist()]
+        return self._at(self.claims.tokens.tolist(), self.claims.plain, spans)
+
+    def _at(self, tokens: list[int], answer: str, spans: list[Span]) -> "Trace":
+        rows = [*tokens, tokens[-1] + 1]
         return replace(
             self,
-            answer=self.answer[start:end],
-            spans=[(max(0, first - start), last - start) for first, last in self.spans[inside[0] : inside[-1] + 1]],
+            answer=answer,
+            spans=spans,
+            claims=None,
             states=self.states[:, rows],
             statistics=None if self.statistics is None else self.statistics[rows],
             attention=None if self.attention is None else self.attention[:, rows],

@@ -25,6 +25,12 @@ class Prompt:
     messages: list[dict[str, str]]
     places: dict[str, tuple[int, int]]
 
+    @property
+    def ending(self) -> str:
+        """What the message says after the later of the two slots."""
+        name, (index, offset) = max(self.places.items(), key=lambda place: place[1])
+        return self.messages[index]["content"][offset + len(getattr(self, name)) :]
+
 
 class Turn(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")

@@ -53,7 +53,7 @@ def test_every_method_is_scored_and_a_second_run_samples_nothing(run, monkeypatc
     table = run("methods", "--set", "a", *SIZES)
     assert all(np.isfinite(float(table[name][0])) for name in (tables.BASELINES | tables.OURS).values())
     assert table["MiniCheck"][0] == "1.00"  # a wrong answer's year is not in its context
-    monkeypatch.delattr(generation, "run_tasks")
+    monkeypatch.delattr(generation, "read_tasks")
     assert run("methods", "--set", "a", *SIZES) == table
 
 

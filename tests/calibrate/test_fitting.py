@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
 
+from featuregap_rag.calibrate.data.rows import Row
 from featuregap_rag.calibrate.fitting import thresholds
+from featuregap_rag.calibrate.fitting.claim_head import fit_claim_head
 from featuregap_rag.calibrate.fitting.folds import make_folds
 from featuregap_rag.calibrate.fitting.metrics import ece, prr
 from featuregap_rag.calibrate.fitting.validation import Fitter, cross_validate
+from featuregap_rag.calibrate.readings.examples import Example
+from featuregap_rag.signals.claims import MEASURE_COUNT, MEASURES, PLACES, STATES
 
 DEPTH, WIDTH, LAYER = 8, 48, 4
 
@@ -97,3 +101,23 @@ def test_the_number_of_labels_asked_for_is_about_right():
 
     assert success(needed // 4) < 0.1 and success(3 * needed) > 0.5
     assert thresholds.labels_to_certify(np.arange(100) / 100, np.arange(100) % 2 == 0, 0.1) is None
+
+
+def test_a_claim_head_finds_a_planted_fault_and_an_answer_that_gives_nothing():
+    """One direction of the states marks a faulty token, and one measure marks the token that answers."""
+    chance, examples = np.random.default_rng(0), []
+    for index in range(900):
+        measures, states = chance.normal(size=(12, MEASURE_COUNT)) / 10, chance.normal(size=(12, 8))
+        kind, at = ("right", "fault", "nothing")[index % 3], int(chance.integers(12))
+        measures[chance.integers(12), 0] += kind != "nothing"
+        states[at, 2] += 8 * (kind == "fault")
+        faults = {"right": None, "fault": [(at, at + 1)], "nothing": []}[kind]
+        places = np.column_stack([np.arange(12) // 4, np.arange(12), np.arange(1, 13)])
+        reading = {MEASURES: measures.astype(np.float32), STATES: states.astype(np.float16), PLACES: places}
+        row = Row("q", ["c"], id=f"{index // 3}/{kind}", group=str(index // 3), faults=faults)
+        examples.append(Example(row, "a", kind != "right", reading))
+    _, verdicts = fit_claim_head(examples, validate=True)
+    said = [(each.claims.max() > 0, each.unanswered > 0) for each in verdicts]
+    assert np.mean(np.equal(said, [(False, False), (True, False), (False, True)] * 300)) > 0.97
+    faulty = zip(verdicts[1::3], examples[1::3], strict=True)
+    assert np.mean([each.claims.argmax() == example.row.faults[0][0] // 4 for each, example in faulty]) > 0.97

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from featuregap_rag.engine.model import LanguageModel, pick_device, pick_dtype
-from featuregap_rag.engine.passes import generate
+from featuregap_rag.engine.passes import generate, reread
 from featuregap_rag.engine.runner import run_tasks
 from featuregap_rag.engine.task import Result, Task
 from featuregap_rag.sampling import Sampling
@@ -82,12 +82,23 @@ def test_a_reread_alone_or_in_a_padded_batch_equals_a_plain_pass(models, chat):
 
 @pytest.mark.parametrize("tail", [None, 1, 7, 60])
 def test_questions_that_begin_alike_equal_a_plain_pass_wherever_the_batch_takes_over(models, tail, monkeypatch):
+    monkeypatch.setattr("featuregap_rag.engine.runner.reread_branches", reread)  # as for a model that cannot branch
     if tail:
         monkeypatch.setattr("featuregap_rag.engine.batch.cheapest_tail", lambda *_: tail)
     model, context = LanguageModel.load(models[0], tiny_tokenizer()), f"{PASSAGE} {DISTRACTOR} " * 3
     questions = [QUESTION, QUESTION, f"{QUESTION[:-1]}, and where?", "Who?", f"{QUESTION} {DISTRACTOR} {PASSAGE}"]
     rows, answers = [(each, context) for each in questions], ["It was built in 1998.", "140", "Here", "No", "Yes"]
     for row, answer, result in zip(rows, answers, results_of(model, rows, answers), strict=True):
+        prompt = model.encoder.prompt(DEFAULT_TEMPLATE.fill(*row))
+        assert_is_plain(result.trace, models[1], prompt, model.encoder.answer(prompt, answer)[0])
+
+
+def test_answers_read_as_a_tree_equal_a_plain_pass(models):
+    model = LanguageModel.load(models[0], tiny_tokenizer())
+    answers = ["It was built in 1998.", "It was built in 1432.", "It was", "It was", f"{DISTRACTOR} " * 6 + "No."]
+    questions = [QUESTION, f"{QUESTION[:-1]}, and where?", "Who?"]
+    cases = [((question, PASSAGE), answer) for question in questions for answer in answers]  # more than one tree holds
+    for (row, answer), result in zip(cases, results_of(model, *zip(*cases, strict=True)), strict=True):
         prompt = model.encoder.prompt(DEFAULT_TEMPLATE.fill(*row))
         assert_is_plain(result.trace, models[1], prompt, model.encoder.answer(prompt, answer)[0])
 

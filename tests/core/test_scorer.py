@@ -37,6 +37,22 @@ def test_rereading_its_own_answer_gives_the_same_score(scorer):
     assert read.mode == "reread" and read.uncertainty == pytest.approx(written.uncertainty, abs=1e-3)
 
 
+def test_dress_that_the_model_writes_itself_is_left_out_of_the_same_pass(tiny_folder, monkeypatch):
+    scorer, tokenizer = Scorer.load(tiny_folder, dtype="float32"), tiny_tokenizer()
+
+    def written(text):
+        tokens = iter([*tokenizer(text, add_special_tokens=False).input_ids, tokenizer.eos_token_id])
+        monkeypatch.setattr("featuregap_rag.engine.passes._choose", lambda *_: [next(tokens)])
+        return scorer.answer(QUESTION, PASSAGE)
+
+    score = written(f"Thanks for asking! **{RIGHT}** [1]")
+    assert score.mode == "same_pass"
+    assert [score.answer[claim.start : claim.end] for claim in score.sentences] == [RIGHT]
+    # What follows a claim cannot reach back into it, so leaving it out gives the bare claim's score.
+    assert written(f"{RIGHT} [1] Thanks for asking!").uncertainty == pytest.approx(written(RIGHT).uncertainty, abs=1e-4)
+    assert written("I don't know. Thanks for asking!").status == "refused"
+
+
 def test_another_writers_wrong_answer_and_a_failed_retrieval_score_worse(scorer):
     right, wrong = scorer.score_batch([(QUESTION, PASSAGE, RIGHT), (QUESTION, PASSAGE, WRONG)])
     assert right.accepted and not wrong.accepted
@@ -70,6 +86,8 @@ def test_the_shipped_paper_probe_has_the_three_features_and_stops_after_its_last
         (QUESTION, PASSAGE, "I don't know.", "refused"),
         (QUESTION, PASSAGE, "Sorry, but the context does not mention that.", "refused"),
         (QUESTION, PASSAGE, "I'm not sure, but probably in 1998.", "scored"),
+        (QUESTION, PASSAGE, "<think>The passage gives a year, which", "empty_answer"),
+        (QUESTION, "", "I don't know.", "no_context"),
         pytest.param(QUESTION, PASSAGE * 100, RIGHT, "too_long", id="past the window"),
         pytest.param(QUESTION, "word " * 4_000_000, RIGHT, "too_long", id="20 MB"),
         ("", PASSAGE, RIGHT, "error"),
@@ -127,7 +145,8 @@ def test_answers_to_one_context_read_it_once(tiny_scorer):
 
 def test_any_model_scores_with_the_prior_and_says_what_it_cannot_give():
     score = Scorer.load(tiny_model("gpt2"), tokenizer=tiny_tokenizer(chat=False)).score(QUESTION, PASSAGE, RIGHT)
-    assert score.status == "scored" and not score.calibrated and "tokens" in score.contributions
+    assert score.status == "scored" and not score.calibrated
+    assert set(score.contributions) == {"unbacked", "unanswered"}
     with pytest.raises(FeatureGapError, match="no 'paper' probe ships"):
         Scorer.load(tiny_model(), tokenizer=tiny_tokenizer(), method="paper")
 

@@ -1,0 +1,77 @@
+"""The tables on the practice set's `test` part."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from featuregap_rag.calibrate.fitting.metrics import auroc, ece
+
+from .estimates import Line, mean_of, measure
+from .models import DEFAULT, MEDIUM, SMALL, folder_of
+from .store import Table, load, where
+
+_KINDS = {
+    "invented": "An invented value",
+    "addition": "An unsupported addition",
+    "no_evidence": "An answer without the evidence",
+    "repeats_question": "The question repeated",
+    "other_row": "Another row of a table",
+    "elsewhere": "A value from elsewhere in the context",
+    "condition_dropped": "A condition dropped",
+    "beside_point": "True, but beside the point",
+    "negated": "Negated or reversed",
+    "yes_no": "The wrong yes or no",
+    "arithmetic": "Wrong arithmetic",
+    "order": "Steps out of order",
+}
+_LENGTHS = {"Up to 25 words": (0, 25), "26 to 69 words": (26, 69), "70 words and more": (70, np.inf)}
+
+
+def _verdicts(part: Table) -> list[str]:
+    wrong, accepted = part["wrong"] == 1, part["accepted"] == 1
+    ranking = mean_of([part], measure(auroc, "uncertainty"))
+    return [str(wrong.sum()), f"{accepted[~wrong].mean():.0%}", f"{1 - accepted[wrong].mean():.0%}", ranking]
+
+
+def practice() -> Iterator[Line]:
+    table = load(f"{folder_of(DEFAULT)}/practice")
+    words, is_english = np.repeat(table["words"][::2], 2), table["language"] == "en"  # twins stay together
+    parts = {"All": table, "English": where(table, is_english), "Five other languages": where(table, ~is_english)}
+    parts |= {name: where(table, (words >= least) & (words <= most)) for name, (least, most) in _LENGTHS.items()}
+    parts |= {f"English, read by {name.split('/')[1]}": load(f"{folder_of(name)}/practice") for name in (MEDIUM, SMALL)}
+    yield "", "Pairs", "Right answers kept", "Wrong answers caught", "AUROC"
+    yield from ((name, *_verdicts(part)) for name, part in parts.items())
+
+
+def kinds() -> Iterator[Line]:
+    table = load(f"{folder_of(DEFAULT)}/practice")
+    yield "Kind of wrong", "Pairs", "Right twins kept", "Caught", "AUROC", "AUROC from the answer alone"
+    for kind, name in _KINDS.items():
+        part = where(table, table["kind"] == kind)
+        yield name, *_verdicts(part), f"{measure(auroc, 'answer_alone')(part):.2f}"
+    yield "All", *_verdicts(table), f"{measure(auroc, 'answer_alone')(table):.2f}"
+
+
+def claims() -> Iterator[Line]:
+    table = load(f"{folder_of(DEFAULT)}/practice_claims")
+    yield "Claims", "Share marked wrong", "AUROC", "ECE"
+    ranking, calibration = mean_of([table], measure(auroc, "uncertainty")), measure(ece, "uncertainty")(table)
+    yield f"{len(table['id']):,}", f"{table['wrong'].mean():.0%}", ranking, f"{calibration:.3f}"
+
+
+def dress() -> Iterator[Line]:
+    table = load(f"{folder_of(DEFAULT)}/dress")
+    names, same = list(dict.fromkeys(table["dress"])), table["accepted"] == table["bare_accepted"]
+    yield "", *(name.replace("_", " ").capitalize().replace("Json", "JSON") for name in names)
+    yield "Verdict unchanged", *(f"{same[table['dress'] == name].mean():.0%}" for name in names)
+
+
+def refused() -> Iterator[Line]:
+    table = load("refused")
+    yield "Answers", "Taken for `refused`"
+    for name, called in (("refusals", "That only decline"), ("attempts", "That seem to, but claim something")):
+        found = table["refused"][table["list"] == name]
+        yield called, f"{found.sum():.0f} of {len(found)}"
+
+
+TABLES = {table.__name__: table for table in (practice, kinds, claims, dress, refused)}

@@ -1,0 +1,30 @@
+"""How a row becomes a task."""
+
+from dataclasses import dataclass
+
+from featuregap_rag.engine.task import Task
+from featuregap_rag.probe.probe import ProbeInfo
+from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS, Sampling
+from featuregap_rag.score import Reads
+from featuregap_rag.text.passages import join_passages
+from featuregap_rag.text.prompt import DEFAULT_TEMPLATE, Template
+
+from ..data.rows import Row
+
+
+@dataclass(frozen=True)
+class Framing:
+    """What a probe's readings depend on, beside the model."""
+
+    template: Template = DEFAULT_TEMPLATE
+    max_new_tokens: int = DEFAULT_MAX_NEW_TOKENS
+    reads: Reads = "claims"
+
+    @classmethod
+    def of(cls, info: ProbeInfo) -> "Framing":
+        return cls(info.template, info.max_new_tokens, info.reads)
+
+    def task(self, row: Row, sources: tuple[str, ...]) -> Task:
+        sampling = Sampling(max_new_tokens=self.max_new_tokens if row.answer is None else None)
+        prompt = self.template.fill(row.question, join_passages(row.context))
+        return Task(prompt, sources, row.answer, sampling, reads=self.reads)
