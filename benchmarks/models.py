@@ -43,8 +43,7 @@ def shipped(model: str, method: Method = "auto", writer: Writer = "self") -> Pro
 
 def framing_of(reader: Reader) -> Framing:
     """As the probe for the model's own answers reads them."""
-    probe = shipped_probe(reader.facts.fingerprint, "auto", "self")
-    return Framing(reads=probe.info.reads if probe and probe.fingerprint else "claims")
+    return Framing.of(shipped_probe(reader.facts.fingerprint, "auto", "self").info)
 
 
 def graded(reader: Reader, rows: Rows, grader: Grader) -> list[Example]:
@@ -53,7 +52,7 @@ def graded(reader: Reader, rows: Rows, grader: Grader) -> list[Example]:
 
 
 def examples_of(model: str, rows: Rows, grader: str = "match") -> list[Example]:
-    return graded(reader_of(model), rows, make_grader(grader))
+    return make_examples(read_rows(rows), reader_of(model), Framing(), make_grader(grader))[0]
 
 
 def light_sources(model: str) -> tuple[str, ...]:

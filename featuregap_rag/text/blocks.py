@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from .citations import is_footnote, is_reference, without_citations
+from .citations import could_be_reference, is_footnote, is_reference, without_citations
 from .excerpt import Excerpt
 from .fields import json_fields, label_of
 from .words import WORD
@@ -18,6 +18,7 @@ _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
 _MARKDOWN.disable(["code", "reference", "entity", "text_join", "image"])
 _BULLET = re.compile(r"^(?:[•◦▪‣●✓✔✅👉→]\s*|\[[ xX]\] )")
 _LINK_TARGET = re.compile(r"\]\((?:[^()\n]|\([^()\n]*\))*\)")
+_ASKS_FOR_A_LINK = re.compile(r"(?i)\b(?:links?|urls?|website|download)\b")
 _PROSE_FENCES = ("markdown", "md", "text", "txt", "plaintext")
 _MOST_NESTING = 4  # of JSON in Markdown in JSON; deeper text is read as it stands
 
@@ -97,14 +98,15 @@ class _Document:
             yield Block(code, is_code=True)
 
     def _prose(self, inline: Token, source: Excerpt) -> Iterator[Block]:
-        opening = re.search(r"(?:^|: ) *([{\[]\s*[\"{])", source.text, re.MULTILINE)
+        opening = re.search(r"(?:^|: ) *([{\[]\s*[\"'{])", source.text, re.MULTILINE)
         if opening and json_fields(data := source[opening.start(1) :]) is not None:
             for part in (source[: opening.start(1)], data):
                 yield from blocks_of(part, self._question, self._nesting + 1)
             return
         # A number that opens a line is a list's only if it is small, and "> 50 mg" is no quotation.
         marker = re.match(r"\s*(\d{3,}[.)] |> ?(?=[\d$€£]))", source.text)
-        lines, _ = _inline_lines(inline, source, marker.end() if marker else _content_start(inline, source))
+        start = marker.end() if marker else _content_start(inline, source)
+        lines, _ = _inline_lines(inline, source, start, keeps_links=bool(_ASKS_FOR_A_LINK.search(self._question)))
         lines[0] = source[slice(*marker.span(1))] + lines[0] if marker else lines[0]
         for line in _rejoined(lines):
             if not is_footnote(line.text):
@@ -135,7 +137,9 @@ def _cells(tokens: Sequence[Token], row: int, source: Excerpt) -> list[Excerpt]:
     return [*cells, beyond.strip()] if WORD.search(beyond.text) else cells
 
 
-def _inline_lines(inline: Token, source: Excerpt, position: int) -> tuple[list[Excerpt], int]:
+def _inline_lines(
+    inline: Token, source: Excerpt, position: int, keeps_links: bool = False
+) -> tuple[list[Excerpt], int]:
     """The parser gives no offsets within a line, so each piece of its text is looked up in turn."""
     lines: list[list[Excerpt]] = [[]]
     link, unbroken = 0, source.text.replace("\n", " ")  # code may span lines
@@ -145,15 +149,21 @@ def _inline_lines(inline: Token, source: Excerpt, position: int) -> tuple[list[E
         elif token.type == "link_open":
             link = len(lines[-1])
         elif token.type == "link_close" and token.markup != "autolink":
-            title = Excerpt.join(lines[-1][link:]).text
-            if re.fullmatch(r"(?i)\W*(?:\d{1,2}|link|source)\W*", title) or is_reference(title):
+            title, target = Excerpt.join(lines[-1][link:]).text, _LINK_TARGET.search(source.text, position)
+            is_last = bool(target and source.text[target.end() : target.end() + 1] == ")")
+            is_aside = is_last and link > 0 and lines[-1][link - 1].text.endswith("(") and could_be_reference(title)
+            if re.fullmatch(r"(?i)\W*(?:\d{1,2}|link|source)\W*", title) or is_reference(title) or is_aside:
                 lines[-1][link:] = [Excerpt.added("[1]")]  # now a citation like any other
-            target = _LINK_TARGET.search(source.text, position)
+            elif target and keeps_links:
+                lines[-1] += [Excerpt.added(" "), source[target.start() + 2 : target.end() - 1]]
             position = target.end() if target else position
         elif piece := token.content or _operator(token, source.text, position):
             start = unbroken.find(piece, position)
             found = source[start : start + len(piece)] if start >= 0 else _near(piece, source, position)
-            lines[-1].append(found)
+            quote = Excerpt.added(
+                "`" * (token.type == "code_inline" and "[" in piece)
+            )  # tells an index from a citation
+            lines[-1].append(quote + found + quote)
             position = start + len(piece) if start >= 0 else position
     return [Excerpt.join(line).strip() for line in lines], position
 

@@ -23,9 +23,13 @@ _ADDRESS = re.compile(
     r"|(?<![\w./-])[\w./-]{1,120}\.(?:pdf|docx?|html?|md|rst|txt|csv|xlsx?|pptx?|json|xml)\b(?:#[\w=-]+)?",
     re.IGNORECASE,
 )
-_NUMBERED = re.compile(r"[\^#]?\d{1,2}(?:\s?[,;–-]\s?\^?\d{1,2})*|\^[\w-]+|[A-Z]\d{1,2}|[\d:]*†.*|cite[:_ ].*")
+_NUMBERED = re.compile(
+    r"[\^#]?\d{1,2}(?:\s?[,;–-]\s?\^?\d{1,2})*|\^[\w-]+|[A-Z]\d{1,2}|[\d:]*†.*|cite[:_ ].*|Data: [\w ]+\(\d.*"
+)
 _IDENTIFIER = re.compile(r"[A-Za-z]+(?:[_:/-]\w+)*[_:/-]\d+|[0-9a-f-]{8,}")
-_AUTHOR_YEAR = re.compile(r"[A-Z][^\W\d]+(?: et al\.?,?|(?: (?:&|and) [A-Z]\w+)?,) (?:19|20)\d\d[a-z]?")
+_AUTHOR_YEAR = re.compile(
+    r"[A-Z][^\W\d]+(?: [A-Z][a-z]+){0,4}(?: et al\.?,?|(?: (?:&|and) [A-Z]\w+)?,) (?:19|20)\d\d[a-z]?"
+)
 _NAMED = re.compile(
     rf"^(?:{_SOURCES}|see|cf|(?:as )?per|from|according to|based on|siehe|ver|voir|см)\b|^来源", re.IGNORECASE
 )
@@ -37,6 +41,7 @@ _BRACKET = re.compile(
 _MARK = re.compile(
     r"(?<=[.,;!?。])[⁰¹²³⁴-⁹]+|(?<=[a-z]{4})[⁰¹²³⁴-⁹]+|<sup>\[?[\d, ]{1,9}\]?</sup>(?<![\dm]<sup>\d</sup>)"
     r"| ?\\cite\w?\{[^{}]{0,80}\}| ?\ue200[^\ue201]{0,80}\ue201| ?<(?:cite|ref|source|citation)\b[^<>]{0,120}/>"
+    r"| ?:contentReference\[\w+:\d+\]\{index=\d+\}| ?cite(?:turn\d+[a-z]+\d+)+|</?co: ?[\d,]+>"
     r"| ?<(cite|ref|source|citation)>[\w.:/-]{1,60}</\1>"
 )
 _TAKES_A_VALUE = re.compile(r"(?:\b(?:is|are|was|were|be|to|returns)|=) ?$")
@@ -45,7 +50,7 @@ _STATEMENT = re.compile(
     r"|[$€£¥]\s?\d|\d\s?[%€]|(?<![\w.])\d+ (?!and\b|of\b)[a-zа-я]{2}"
 )
 _NUMBER_AFTER_WORD = re.compile(r"\b([a-z]+) \d")
-_MOST_PLAIN_WORDS = 5
+_MOST_PLAIN_WORDS, _LONGEST_CODE = 5, 200
 
 #: The title of a list of sources, alone or before its first entry.
 SOURCE_TITLE = re.compile(
@@ -102,10 +107,13 @@ def without_locators(text: str) -> str:
 
 
 def _cites(bracket: re.Match[str]) -> bool:
+    before = bracket.string[max(0, bracket.start() - _LONGEST_CODE) : bracket.start()]
+    if before.count("`") % 2 or re.fullmatch(r"0(?:, ?\d+)?", bracket["square"] or ""):  # an index, or a range
+        return False
     if bracket["round"]:
         return is_reference(bracket["round"])
     if not (inside := bracket["square"] or bracket["lens"]):
         return True
     if _NUMBERED.fullmatch(inside) or _IDENTIFIER.fullmatch(inside):
-        return not _TAKES_A_VALUE.search(bracket.string[max(0, bracket.start() - 9) : bracket.start()])
+        return not _TAKES_A_VALUE.search(before[-9:])
     return is_reference(inside)

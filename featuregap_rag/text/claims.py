@@ -11,7 +11,8 @@ from sentencex import get_sentence_boundaries
 from .blocks import Block, blocks_of, undressed
 from .citations import ATTRIBUTION, SOURCE_TITLE, could_be_reference
 from .excerpt import Excerpt
-from .manners import Kind, clause_spans, kind_of
+from .fields import is_about_the_reply
+from .manners import TICKS, Kind, clause_spans, kinds_of
 from .words import WORD, Span, content_stems
 from .wrapping import unwrapped
 
@@ -21,7 +22,8 @@ _DRESS, _DRESS_BESIDE_A_CLAIM = 0.35, 0.15
 _SURELY_DRESS = 0.03  # for a list's item, which may well be a step such as "contact support", and for a whole answer
 _MOST_NEW_WORDS_IN_A_LEAD_IN = 3
 _POLAR = re.compile(r"(?i)\b(?:yes|no|not|never|cannot|ja|nein|nicht|sí|oui|non|pas|да|нет|не)\b|n[’']t\b|[不否没]")
-_ORNAMENTS = re.compile(r"(?:\s?[\u2600-\u27bf\U0001f300-\U0001faff\ufe0f\u200d]){1,20}(?=\s|$)")
+_ORNAMENTS = re.compile(rf"(?:\s?(?!{TICKS})[\u2600-\u27bf\U0001f300-\U0001faff\ufe0f\u200d]){{1,20}}(?=\s|$)")
+_REFERRAL = re.compile(r"(?i)\b(?:contact|consult|call|visit|reach out to|check|see|refer to)\b")
 _ENDS_A_SENTENCE = re.compile(r"[.!?。！？][\"'”)]?$")
 
 
@@ -75,7 +77,7 @@ class _Splitter:
 
     def read(self, block: Block) -> None:
         text = undressed(block)
-        if self._is_source_list(text, block):
+        if self._is_source_list(text, block) or (self._claims and is_about_the_reply(*text.text.partition(":")[::2])):
             return
         bare = text.without_matches(_ORNAMENTS).strip()
         sentences = [text] if block.is_code and "\n" in text.text else list(_sentences(bare))
@@ -95,7 +97,7 @@ class _Splitter:
         """A lead-in that nothing follows is a claim, since it may be an answer that was cut off."""
         if self._claims or "declines" in self._dress:
             return self._claims + (self._leads if self._claims else [])
-        is_unread = not (self._dress or re.search(r"\bnull\b", body.text))
+        is_unread = not (self._dress or re.search(r"\b(?:null|None)\b", body.text))
         return self._leads or self._doubtful or ([body] if is_unread else [])
 
     def _is_source_list(self, text: Excerpt, block: Block) -> bool:
@@ -120,10 +122,11 @@ class _Splitter:
             is_citation = self._asked.isdisjoint(content_stems(title["name"]))
             if is_citation and could_be_reference(sentence.text[title.end() :]):
                 return None
-        kinds, chances = zip(*(kind_of(sentence.text[slice(*span)], self._question) for span in spans), strict=True)
+        kinds, chances = zip(*kinds_of([sentence.text[slice(*span)] for span in spans], self._question), strict=True)
         if max(chances) < bar:
             self._dress |= set(kinds) if WORD.search(sentence.text) else set()
-            if "assent" in kinds or max(chances) >= _SURELY_DRESS or len(WORD.findall(sentence.text)) == 1:
+            could_answer = "assent" in kinds or _REFERRAL.search(sentence.text) or len(WORD.findall(sentence.text)) == 1
+            if could_answer or max(chances) >= _SURELY_DRESS:
                 self._doubtful.append(sentence)
             return None
         kept = [span for span, chance in zip(spans, chances, strict=True) if chance >= min(bar, _DRESS_BESIDE_A_CLAIM)]

@@ -1,16 +1,20 @@
 """Values that come with a name: the fields of JSON, and the cells of a table's row."""
 
+import ast
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
+
+from pydantic_core import from_json
 
 from .citations import SOURCE_TITLE, could_be_reference
 from .excerpt import Excerpt
 from .words import content_stems
 
-_SCALAR = re.compile(r'"(?:[^"\\]|\\.)*"|[^\s"{}\[\],:]+', re.DOTALL)
-_ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\w{4}|\\.")
+_SCALAR = re.compile(r""""(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'|[^\s"'{}\[\],:]+""", re.DOTALL)
+_ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\w{4}|\\[\"'\\/bfnrt]")
 _ANSWER_NAME = re.compile(
     r"(?:final |short |direct )?(?:answer|response|reply|result|output|text|content|message|summary|value|data|item"
     r"|detail|field|finding|completion|choice|statement|claim|fact)s?(?: text)?"
@@ -22,7 +26,9 @@ _ABOUT_THE_REPLY = re.compile(
     r"|status=(?:ok|success|200|answered|complete|completed)|role=assistant|(?:finish|stop) reason=\w+"
     r"|(?:type|format|kind)=(?:text|answer|final|final_answer|message|markdown)|lang(?:uage)?=\w\w|index=\d"
     r"|(?:is |has |needs )?(?:success|ok|error|answerable|answered|grounded|found|answer found|clarification"
-    r"|follow ?up)(?: needed)?=(?:true|false)|has answer=(?:true|false)"
+    r"|follow ?up)(?: needed)?=(?:true|false)"
+    r"|(?:has answer|[\w ]*\b(?:in|by|from) (?:context|documents?|sources?))=(?:true|false)"
+    r"|(?:follow ?up|related|suggested)[\w ]*=.*\?"
 )
 _LONGEST_NAME, _MOST_NAMES = 80, 4  # a label is repeated for every row
 
@@ -31,15 +37,39 @@ Field = tuple[tuple[str, ...], Excerpt]
 
 
 def json_fields(text: Excerpt) -> list[Field] | None:
-    """None unless the text is one JSON object or array."""
+    """None unless the text is one object or array: JSON, JSON that was cut off, or a dictionary that Python printed."""
     if not text.text.lstrip().startswith(("{", "[")):
         return None
-    try:
-        parsed = json.loads(text.text, object_pairs_hook=tuple, parse_int=str, strict=False)
-        # The parser gives no offsets, but its scalars come in the order in which they stand.
-        return list(_leaves(parsed, (), (text[slice(*each.span())] for each in _SCALAR.finditer(text.text))))
-    except (ValueError, RecursionError):
-        return None
+    for parse in (_whole_json, _printed_dictionary, _partial_json):
+        # The parsers give no offsets, but their scalars come in the order in which they stand.
+        scalars = (text[slice(*each.span())] for each in _SCALAR.finditer(text.text))
+        with suppress(ValueError, SyntaxError, TypeError, RuntimeError, MemoryError):
+            fields = list(_leaves(parse(text.text.strip()), (), scalars))
+            if (fields or parse is _whole_json) and next(
+                scalars, None
+            ) is None:  # otherwise the parser passed something over
+                return fields
+    return None
+
+
+def _whole_json(text: str) -> Any:
+    return json.loads(text, object_pairs_hook=_Pairs, parse_int=str, strict=False)
+
+
+def _printed_dictionary(text: str) -> Any:
+    return ast.literal_eval(text) if text.startswith("{'") else []
+
+
+def _partial_json(text: str) -> Any:
+    return from_json(text, allow_partial="trailing-strings") if text.startswith("{") else []
+
+
+class _Pairs(list):
+    """An object, with its repeated keys."""
+
+
+def is_about_the_reply(name: str, value: str) -> bool:
+    return bool(_ABOUT_THE_REPLY.fullmatch(f"{name.strip()}={value.strip(' .')}".casefold()))
 
 
 def label_of(names: tuple[str, ...], value: str, question: str) -> str | None:
@@ -48,7 +78,7 @@ def label_of(names: tuple[str, ...], value: str, question: str) -> str | None:
     last = names[-1].casefold() if names else ""
     if set(content_stems(last)).isdisjoint(content_stems(question)):
         cites = any(_SOURCE_NAME.fullmatch(name.casefold()) or SOURCE_TITLE.fullmatch(name) for name in names)
-        if (cites and could_be_reference(value)) or _ABOUT_THE_REPLY.fullmatch(f"{last}={value.casefold()}"):
+        if (cites and could_be_reference(value)) or is_about_the_reply(last, value):
             return None
     if value.strip() == question.strip():
         return None
@@ -57,23 +87,24 @@ def label_of(names: tuple[str, ...], value: str, question: str) -> str | None:
 
 
 def _leaves(value: Any, names: tuple[str, ...], scalars: Iterator[Excerpt]) -> Iterator[Field]:
-    if isinstance(value, tuple):
-        for name, inner in value:
+    if isinstance(value, _Pairs | dict):
+        for name, inner in value.items() if isinstance(value, dict) else value:
             next(scalars)
-            yield from _leaves(inner, (*names, name), scalars)
+            yield from _leaves(inner, (*names, str(name)), scalars)
     elif isinstance(value, list):
         for inner in value:
             yield from _leaves(inner, names, scalars)
     else:
         scalar = next(scalars)
-        if value is not None:
-            yield names, _unescaped(scalar[1:-1]) if scalar.text[0] == '"' else scalar
+        if (quote := scalar.text[0]) in "\"'":
+            scalar = _unescaped(scalar[1 : -1 if scalar.text[1:].endswith(quote) else None])
+        yield names, Excerpt() if value is None else scalar
 
 
 def _unescaped(string: Excerpt) -> Excerpt:
     parts, position = [], 0
     for escape in _ESCAPE.finditer(string.text):
-        character = json.loads(f'"{escape[0]}"').encode(errors="replace").decode()
+        character = ("'" if escape[0] == "\\'" else json.loads(f'"{escape[0]}"')).encode(errors="replace").decode()
         parts += [string[position : escape.start()], Excerpt(character, (string.origins[escape.start()],))]
         position = escape.end()
     return Excerpt.join([*parts, string[position:]])

@@ -7,7 +7,7 @@ are masked, so that "the context does not mention _" is one phrase whatever was 
 import json
 import math
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from functools import cache
 from importlib.resources import files
 from itertools import groupby, pairwise
@@ -20,10 +20,17 @@ Kind = Literal["claims", "manners", "assent", "declines"]  # assent would mean y
 KINDS: tuple[Kind, ...] = ("claims", "manners", "assent", "declines")
 WEIGHTS_FILE = "manners.json"
 TOPIC, UNKNOWN, NUMBER = "_", "?", "0"
+TICKS = "[✓✔✅☑✗✘✖❌❎🚫⛔]"  # these say yes or no
 
 _WORD = re.compile(rf"[{HAN}]|[^\W{HAN}]+(?:'[a-z]{{1,2}}\b)?")
 _CLAUSE_END = re.compile(r"(?:[,;:](?=\s)|[，；：—]|\s[–-](?=\s)|[!…]+(?=\s)|\s(?=but\b))\s*")
 _SALUTATION = re.compile(r"(?:Hi|Hello|Hey|Dear|Hallo|Hola|Bonjour)(?: [A-Z][^\W\d]+\.?){1,3}[,!.]?\s*")
+# Whatever it is that they do not say, unless the clause goes on to something else.
+_SILENT_SOURCES = re.compile(
+    r"(?i)(?:but )?(?:the )?(?:(?:provided|given|retrieved) \w+|context|passages?)(?: provided| given)? "
+    r"do(?:es)?(?: not|n[’']t) (?:\w+ly )?(?:say|state|mention|specify|provide|contain|include|give|indicate)\b"
+    r"(?!.*\b(?:and|so|because|although|though|which|since|except|beyond|other than|that)\b)"
+)
 _SHORTEST_TOPIC_WORD = 4  # in the other languages, shorter ones are mostly articles and negations
 _MOST_UNKNOWN_WORDS = 2
 
@@ -55,9 +62,28 @@ def features(words: list[str], known: Container[str]) -> Iterator[str]:
     yield from map(" ".join, zip(shape, shape[1:], shape[2:], strict=False))
 
 
-def kind_of(clause: str, question: str) -> tuple[Kind, float]:
-    """The likeliest kind if the clause claims nothing, and the probability that it does claim something."""
+def kinds_of(clauses: Sequence[str], question: str) -> list[tuple[Kind, float]]:
+    """For each of a sentence's clauses: its likeliest kind if it claims nothing, and the probability that it does."""
+    found: list[tuple[Kind, float]] = []
+    for clause in clauses:
+        goes_on = bool(found) and found[-1][0] == "declines" and _restates(clause, question)
+        found.append(found[-1] if goes_on else _kind_of(clause, question))
+    return found
+
+
+def _restates(clause: str, question: str) -> bool:
+    """German and Russian put a comma before "… when the ferry was built"."""
+    words, masked = _words(clause), masked_words(clause, question)
+    is_indirect = bool(words) and (words[0] in ("ob", *_words(question)[:1]) or "ли" in words)
+    return is_indirect and all(word == TOPIC or word in _words(question) or word in _fitted()[0] for word in masked)
+
+
+def _kind_of(clause: str, question: str) -> tuple[Kind, float]:
     words, (known, weights) = masked_words(clause, question), _fitted()
+    if re.search(TICKS, clause) and not words:
+        return "manners", 1.0
+    if NUMBER not in words and _SILENT_SOURCES.match(clause):
+        return "declines", 0.0
     if not words or is_attribution(clause) or _SALUTATION.fullmatch(clause):
         return "manners", 0.0
     unknown = sum(1 if len(word) > 1 else 0.5 for word in words if word not in known)  # a Chinese word has two signs

@@ -9,20 +9,21 @@ from .words import Span
 _THINKING = r"(?:\w+:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|scratch_?pad|analysis|reflection|inner_monologue)"
 _THINKING_TAG = re.compile(
     rf"(?<!`)(?:(?P<opens><{_THINKING}>|\[{_THINKING}\]|◁think▷|<\|(?:begin_of|start)_{_THINKING}\|>"
-    rf"|<\|channel\|?>(?:analysis|commentary|thought)|<details>\s*<summary>\W{{0,9}}{_THINKING})"
+    rf"|<\|channel\|?>(?:analysis|commentary|thought)|<details type=.reasoning"
+    rf"|<details>\s*<summary>\W{{0,9}}{_THINKING})"
     rf"|</{_THINKING}>|\[/{_THINKING}\]|◁/think▷|<\|end(?:_of)?_{_THINKING}\|>|<channel\|>|(?P<details></details>)"
     r"|<\|channel\|>final(?:<\|message\|>)?|assistantfinal)(?!`)",
     re.IGNORECASE,
 )
 _THOUGHT_LINES = re.compile(
     rf"\A\W*{_THINKING}(?: process)?(?:\**:|\.\.\.|\**\n).*?"
-    r"(?:^\W{0,9}(?:final )?answer(?:\**:\**|\**\n)|done thinking\.)",
+    r"(?:^\W{0,9}(?:(?:final )?answer|AI)(?:\**:\**|\**\n)|done thinking\.)",
     re.IGNORECASE | re.DOTALL | re.MULTILINE,
 )
 _CONTROL = re.compile(r"(?:<\|start\|>assistant|<\|\w{1,30}\|>|</s>|<end_of_turn>)(?!`)")
 _TAG = re.compile(r"(?<!`)<(?P<closes>/?)(?P<name>[A-Za-z][\w-]{0,30})(?: [^<>]{0,200})?>")
 
-_PROMPT_LABEL = re.compile(r"\b(?:context|question|query|documents?)\W{0,3}[:>]", re.IGNORECASE)
+_PROMPT_LABEL = re.compile(r"\b(?:context|question|query|documents?|system|human)\W{0,3}[:>]", re.IGNORECASE)
 _ANSWER_CUE = re.compile(
     r"\b(?:answer|response|assistant|antwort|respuesta|réponse|ответ)\**\s?:\**|(?:回答|答案)[:：]|^(?:A|AI):"
     r"|\b(?:assistant|model)(?:<\|\w+\|>|\n)|<\|assistant\|>|\[/INST\]",

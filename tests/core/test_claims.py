@@ -30,6 +30,11 @@ def test_dress_leaves_the_plain_claim(dress):
         (" (see the plaque, which says 1962)", "1962"),
         (" (Source: it was rebuilt in 1999)", "1999"),
         (" [1962]", "1962"),
+        ("\n- ❌ Wi-Fi", "❌"),
+        ("\n\n| Deck | Lift |\n|---|---|\n| upper | ✗ |", "✗"),
+        (" Its first deck is `decks[1]`.", "[1]"),
+        (" Its rating lies in [0, 1].", "[0, 1]"),
+        (' {"seats": 300, "seats": 240', "300"),
         ("\n\nSources:\n- The ferry sank in 1999.", "1999"),
         ("\n\nSources:\n- fleet.pdf\n\nIt sank later.", "sank"),
         ("\n\n[built]: 1962", "1962"),
@@ -70,6 +75,17 @@ def test_what_is_read_and_where_it_stands(answer, plain, claims):
     assert claims_of(answer) == claims
 
 
+def test_an_indirect_question_belongs_to_the_refusal_before_it():
+    question, refusal = "Wann wurde die Fähre gebaut?", "Aus dem Kontext geht nicht hervor"
+    assert claims_of(f"{refusal}, wann die Fähre gebaut wurde.", question) == []
+    assert claims_of(f"{refusal}, wohl im Frühling 1875.", question) == ["wohl im Frühling 1875."]
+
+
+def test_a_links_address_is_claimed_when_it_was_asked_for():
+    claims = split_claims("It is [here](https://example.com/times).", "What is the link to the timetable?")
+    assert "https://example.com/times" in claims.plain.text
+
+
 def test_sources_are_the_answer_when_they_were_asked_for():
     assert claims_of("Sources:\n- wind\n- diesel", "What are its sources of power?") == ["wind", "diesel"]
 
@@ -83,6 +99,8 @@ def test_sources_are_the_answer_when_they_were_asked_for():
         '{"answer": null}',
         '{"answer": "I do not know.", "sources": []}',
         "<think>It might be 1962.</think>I can't answer that from the documents [1].",
+        "The context does not provide the launch year.",
+        "{'answer': \"I don't know.\", 'found_in_context': False}",
         "Das weiß ich leider nicht.",
         "Lo siento, no tengo esa información.",
         "Je ne sais pas.",
@@ -104,6 +122,8 @@ def test_a_refusal_claims_nothing(answer):
         "No, the insurance documents do not cover flood damage.",
         "No.",
         "Of course!",
+        "Leider nicht.",
+        "Please contact our support team.",
         "The",
         QUESTION,
         "Ich bin nicht sicher, vielleicht 1875.",
