@@ -31,7 +31,7 @@ def claim_measures(trace: Trace) -> np.ndarray | None:
     log_p, entropy, best, _, _ = trace.statistics[claims.tokens].T
     _, next_entropy, _, _, end_log_p = trace.statistics[claims.tokens + 1].T
     gap, order = best - log_p, np.arange(len(log_p))
-    measures = [
+    of_tokens = [
         opened[ends] > opened[starts],
         order == 0,
         order == order[-1],
@@ -46,7 +46,7 @@ def claim_measures(trace: Trace) -> np.ndarray | None:
         next_entropy,
         end_log_p,
     ]
-    return np.column_stack([by_character[ends - 1], np.array(by_claim)[claims.owners], *measures]).astype(np.float32)
+    return np.column_stack([by_character[ends - 1], np.array(by_claim)[claims.owners], *of_tokens]).astype(np.float32)
 
 
 def claim_states(trace: Trace) -> np.ndarray | None:

@@ -45,12 +45,11 @@ class Evidence:
     def company(self, keys: Iterable[str]) -> np.ndarray:
         """How near each word stands to these, from 0 to 1; rare ones count for more."""
         weights = {key: self.rarity(key) for key in sorted(keys)}
-        near = sum((weight * self.nearness(key) for key, weight in weights.items()), np.zeros(len(self.terms)))
+        found = (weight * self.nearness(key) for key, weight in weights.items() if key in self.places)
+        near = sum(found, np.zeros(len(self.terms)))
         return near / (sum(weights.values()) or 1)
 
-    def nearness(self, key: str) -> np.ndarray | float:
-        if key not in self.places:
-            return 0.0
+    def nearness(self, key: str) -> np.ndarray:
         if key not in self._nearness:
             places, every = np.array(self.places[key]), np.arange(len(self.terms))
             after = np.searchsorted(places, every).clip(max=len(places) - 1)

@@ -125,8 +125,7 @@ class _Splitter:
         kinds, chances = zip(*kinds_of([sentence.text[slice(*span)] for span in spans], self._question), strict=True)
         if max(chances) < bar:
             self._dress |= set(kinds) if WORD.search(sentence.text) else set()
-            could_answer = "assent" in kinds or _REFERRAL.search(sentence.text) or len(WORD.findall(sentence.text)) == 1
-            if could_answer or max(chances) >= _SURELY_DRESS:
+            if "assent" in kinds or self._could_answer(sentence.text) or max(chances) >= _SURELY_DRESS:
                 self._doubtful.append(sentence)
             return None
         kept = [span for span, chance in zip(spans, chances, strict=True) if chance >= min(bar, _DRESS_BESIDE_A_CLAIM)]
@@ -137,6 +136,11 @@ class _Splitter:
         if claim.origins[0] != sentence.origins[0] and re.match(r"[a-z]+ ", claim.text):
             claim = Excerpt(claim.text[0].upper() + claim.text[1:], claim.origins)
         return claim
+
+    def _could_answer(self, manners: str) -> bool:
+        """A lone word, a referral, or one of the options that the question names."""
+        is_on_topic = not self._asked.isdisjoint(content_stems(manners))
+        return is_on_topic or len(WORD.findall(manners)) == 1 or bool(_REFERRAL.search(manners))
 
     def _states_a_fact(self, lead_in: str) -> bool:
         new = set(content_stems(lead_in)) - self._asked

@@ -123,6 +123,7 @@ def test_a_refusal_claims_nothing(answer):
         "No.",
         "Of course!",
         "Leider nicht.",
+        "About the ferry.",
         "Please contact our support team.",
         "The",
         QUESTION,

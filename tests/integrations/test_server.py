@@ -73,7 +73,11 @@ def test_waiting_requests_share_a_batch_and_a_full_queue_answers_429():
         release.set()
         assert [each.result().status_code for each in waiting] == [200] * 4
         assert httpx.post(f"{url}/v1/score", json=BODY).status_code == 200
-    assert refused.status_code == 429 and score.status == "error" and max(rows for rows, _ in passes) > 1
+    assert refused.status_code == 429
+    assert score.status == "error"
+    assert (
+        sum(tokens for _, tokens in passes) < 4 * passes[-1][1]
+    )  # five requests, of which three or more were read as one
 
 
 def test_a_token(tiny_scorer, cli, monkeypatch):
