@@ -22,13 +22,14 @@ class Grader(ABC):
     name: str
     source = ""  # where it runs, if that could change a verdict; for the cache alone
     is_costly = True
+    sees_through_dress = False
 
     def grade(self, question: str, answer: str, references: Sequence[str]) -> Verdict:
         if not (claims := split_claims(answer, question).plain.text):
             return Verdict.NOT_ATTEMPTED
         if not references:  # the context holds no answer
             return Verdict.WRONG
-        return self.compare(question, claims, references)
+        return self.compare(question, answer if self.sees_through_dress else claims, references)
 
     @abstractmethod
     def compare(self, question: str, answer: str, references: Sequence[str]) -> Verdict: ...

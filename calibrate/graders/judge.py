@@ -28,6 +28,8 @@ _PAUSES = (1, 4, 16)  # seconds, before asking a busy server again
 
 
 class JudgeGrader(Grader):
+    sees_through_dress = True
+
     def __init__(self, model: str, url: str | None = None) -> None:
         self._model, self._url = model, url
         self.name = f"judge:{model}"

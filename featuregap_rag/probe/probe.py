@@ -13,12 +13,13 @@ from pydantic import BaseModel, ConfigDict, Field
 from ..score import ProbeLabel, Reads, Sentence, Writer
 from ..signals.reading import Reading
 from ..text.prompt import Template
-from .claim_head import UNANSWERED, UNBACKED, VERDICTS, ClaimHead
+from .claim_head import UNANSWERED, UNBACKED, VERDICTS, ClaimHead, log_odds_of_any
 from .fingerprint import Fingerprint
 from .linear import Head, Linear
 
 FORMAT_VERSION = 2
 Method = Literal["auto", "paper"]
+_LEAST_CLAIM_WEIGHT = 0.1  # noisy labels may flatten the order of claims, but never turn it round
 
 
 class ProbeInfo(BaseModel):
@@ -82,14 +83,14 @@ class Probe:
         return _probability(self.info.bias + sum(contributions.values()))
 
     def sentences(self, reading: Reading, contributions: Mapping[str, float]) -> list[Sentence]:
-        """What calibration and the other signals add to the log-odds that some claim is wrong, they add to each's."""
+        """Each claim stands in for the worst of them, beside the signals of the whole answer."""
         assert self.claims is not None
-        verdict = self.claims(reading)
+        verdict, weight = self.claims(reading), max(float(self.heads[UNBACKED].weights[0]), _LEAST_CLAIM_WEIGHT)
         some_claim = self.info.bias + sum(share for name, share in contributions.items() if name != UNANSWERED)
-        shift = some_claim - float(verdict.as_reading()[UNBACKED][0])
+        behind = verdict.claims - log_odds_of_any(verdict.claims)
         return [
-            Sentence(start=start, end=end, uncertainty=_probability(log_odds + shift))
-            for (start, end), log_odds in zip(verdict.spans, verdict.claims.tolist(), strict=True)
+            Sentence(start=start, end=end, uncertainty=_probability(some_claim + weight * log_odds))
+            for (start, end), log_odds in zip(verdict.spans, behind.tolist(), strict=True)
         ]
 
 

@@ -114,6 +114,8 @@ def _assemble(stored: dict[str, Any], blob: bytes) -> Probe:
     if info.reads == "claims":
         claims = ClaimHead(**_under("claims", tensors))
         claims.check()
+        if not set(VERDICTS) <= set(stored["signals"]):
+            raise ValueError("its claim head has no signals")
     for name, signal in stored["signals"].items():
         centre, scale, weights = parts = [tensors[f"{name}.{part}"] for part in _HEAD_PARTS]
         if not (is_known_source(signal["source"]) or (claims and signal["source"] in VERDICTS)):

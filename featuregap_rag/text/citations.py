@@ -54,9 +54,10 @@ _MOST_PLAIN_WORDS, _LONGEST_CODE = 5, 200
 
 #: The title of a list of sources, alone or before its first entry.
 SOURCE_TITLE = re.compile(
-    rf"\W{{0,4}}(?:(?:cited|data) )?(?P<name>{_SOURCES}|see also|further reading|learn more|read more|works cited"
-    r"|bibliography|footnotes|(?:retrieved|relevant|related|source|supporting) (?:documents|articles|links))"
-    r"(?:\(s\))?(?: (?:used|cited|consulted|documents?))?\s?(?:[:：]|$)",
+    rf"\W{{0,4}}(?:(?:cited|data|used \d+) )?(?P<name>{_SOURCES}|see also|further reading|learn more|read more"
+    r"|works cited|bibliography|(?:documents|files)(?= (?:used|cited|consulted))|footnotes"
+    r"|(?:retrieved|relevant|related|source|supporting) (?:documents|articles|links))"
+    r"(?:\(s\)| \(\d+\))?(?: (?:used|cited|consulted|documents?))?\s?(?:[:：·]|$)",
     re.IGNORECASE,
 )
 

@@ -16,15 +16,15 @@ from .words import content_stems
 _SCALAR = re.compile(r""""(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'|[^\s"'{}\[\],:]+""", re.DOTALL)
 _ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\w{4}|\\[\"'\\/bfnrt]")
 _ANSWER_NAME = re.compile(
-    r"(?:final |short |direct )?(?:answer|response|reply|result|output|text|content|message|summary|value|data|item"
-    r"|detail|field|finding|completion|choice|statement|claim|fact)s?(?: text)?"
+    r"(?:final |short |direct |generated )?(?:answer|response|reply|result|output|text|content|message|summary"
+    r"|value|data|item|action input|detail|field|finding|completion|choice|statement|claim|fact)s?(?: text)?"
 )
 _SOURCE_NAME = re.compile(r".*\b(?:source|citation|cited|reference|document|doc|chunk|page|url|file|filename)s?\b.*")
 # Fields about the reply itself, with the values that they may have and still claim nothing.
 _ABOUT_THE_REPLY = re.compile(
     r"(?:confidence|certainty|relevance|score)(?: score| level)?=(?:[01]?\.\d+|[01]|\d+%|(?:very )?(?:high|medium|low))"
     r"|status=(?:ok|success|200|answered|complete|completed)|role=assistant|(?:finish|stop) reason=\w+"
-    r"|(?:type|format|kind)=(?:text|answer|final|final_answer|message|markdown)|lang(?:uage)?=\w\w|index=\d"
+    r"|(?:type|format|kind)=(?:text|answer|final|final_answer|message|markdown)|lang(?:uage)?=\w\w|(?:index|#)=\d\d?"
     r"|(?:is |has |needs )?(?:success|ok|error|answerable|answered|grounded|found|answer found|clarification"
     r"|follow ?up)(?: needed)?=(?:true|false)"
     r"|(?:has answer|[\w ]*\b(?:in|by|from) (?:context|documents?|sources?))=(?:true|false)"

@@ -43,7 +43,7 @@ def unwrapped(answer: str, question: str, context: str, prompt_end: str = "") ->
 def without_paired_tags(text: Excerpt) -> Excerpt:
     """A tag that is never closed is a placeholder, such as `<key>`, and stays."""
     tags = list(_TAG.finditer(text.text))
-    closed = {tag["name"] for tag in tags if tag["closes"]}
+    closed = {"details", "ul", "ol", "div", *(tag["name"] for tag in tags if tag["closes"])}  # these span lines
     return text.without(tag.span() for tag in tags if tag["name"] in closed)
 
 

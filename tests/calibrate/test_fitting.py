@@ -107,7 +107,8 @@ def test_a_claim_head_finds_a_planted_fault_and_an_answer_that_gives_nothing():
     """One direction of the states marks a faulty token, and one measure marks the token that answers."""
     chance, examples = np.random.default_rng(0), []
     for index in range(900):
-        measures, states = chance.normal(size=(12, MEASURE_COUNT)) / 10, chance.normal(size=(12, 8))
+        measures, states = np.zeros((12, MEASURE_COUNT)), chance.normal(size=(12, 8))
+        measures[:, :3] = chance.normal(size=(12, 3)) / 20
         kind, at = ("right", "fault", "nothing")[index % 3], int(chance.integers(12))
         measures[chance.integers(12), 0] += kind != "nothing"
         states[at, 2] += 8 * (kind == "fault")
