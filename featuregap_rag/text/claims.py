@@ -72,6 +72,7 @@ class _Splitter:
         self._claims: list[Excerpt] = []
         self._leads: list[Excerpt] = []  # waiting for the claim that they lead in
         self._doubtful: list[Excerpt] = []  # dress beside a claim, but the answer if there is none
+        self._denials: list[Excerpt] = []  # that may decline, or may say no
         self._dress: set[Kind] = set()
         self._in_sources = False
 
@@ -95,8 +96,10 @@ class _Splitter:
 
     def finish(self, body: Excerpt) -> list[Excerpt]:
         """A lead-in that nothing follows is a claim, since it may be an answer that was cut off."""
-        if self._claims or "declines" in self._dress:
-            return self._claims + (self._leads if self._claims else [])
+        if self._claims:
+            return self._claims + self._leads
+        if "declines" in self._dress:
+            return self._denials
         is_unread = not (self._dress or re.search(r"\b(?:null|None)\b", body.text))
         return self._leads or self._doubtful or ([body] if is_unread else [])
 
@@ -127,6 +130,8 @@ class _Splitter:
             self._dress |= set(kinds) if WORD.search(sentence.text) else set()
             if "assent" in kinds or self._could_answer(sentence.text) or max(chances) >= _SURELY_DRESS:
                 self._doubtful.append(sentence)
+            if "declines" in kinds and max(chances) >= _DRESS_BESIDE_A_CLAIM:
+                self._denials.append(sentence)
             return None
         kept = [span for span, chance in zip(spans, chances, strict=True) if chance >= min(bar, _DRESS_BESIDE_A_CLAIM)]
         claim = sentence[kept[0][0] : kept[-1][1]].strip()

@@ -81,6 +81,11 @@ def test_an_indirect_question_belongs_to_the_refusal_before_it():
     assert claims_of(f"{refusal}, wohl im Frühling 1875.", question) == ["wohl im Frühling 1875."]
 
 
+def test_a_denial_that_may_be_a_refusal_is_scored():
+    answer = "Leider gilt die Garantie nicht im Ausland."
+    assert claims_of(answer, "Gilt die Garantie im Ausland?") == [answer]
+
+
 def test_a_links_address_is_claimed_when_it_was_asked_for():
     claims = split_claims("It is [here](https://example.com/times).", "What is the link to the timetable?")
     assert "https://example.com/times" in claims.plain.text
