@@ -13,7 +13,7 @@ from featuregap_rag.calibrate.fitting.logistic import fit_logistic
 from featuregap_rag.calibrate.readings.examples import Example, groups_of, wrong_of
 from featuregap_rag.engine.model import LanguageModel
 from featuregap_rag.engine.task import Task
-from featuregap_rag.signals.trace import Needs
+from featuregap_rag.signals.reading import mean_state_name
 from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
 from featuregap_rag.text.words import content_stems
 
@@ -79,8 +79,8 @@ def held_out_blend(logits: np.ndarray, values: np.ndarray, examples: Sequence[Ex
 
 @torch.inference_mode()
 def _choices(model: LanguageModel, examples: Sequence[Example]) -> list[Choices]:
-    needs = Needs((len(model.layers) - 1,), logits=False)
-    tasks = [Task(DEFAULT_TEMPLATE.fill(each.row.question, each.context), needs, each.answer) for each in examples]
+    sources = (mean_state_name(len(model.layers) - 1),)
+    tasks = [Task(DEFAULT_TEMPLATE.fill(each.row.question, each.context), sources, each.answer) for each in examples]
     norm, head = model.module.get_decoder().norm, model.module.get_output_embeddings()
     choices = []
     for trace in (result.trace for result in in_order(model, tasks)):

@@ -29,7 +29,7 @@ def demo(
         typer.echo(f'\nA {version} answer in the style of a hosted model, to "{question}"')
         typer.echo(indent(score.answer, " | ", lambda _line: True))
         for claim in score.sentences:
-            typer.echo(f"   {claim.uncertainty:.2f}  {score.answer[claim.start : claim.end]}")
+            typer.echo(f"   {claim.uncertainty:.2f}  {score.answer[claim.start : claim.end].replace('**', '')}")
         typer.echo(f"   {_verdict(score)}")
 
 

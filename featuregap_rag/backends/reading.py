@@ -62,7 +62,7 @@ def _with_reading(task: Task, result: Result, claims: Claims | None = None) -> R
         result = replace(result, answer=task.answer)
     elif result.status == "scored":
         if isinstance(found := _claims(task, result.answer), Result):
-            return replace(result, status=found.status, detail=found.detail, trace=None)
+            return replace(result, status=found.status, detail=found.detail)
         claims = found
     if (trace := result.trace) is None:
         return result

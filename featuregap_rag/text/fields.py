@@ -45,9 +45,8 @@ def json_fields(text: Excerpt) -> list[Field] | None:
         scalars = (text[slice(*each.span())] for each in _SCALAR.finditer(text.text))
         with suppress(ValueError, SyntaxError, TypeError, RuntimeError, MemoryError):
             fields = list(_leaves(parse(text.text.strip()), (), scalars))
-            if (fields or parse is _whole_json) and next(
-                scalars, None
-            ) is None:  # otherwise the parser passed something over
+            passed_over = next(scalars, None)
+            if passed_over is None and (fields or parse is _whole_json):
                 return fields
     return None
 

@@ -71,7 +71,7 @@ def test_rivals_are_judged_without_a_test_row(run, tmp_path):
 
 
 def test_a_model_beside_itself_has_the_same_figures(run, monkeypatch, tiny_folder):
-    monkeypatch.setattr(tables, "DEFAULT", tiny_folder)
+    monkeypatch.setattr(tables, "MEDIUM", tiny_folder)
     run("experiments", "--set", "a", *SIZES)
     table = run("sizes", "--set", "a", "--rows", "8")
     assert all(table[name][0] == table[name][1] for name in ("Perplexity", "`paper`", "`auto`"))
