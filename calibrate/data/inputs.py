@@ -68,7 +68,7 @@ def with_passages(rows: Sequence[Row], retriever: Any, source: str) -> list[Row]
                 advance(1)
     if faults:
         raise list_faults(source, faults)
-    return [replace(row, context=found.get(row.number, row.context)) for row in rows]
+    return [replace(row, context=found[row.number], sources=None) if row.number in found else row for row in rows]
 
 
 def _import(spec: str) -> Any:

@@ -18,7 +18,11 @@ class Row:
     group: str | None = None
     writer: Writer | None = None  # logs record it
     faults: list[tuple[int, int]] | None = None  # the wrong spans; none in a wrong answer that gives nothing
-    score: Score | None = field(default=None, compare=False)  # likewise
+    history: list[dict[str, str]] | None = None  # the messages before the question, each with a role and content
+    logprobs: list[dict[str, Any]] | None = None  # OpenAI's `logprobs.content`
+    metadata: dict[str, Any] | None = None  # the run's own, such as a ticket id
+    sources: list[str | None] | None = None  # one for each passage
+    score: Score | None = field(default=None, compare=False)  # logs record it
     number: int = field(default=0, compare=False)  # among the rows, from 1
     place: str = field(default="", compare=False)  # such as "line 7", for messages
 
@@ -28,7 +32,8 @@ class Row:
 
     def as_json(self) -> dict[str, Any]:
         names = ("id", "question", "context", "answer", "references", "correct", "group", "writer")
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+        extras = ("faults", "history", "logprobs", "metadata", "sources")
+        return {name: value for name in names + extras if (value := getattr(self, name)) is not None}
 
 
 def labels_path(log: str | Path) -> Path:

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from featuregap_rag.errors import FeatureGapError
-from featuregap_rag.log import LINE_OPENING, LOG_FORMAT
+from featuregap_rag.log import LINE_OPENING
 
 from .columns import Columns
 from .records import MAX_ROW_BYTES, MAX_WHOLE_FILE_BYTES, TOO_DEEP, TOO_LARGE, Record, record_of
 
+_LOG_FORMATS = (1, 2)
 _logger = logging.getLogger("featuregap_rag")
 
 
@@ -37,8 +38,8 @@ def json_lines(path: Path) -> Iterator[tuple[str, Any]]:
                     _logger.warning("%s, %s: skipped a line that was cut off while it was written", path, place)
                     continue
                 value = Record(place, fault=f"it is not valid JSON ({getattr(error, 'msg', error)})")
-            if isinstance(value, dict) and value.get("log_format", LOG_FORMAT) != LOG_FORMAT:
-                raise FeatureGapError(f"{path}, {place}: this release reads logs of format {LOG_FORMAT} only; upgrade")
+            if isinstance(value, dict) and value.get("log_format", 1) not in _LOG_FORMATS:
+                raise FeatureGapError(f"{path}, {place}: this release reads logs of formats 1 and 2 only; upgrade")
             yield place, value
 
 

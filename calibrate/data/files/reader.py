@@ -14,6 +14,7 @@ from featuregap_rag.score import Score, Writer
 from ..rows import Row
 from .cells import label_of, text_of, texts_of
 from .columns import Columns, plain
+from .extras import extras_of
 from .json_files import read_json, read_json_lines, read_parquet
 from .records import BadRow, Record, record_of
 from .tables import read_delimited, read_workbook
@@ -128,6 +129,8 @@ def _row(record: Record, known: Columns, needs_context: bool, number: int) -> Ro
         raise BadRow("it says whether the answer is correct, but has no answer")
     if needs_context:
         fields["context"] = fields["context"] or []
+    cells = (record.whole or dict(record.cells)).items()
+    fields |= extras_of({plain(str(name)): value for name, value in cells if not known.field_of(str(name))}, fields)
     return Row(**fields, score=_logged_score(record), number=number, place=record.place)
 
 

@@ -1,6 +1,6 @@
 """What every file form yields, and the limits that they share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,7 @@ class Record:
     cells: Sequence[tuple[str, Any]] = ()  # column names may repeat
     is_text: bool = False  # from a table, where an empty cell can only mean that the value is missing
     fault: str | None = None
+    whole: Mapping[str, Any] | None = None  # a JSON object before it was flattened
 
 
 TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"
@@ -45,4 +46,4 @@ def record_of(place: str, value: Any) -> Record:
     for name, cell in value.items():
         is_nested = isinstance(cell, dict) and cell
         cells += [(f"{name}.{key}", inner) for key, inner in cell.items()] if is_nested else [(str(name), cell)]
-    return Record(place, cells)
+    return Record(place, cells, whole=value)
