@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
 
 from featuregap_rag.errors import FeatureGapError
 from featuregap_rag.probe.claim_head import ClaimHead
-from featuregap_rag.probe.linear import Linear
+from featuregap_rag.probe.linear import Linear, with_verdicts
 from featuregap_rag.probe.probe import Method, Probe
 from featuregap_rag.signals.reading import Reading, mean_state_name
 
@@ -38,15 +39,22 @@ class Fitter:
     def directions(self, rows: np.ndarray) -> Directions:
         return self.known_directions or find_directions(self.differences, rows.tolist())
 
+    @cached_property
+    def _judged(self) -> Sequence[Reading]:
+        return with_verdicts(self.claims, self.readings)
+
     def at(self, rows: np.ndarray) -> list[Reading]:
-        return [self.readings[row] for row in rows]
+        """With the claim head's verdicts."""
+        return [self._judged[row] for row in rows]
 
     def fit(self, rows: np.ndarray, directions: Directions) -> Linear:
+        return replace(self.weigh(rows, directions), claims=self.claims)
+
+    def weigh(self, rows: np.ndarray, directions: Directions) -> Linear:
+        """Without the claim head, for readings from `at`."""
         if self.method == "auto":
-            start = self.start.linear if self.start else None
-            return fit_auto(
-                self.at(rows), self.wrong[rows], self.groups[rows], directions, self.depth, start, self.claims
-            )
+            start = self.start.heads if self.start else None
+            return fit_auto(self.at(rows), self.wrong[rows], self.groups[rows], directions, self.depth, start)
         if not directions:
             raise FeatureGapError("too few rows fit the model's window with the paper's contrasting prompts added")
         return fit_paper(directions, self.at(rows), self.wrong[rows], self.depth)
@@ -77,7 +85,7 @@ def cross_validate(fitter: Fitter, rows: np.ndarray, with_curve: bool = True) ->
     has_every_layer = mean_state_name(0) in readings[0]
     for fitted, held in folds:
         directions = fitter.directions(rows[fitted])
-        linear = fitter.fit(rows[fitted], directions)
+        linear = fitter.weigh(rows[fitted], directions)
         everywhere = linear.logits(readings)
         logits[held], aligned[held] = everywhere[held], _aligned(everywhere)[held]
         for name, values in linear.contributions(readings).items():
@@ -86,7 +94,7 @@ def cross_validate(fitter: Fitter, rows: np.ndarray, with_curve: bool = True) ->
             projections[name][:, held] = _projections(fitter, by_layer, rows[fitted], rows[held])
         for index, share in enumerate(shares):
             fewer = rows[fitted][_share_of_each_class(wrong[fitted], share)]
-            with_fewer[index, held] = _aligned(fitter.fit(fewer, directions).logits(readings))[held]
+            with_fewer[index, held] = _aligned(fitter.weigh(fewer, directions).logits(readings))[held]
 
     cross_fitted = np.zeros(len(rows))
     for fitted, held in folds:
@@ -94,11 +102,11 @@ def cross_validate(fitter: Fitter, rows: np.ndarray, with_curve: bool = True) ->
         cross_fitted[held] = expit(slope * logits[held] + shift)
     slope, shift = _rescaling(logits, wrong)
     directions = fitter.directions(rows)
-    final = fitter.fit(rows, directions).rescaled(slope, shift)
+    final = fitter.weigh(rows, directions).rescaled(slope, shift)
     size = len(rows) * (1 - 1 / len(folds))
     curve = zip((*shares, 1), (*with_fewer, aligned), strict=True)
     return Validated(
-        linear=final,
+        linear=replace(final, claims=fitter.claims),
         directions=directions,
         folds=folds,
         uncertainty=expit(slope * (logits.mean() + logits.std() * aligned) + shift),
