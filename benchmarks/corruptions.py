@@ -9,6 +9,7 @@ from itertools import groupby
 
 from featuregap_rag.calibrate.data.practice import Twins
 from featuregap_rag.calibrate.data.rows import Row
+from featuregap_rag.text.language import ENGLISH
 from featuregap_rag.text.terms import terms_of
 from featuregap_rag.text.words import sentence_spans
 
@@ -119,7 +120,7 @@ def _giving_nothing(right: Row, kind: str, answer: str) -> Row:
 
 def _negated(right: Row) -> Row | None:
     verb = _AUXILIARY.search(right.answer)
-    if not verb or any(term.is_negation or term.is_yes for term in terms_of(right.answer)):
+    if not verb or any(term.is_negation or term.is_yes for term in terms_of(right.answer, ENGLISH)):
         return None
     return _with(right, "negated", verb.end(), verb.end(), " not")
 

@@ -15,6 +15,7 @@ from featuregap_rag.engine.model import LanguageModel
 from featuregap_rag.engine.task import Task
 from featuregap_rag.signals.reading import mean_state_name
 from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.text.language import ENGLISH
 from featuregap_rag.text.words import content_stems
 
 from .generation import in_order
@@ -50,9 +51,11 @@ def rival_measures(model: LanguageModel, model_key: str, examples: Sequence[Exam
     def measures(example: Example, choices: Choices) -> dict[str, list[float]]:
         ids, probabilities, is_new = map(np.array, choices)
         shares = probabilities / probabilities.sum(1, keepdims=True)
-        unused = set(content_stems(example.context)) - set(content_stems(f"{example.row.question} {example.answer}"))
+        unused = set(content_stems(example.context, ENGLISH)) - set(
+            content_stems(f"{example.row.question} {example.answer}", ENGLISH)
+        )
         words = model.encoder.tokenizer.batch_decode(ids.reshape(-1, 1).tolist())
-        is_other = np.reshape([not unused.isdisjoint(content_stems(word)) for word in words], ids.shape)
+        is_other = np.reshape([not unused.isdisjoint(content_stems(word, ENGLISH)) for word in words], ids.shape)
         by_token = {
             "entropy": entr(shares).sum(1),
             "kernel_entropy": kernel_entropy(shares, meanings[ids]),

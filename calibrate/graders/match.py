@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+from featuregap_rag.text.language import Language
+
+from . import other_languages
 from .base import Grader, Verdict
 from .normalise import is_exact, keys, name_keys, words
 from .polarity import contradicts, says_yes
@@ -16,6 +19,8 @@ class MatchGrader(Grader):
     is_costly = False
 
     def compare(self, question: str, answer: str, references: Sequence[str]) -> Verdict:
+        if (language := Language.of(question, f"{question} {answer}")).code != "en":
+            return Verdict.of(any(other_languages.matches(question, answer, each, language) for each in references))
         return Verdict.of(any(_matches(question, answer, reference) for reference in references))
 
 

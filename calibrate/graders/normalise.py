@@ -1,22 +1,12 @@
-"""Brings the spellings of a word, number or date to one form."""
+"""Brings the English spellings of a word, number or date to one form."""
 
 import calendar
 import re
 import unicodedata
 
-import snowballstemmer
+from featuregap_rag.text.language import ENGLISH, STOPWORDS
 
-from featuregap_rag.text.terms import NUMBER_WORDS
-from featuregap_rag.text.words import STOPWORDS
-
-_TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
 _ORDINALS = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth"]
-_NUMBERS = (
-    {word: value for value, word in enumerate(NUMBER_WORDS)}
-    | {word: 20 + 10 * index for index, word in enumerate(_TENS)}
-    | {word: value for value, word in enumerate(_ORDINALS, 1)}
-)
-_SCALES = {"hundred": 100, "thousand": 1e3, "million": 1e6, "billion": 1e9}
 _MONTHS = {name[:3].casefold(): name.casefold() for name in calendar.month_name[1:]} | {"sept": "september"}
 _ISO_DATE = re.compile(r"\b(\d{4})-(0[1-9]|1[0-2])-(\d\d)\b")
 _TOKEN = re.compile(r"(?P<number>(?:(?<![\w-])-)?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?)(?:st|nd|rd|th)?|[^\W_]+")
@@ -29,19 +19,24 @@ def words(text: str) -> list[str]:
     text = "".join(character for character in text if not unicodedata.combining(character))
     text = _ISO_DATE.sub(lambda date: f"{date[3]} {calendar.month_name[int(date[2])].casefold()} {date[1]}", text)
     found: list[str | float] = []
-    previous = ""
+    previous = 0  # the numeral before this word
     for match in _TOKEN.finditer(text):
         word = match[0]
+        numeral = _ORDINALS.index(word) + 1 if word in _ORDINALS else ENGLISH.numeral(word)
         if match["number"]:
             digits = match["number"].replace(",", "")
             found.append(float(digits) if len(digits) < 15 else digits)
-        elif previous in _TENS and _NUMBERS.get(word, 10) < 10:
-            found[-1] = float(found[-1]) + _NUMBERS[word]
-        elif word in _SCALES and found and isinstance(found[-1], float):
-            found[-1] *= _SCALES[word]
+        elif numeral is None:
+            found.append(_MONTHS.get(word, word))
+        elif 20 <= previous < 100 and numeral < 10:
+            found[-1] = float(found[-1]) + numeral
+        elif numeral < 100:
+            found.append(float(numeral))
+        elif found and isinstance(found[-1], float):
+            found[-1] *= numeral
         else:
-            found.append(float(_NUMBERS[word]) if word in _NUMBERS else _MONTHS.get(word, word))
-        previous = word
+            found.append(word)
+        previous = numeral or 0
     return [f"{word:.14g}" if isinstance(word, float) else word for word in found]
 
 
@@ -52,9 +47,8 @@ def is_exact(key: str) -> bool:
 
 def keys(text: str) -> list[str]:
     """The stems of the words that carry meaning, in order."""
-    stemmer = snowballstemmer.stemmer("english")
     kept = (word for word in words(text) if word not in STOPWORDS or word == "may")
-    return [word if is_exact(word) else stemmer.stemWord(word) for word in kept]
+    return [word if is_exact(word) else ENGLISH.stem(word) for word in kept]
 
 
 def name_keys(text: str) -> set[str]:

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from ..text.language import Language
 from ..text.terms import terms_of
 from ..text.words import sentence_spans
 
@@ -19,8 +20,9 @@ _NEGATION_REACH = 3
 class Evidence:
     """Arrays have one entry for each of the context's words."""
 
-    def __init__(self, context: str) -> None:
-        self.terms = terms = terms_of(context) or terms_of("none")
+    def __init__(self, context: str, language: Language) -> None:
+        self.language = language
+        self.terms = terms = terms_of(context, language) or terms_of("none", language)
         starts = np.array([term.start for term in terms])
         self.sentence = np.searchsorted([start for start, _ in sentence_spans(context)], starts, side="right")
         self._column, self._is_header = _columns(context, starts)
@@ -65,7 +67,11 @@ class Evidence:
         return self._nearness[key]
 
 
-evidence_of = lru_cache(maxsize=1)(Evidence)  # answers to one context are read one after another
+_kept = lru_cache(maxsize=4)(Evidence)  # answers to one context are read one after another
+
+
+def evidence_of(question: str, context: str) -> Evidence:
+    return _kept(context, Language.of(question, context))
 
 
 def _columns(context: str, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ def question_surprise(trace: Trace) -> np.ndarray | None:
     if trace.question_statistics is None:  # the template asks before it shows the context
         return None
     log_p, entropy = trace.question_statistics.T[:2]
-    content = content_tokens(trace.question, trace.question_spans, ignore=set())
+    content = content_tokens(trace.question, trace.question_spans, trace.language, ignore=set())
     surprise = -log_p[content if content.any() else slice(None)]
     return np.array(
         [

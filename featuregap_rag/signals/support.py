@@ -24,11 +24,11 @@ class Support(NamedTuple):
 
 
 def word_support(question: str, context: str, claims: Sequence[str]) -> Iterator[Support]:
-    evidence = evidence_of(context)
+    evidence = evidence_of(question, context)
     asked = _Question(question, evidence)
     earlier, said = 0, set[str]()
     for claim in claims:
-        terms = terms_of(claim)
+        terms = terms_of(claim, evidence.language)
         keys = {term.key for term in terms if term.is_content}
         company = evidence.company(keys)
         source = int((company + 0.01 * asked.company).argmax())  # where it was most likely taken from
@@ -57,7 +57,7 @@ def word_support(question: str, context: str, claims: Sequence[str]) -> Iterator
 
 class _Question:
     def __init__(self, question: str, evidence: Evidence) -> None:
-        terms = terms_of(question)
+        terms = terms_of(question, evidence.language)
         self.keys = {term.key for term in terms if term.is_content}
         self.company = evidence.company(self.keys)
         self.found = sum(key in evidence.places for key in self.keys) / max(len(self.keys), 1)

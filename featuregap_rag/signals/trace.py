@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..text.words import STOPWORDS, WORD, Span, content_stems, stem
+from ..text.language import Language
+from ..text.words import Span, content_stems, word_spans
 from .claim_tokens import ClaimTokens
 
 TOKEN_MEASURES = ("log_p", "entropy", "best_log_p", "second_log_p", "end_log_p")
@@ -54,9 +55,13 @@ class Trace:
         return (states.new_tensor(weights / weights.sum(1, keepdims=True)) @ states).cpu().numpy()
 
     @cached_property
+    def language(self) -> Language:
+        return Language.of(self.question, self.context)
+
+    @cached_property
     def novel(self) -> np.ndarray:
         """The tokens of words that the question lacks. Small models restate the question; these carry the answer."""
-        mask = content_tokens(self.answer, self.spans, ignore=set(content_stems(self.question)))
+        mask = content_tokens(self.answer, self.spans, self.language, set(content_stems(self.question, self.language)))
         return mask if mask.any() else np.ones_like(mask)
 
     def part(self, span: Span) -> "Trace":
@@ -87,9 +92,9 @@ class Trace:
         )
 
 
-def content_tokens(text: str, spans: Sequence[Span], ignore: set[str]) -> np.ndarray:
+def content_tokens(text: str, spans: Sequence[Span], language: Language, ignore: set[str]) -> np.ndarray:
     """Which tokens belong to a word that is neither a stopword nor among the stems to ignore."""
     counts = np.zeros(len(text) + 1, bool)
-    for word in WORD.finditer(text):
-        counts[word.start() : word.end()] = word[0].casefold() not in STOPWORDS and stem(word[0]) not in ignore
+    for start, end in word_spans(text):
+        counts[start:end] = not language.is_stopword(text[start:end]) and language.stem(text[start:end]) not in ignore
     return np.array([counts[start:end].any() for start, end in spans], bool)

@@ -3,7 +3,8 @@
 import re
 
 from .excerpt import Excerpt
-from .words import STOPWORDS, WORD
+from .language import STOPWORDS
+from .words import WORD
 
 _SOURCES = (
     r"sources?|references?|refs?|citations?|quellen?|fuentes?|referencias?|références?"

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
 
-from sentencex import get_sentence_boundaries
-
 from .blocks import Block, blocks_of, undressed
 from .citations import ATTRIBUTION, SOURCE_TITLE, could_be_reference
 from .excerpt import Excerpt
 from .fields import is_about_the_reply
+from .language import Language
 from .manners import TICKS, Kind, clause_spans, kinds_of
-from .words import WORD, Span, content_stems
+from .terms import terms_of
+from .words import WORD, Span, content_stems, sentence_cuts
 from .wrapping import unwrapped
 
 # A clause is dress if the probability that it claims something is below this: in a sentence that is all dress, and
@@ -21,7 +21,6 @@ from .wrapping import unwrapped
 _DRESS, _DRESS_BESIDE_A_CLAIM = 0.35, 0.15
 _SURELY_DRESS = 0.03  # for a list's item, which may well be a step such as "contact support", and for a whole answer
 _MOST_NEW_WORDS_IN_A_LEAD_IN = 3
-_POLAR = re.compile(r"(?i)\b(?:yes|no|not|never|cannot|ja|nein|nicht|sí|oui|non|pas|да|нет|не)\b|n[’']t\b|[不否没]")
 _ORNAMENTS = re.compile(rf"(?:\s?(?!{TICKS})[\u2600-\u27bf\U0001f300-\U0001faff\ufe0f\u200d]){{1,20}}(?=\s|$)")
 _REFERRAL = re.compile(r"(?i)\b(?:contact|consult|call|visit|reach out to|check|see|refer to)\b")
 _ENDS_A_SENTENCE = re.compile(r"[.!?。！？][\"'”)]?$")
@@ -60,15 +59,16 @@ def split_claims(answer: str, question: str, context: str = "", prompt_end: str 
     body = unwrapped(answer, question, context, prompt_end)
     if not body:
         return Claims(is_blank=True)
-    splitter = _Splitter(question)
+    splitter = _Splitter(question, Language.of(question, body.text))
     for block in blocks_of(body, question):
         splitter.read(block)
     return Claims(tuple(splitter.finish(body)))
 
 
 class _Splitter:
-    def __init__(self, question: str) -> None:
-        self._question, self._asked = question, set(content_stems(question))
+    def __init__(self, question: str, language: Language) -> None:
+        self._question, self._language = question, language
+        self._asked = self._stems(question)
         self._claims: list[Excerpt] = []
         self._leads: list[Excerpt] = []  # waiting for the claim that they lead in
         self._doubtful: list[Excerpt] = []  # dress beside a claim, but the answer if there is none
@@ -81,7 +81,7 @@ class _Splitter:
         if self._is_source_list(text, block) or (self._claims and is_about_the_reply(*text.text.partition(":")[::2])):
             return
         bare = text.without_matches(_ORNAMENTS).strip()
-        sentences = [text] if block.is_code and "\n" in text.text else list(_sentences(bare))
+        sentences = [text] if block.is_code and "\n" in text.text else list(self._sentences(bare))
         for index, sentence in enumerate(sentences):
             if not (claim := self._trimmed(sentence, _SURELY_DRESS if block.is_item else _DRESS)) or not claim.span:
                 continue
@@ -105,7 +105,7 @@ class _Splitter:
 
     def _is_source_list(self, text: Excerpt, block: Block) -> bool:
         title = SOURCE_TITLE.match(text.text)
-        if title and self._asked.isdisjoint(content_stems(title["name"])):
+        if title and self._asked.isdisjoint(self._stems(title["name"])):
             self._in_sources = True
         elif block.is_heading:
             self._in_sources = False
@@ -122,7 +122,7 @@ class _Splitter:
         """Without the clauses at either end that claim nothing; None if no clause claims anything."""
         spans = clause_spans(sentence.text)
         if len(spans) > 1 and (title := SOURCE_TITLE.match(sentence.text)) and self._claims:
-            is_citation = self._asked.isdisjoint(content_stems(title["name"]))
+            is_citation = self._asked.isdisjoint(self._stems(title["name"]))
             if is_citation and could_be_reference(sentence.text[title.end() :]):
                 return None
         kinds, chances = zip(*kinds_of([sentence.text[slice(*span)] for span in spans], self._question), strict=True)
@@ -144,19 +144,19 @@ class _Splitter:
 
     def _could_answer(self, manners: str) -> bool:
         """A lone word, a referral, or one of the options that the question names."""
-        is_on_topic = not self._asked.isdisjoint(content_stems(manners))
+        is_on_topic = not self._asked.isdisjoint(self._stems(manners))
         return is_on_topic or len(WORD.findall(manners)) == 1 or bool(_REFERRAL.search(manners))
 
     def _states_a_fact(self, lead_in: str) -> bool:
-        new = set(content_stems(lead_in)) - self._asked
+        new = self._stems(lead_in) - self._asked
         has_number = any(word[0].isdigit() for word in new)
-        return has_number or len(new) > _MOST_NEW_WORDS_IN_A_LEAD_IN or bool(_POLAR.search(lead_in))
+        is_polar = any(term.is_negation or term.is_yes for term in terms_of(lead_in, self._language))
+        return has_number or is_polar or len(new) > _MOST_NEW_WORDS_IN_A_LEAD_IN
 
+    def _stems(self, text: str) -> set[str]:
+        return set(content_stems(text, self._language))
 
-def _sentences(text: Excerpt) -> Iterator[Excerpt]:
-    """One language's rules serve all; a full stop before a small letter is another language's abbreviation."""
-    starts = [boundary["start_index"] for boundary in get_sentence_boundaries("en", text.text)]
-    cuts = [0, *(at for at in starts if at and not re.match(r"\s*[a-zа-я]", text.text[at : at + 4])), len(text)]
-    for start, end in pairwise(cuts):
-        if sentence := text[start:end].strip():
-            yield sentence
+    def _sentences(self, text: Excerpt) -> Iterator[Excerpt]:
+        for start, end in pairwise(sentence_cuts(text.text, self._language)):
+            if sentence := text[start:end].strip():
+                yield sentence

@@ -11,6 +11,7 @@ from pydantic_core import from_json
 
 from .citations import SOURCE_TITLE, could_be_reference
 from .excerpt import Excerpt
+from .language import Language
 from .words import content_stems
 
 _SCALAR = re.compile(r""""(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'|[^\s"'{}\[\],:]+""", re.DOTALL)
@@ -75,7 +76,8 @@ def label_of(names: tuple[str, ...], value: str, question: str) -> str | None:
     """What to read before the value; None if the value is about the reply or its sources, and not its subject."""
     names = tuple(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name[:_LONGEST_NAME]).strip() for name in names[-_MOST_NAMES:])
     last = names[-1].casefold() if names else ""
-    if set(content_stems(last)).isdisjoint(content_stems(question)):
+    language = Language.of(question)
+    if set(content_stems(last, language)).isdisjoint(content_stems(question, language)):
         cites = any(_SOURCE_NAME.fullmatch(name.casefold()) or SOURCE_TITLE.fullmatch(name) for name in names)
         if (cites and could_be_reference(value)) or is_about_the_reply(last, value):
             return None

@@ -14,7 +14,8 @@ from itertools import groupby, pairwise
 from typing import Any, Literal
 
 from .citations import is_attribution, without_locators
-from .words import HAN, STOPWORDS, Span, stem
+from .language import STOPWORDS, Language
+from .words import HAN, Span
 
 Kind = Literal["claims", "manners", "assent", "declines"]  # assent would mean yes if it stood alone
 KINDS: tuple[Kind, ...] = ("claims", "manners", "assent", "declines")
@@ -43,6 +44,7 @@ def clause_spans(sentence: str) -> list[Span]:
 
 def masked_words(clause: str, question: str) -> list[str]:
     words, asked = _words(without_locators(clause)), _words(question)
+    stem = Language.of(question).stem
     stems = {stem(word) for word in asked if _is_topical(word)}
     pairs = {pair for pair in pairwise(asked) if re.match(f"[{HAN}]{{2}}", "".join(pair))}
     in_pair = {at + side for at, pair in enumerate(pairwise(words)) if pair in pairs for side in (0, 1)}

@@ -1,19 +1,23 @@
-"""Words as the claim reader compares them: numbers whole, Chinese by the character, the rest by their stems."""
+"""Words as the claim reader compares them: numbers by their value, however they are written, the rest by their stems."""
 
+import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from .words import HAN, STOPWORDS, stem
+from .language import Language
+from .words import SEGMENTED, word_spans
 
-_TERM = re.compile(rf"\d+(?:[.,]\d+)*|[{HAN}]|[^\W\d_{HAN}]+(?:['’]t\b)?")
+_TERM = re.compile(
+    rf"\d{{1,3}}(?:[ \xa0\u202f]\d{{3}})+(?:,\d+)?(?![\d.,]?\d)|\d+(?:[.,]\d+)*"
+    rf"|(?P<run>[{SEGMENTED}]{{1,500}})|[^\W\d_{SEGMENTED}]+(?:['’]t\b)?"
+)
 _THOUSANDS = re.compile(r"\d{1,3}(?:[.,]\d{3})+")
+# No library knows which words deny: lists of stopwords throw them in with the articles.
 _NEGATION = re.compile(
     r"no|not|never|none|nor|neither|cannot|without|false|\w+['’]t|nein|nicht|kein\w*|nie|ohne|nunca|sin|ning[uú]n\w*"
-    r"|non|pas|jamais|sans|aucune?|нет?|нельзя|без|[不否没无未]"
+    r"|non|pas|jamais|sans|aucune?|нет?|нельзя|без|并?[不否没无未]\w?"
 )
-_YES = re.compile(r"yes|true|ja|sí|oui|да")
-NUMBER_WORDS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
-seventeen eighteen nineteen""".split()  # noqa: SIM905
+_YES = re.compile(r"yes|true|ja|sí|oui|да|是的")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,25 +33,41 @@ class Term:
     is_yes: bool
 
 
-def terms_of(text: str) -> list[Term]:
-    return [_term(match) for match in _TERM.finditer(text)]
+def terms_of(text: str, language: Language) -> list[Term]:
+    terms: list[Term] = []
+    for start, end in word_spans(text, _TERM):
+        term = _term(text[start:end], start, language)
+        goes_on = terms and text[terms[-1].end : start] in ("", " ", "-") and not term.word[0].isdecimal()
+        if goes_on and (number := _joined(terms[-1].number, term.number)) is not None:
+            word = text[terms[-1].start : end].casefold()
+            terms[-1] = replace(terms[-1], end=end, word=word, key=f"{number:.12g}", number=number)
+        else:
+            terms.append(term)
+    return terms
 
 
-def _term(match: re.Match[str]) -> Term:
-    word = match[0].casefold()
-    number, negates = _number(word), bool(_NEGATION.fullmatch(word))
-    key = stem(word) if number is None else f"{number:.12g}"
-    is_content = not negates and word not in STOPWORDS
-    return Term(
-        *match.span(), word, key, number, match[0][0].isupper(), is_content, negates, bool(_YES.fullmatch(word))
-    )
+def _term(text: str, start: int, language: Language) -> Term:
+    word = text.casefold()
+    number = _digits(word) if word[0].isdecimal() else language.numeral(word)
+    negates, affirms = bool(_NEGATION.fullmatch(word)), bool(_YES.fullmatch(word))
+    key = language.stem(word) if number is None else f"{number:.12g}"
+    is_content = not negates and (affirms or not language.is_stopword(word))
+    return Term(start, start + len(text), word, key, number, text[0].isupper(), is_content, negates, affirms)
 
 
-def _number(word: str) -> float | None:
+def _digits(word: str) -> float:
     """Either mark may part thousands or decimals, as languages differ."""
-    if not word[0].isdecimal():
-        return NUMBER_WORDS.index(word) if word in NUMBER_WORDS else None
+    word = "".join(word.split())
     if _THOUSANDS.fullmatch(word) and word[0] != "0":
         return float(re.sub(r"[.,]", "", word)[:15])
     *whole, fraction = re.split(r"[.,]", word)
     return float(f"{''.join(whole)[:15]}.{fraction}" if whole else fraction[:15])
+
+
+def _joined(first: float | None, then: float | None) -> float | None:
+    """As in "2 million" and "forty-two"; None for two numbers that merely follow one another."""
+    if not (first and then):
+        return None
+    if then >= 100 and math.log10(then).is_integer() and first < then:
+        return first * then
+    return first + then if first >= 20 and first % 10 ** (int(math.log10(then)) + 1) == 0 else None

@@ -3,51 +3,62 @@
 import math
 import re
 from collections import Counter
-from itertools import pairwise
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+
+from icu4py.breakers import WordBreaker
+from sentencex import get_sentence_boundaries
+
+from .language import Language
 
 Span = tuple[int, int]
 
 HAN = "\u3400-\u9fff"
+#: Scripts whose words a pattern cannot find: they have no spaces, or marks that it does not take for letters.
+SEGMENTED = "\u0590-\u1dff\u3040-\ud7ff\uf900-\ufaff\U00020000-\U0003ffff"
 WORD = re.compile(r"\w+")
-STOPWORDS = frozenset(
-    """a about after all also am an and any are as at be been before being between both but by can could did do does
-    during each for from had has have he her here him his how i if in into is it its many may me more most much my
-    of on or our s she should so some such than that the their them then there these they this those through to
-    was we were what when where which while who whom whose why will with would you your""".split()  # noqa: SIM905
-)
-# A full stop after an initial, a title or a list number ends no sentence.
-_BOUNDARY = re.compile(
-    r"""(?<!\b[A-Z])(?<!\b(?:Mr|Ms|Dr|St|Jr|vs|No))(?<!\bMrs)(?<!^\d)(?<!^\d\d)[.!?]["')\]]?(?=\s+[^a-z\s])|[\n。]""",
-    re.MULTILINE,
-)
+_WORD_OR_RUN = re.compile(rf"(?P<run>[{SEGMENTED}]{{1,500}})|[^\W{SEGMENTED}]+")
 
 
-def stem(word: str) -> str:
-    """A crude key that makes "directed" meet "director". Numbers stay whole."""
-    word = word.casefold()
-    return word if word[0].isdigit() else (word[:-1] if len(word) > 3 and word[-1] == "s" else word)[:5]
+def word_spans(text: str, pattern: re.Pattern[str] = _WORD_OR_RUN) -> Iterator[Span]:
+    """What the pattern's group `run` matches is cut into words by ICU's dictionaries."""
+    for match in pattern.finditer(text):
+        if match["run"]:
+            cuts = accumulate(map(len, WordBreaker(match[0], "zh")), initial=match.start())
+            yield from (span for span in pairwise(cuts) if WORD.match(text, span[0]))
+        else:
+            yield match.span()
 
 
-def content_stems(text: str) -> list[str]:
-    return [stem(word) for word in WORD.findall(text) if word.casefold() not in STOPWORDS]
+def words_of(text: str) -> list[str]:
+    return [text[start:end] for start, end in word_spans(text)]
+
+
+def content_stems(text: str, language: Language) -> list[str]:
+    return [language.stem(word) for word in words_of(text) if not language.is_stopword(word)]
+
+
+def sentence_cuts(text: str, language: Language) -> list[int]:
+    """From 0 to the text's length. A full stop before a small letter is an abbreviation that the rules lack."""
+    starts = (boundary["start_index"] for boundary in get_sentence_boundaries(language.code, text))
+    return [0, *(at for at in starts if at and not re.match(r"\s*[a-zа-я]", text[at : at + 4])), len(text)]
 
 
 def sentence_spans(text: str) -> list[Span]:
-    """Character offsets of each sentence, without the white space around it."""
-    cuts = [0, *(match.end() for match in _BOUNDARY.finditer(text)), len(text)]
-    spans = []
-    for start, end in pairwise(cuts):
-        piece = text[start:end]
-        if WORD.search(piece):
-            spans.append((end - len(piece.lstrip()), start + len(piece.rstrip())))
+    """Character offsets of each sentence, without the white space around it. No sentence spans two lines."""
+    spans, language = [], Language.of(text)
+    for line in re.finditer(r".+", text):
+        for start, end in pairwise(sentence_cuts(line[0], language)):
+            if WORD.search(piece := line[0][start:end]):
+                spans.append((line.start() + end - len(piece.lstrip()), line.start() + start + len(piece.rstrip())))
     return spans
 
 
 def sentence_relevance(question: str, context: str) -> list[tuple[Span, float]]:
     """Each sentence of the context with the share of the question's words that it holds, rare words counting more."""
-    spans = sentence_spans(context)
-    asked = set(content_stems(question))
-    held = [asked.intersection(content_stems(context[start:end])) for start, end in spans]
+    spans, language = sentence_spans(context), Language.of(question, context)
+    asked = set(content_stems(question, language))
+    held = [asked.intersection(content_stems(context[start:end], language)) for start, end in spans]
     frequency = Counter(word for words in held for word in words)
     weight = {word: math.log(1 + len(spans) / max(frequency[word], 1)) for word in asked}
     total = math.fsum(weight.values()) or 1.0
