@@ -4,18 +4,21 @@ import json
 import logging
 import os
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from pydantic_core import to_jsonable_python
 
 from .errors import FeatureGapError, describe
 from .score import Score, Writer
-from .text.passages import Context, passages_of
+from .text.history import History, history_of
+from .text.logprobs import Logprobs, logprobs_of
+from .text.passages import Context, passages_of, sources_of
 
-LOG_FORMAT = 1
+LOG_FORMAT = 2
 #: Every line opens with this, which is how a reader tells a torn line from a broken row in another file.
 LINE_OPENING = '{"log_format": '
 
@@ -47,12 +50,26 @@ class Observers:
             except OSError as error:
                 raise FeatureGapError(f"cannot write the log {log}: {error.strerror}") from error
 
-    def tell(self, question: str, context: Context | Sequence[Any], score: Score, writer: Writer) -> None:
+    def tell(
+        self,
+        question: str,
+        context: Context | Sequence[Any],
+        score: Score,
+        writer: Writer,
+        *,
+        history: History | None = None,
+        logprobs: Logprobs | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`metadata` is the run's, such as a ticket's or a thread's id."""
         try:
             if self._log:
-                row = {"id": uuid.uuid4().hex, "time": datetime.now(UTC).isoformat(timespec="seconds")}
-                row |= {"question": question, "answer": score.answer, "writer": writer}
-                append_line(self._log, {**row, "context": passages_of(context), "score": score.model_dump(mode="json")})
+                row: dict[str, Any] = {"id": uuid.uuid4().hex, "time": datetime.now(UTC).isoformat(timespec="seconds")}
+                row |= {"question": question, "answer": score.answer, "writer": writer, "context": passages_of(context)}
+                extras: dict[str, Any] = {"sources": sources_of(context), "history": history_of(history)}
+                extras |= {"logprobs": logprobs_of(logprobs), "metadata": metadata}
+                row |= {name: value for name, value in extras.items() if any(value or ())}
+                append_line(self._log, to_jsonable_python(row | {"score": score}, fallback=str, inf_nan_mode="null"))
         except Exception as error:
             _logger.error("cannot write to the log %s: %s", self._log, describe(error))
         try:

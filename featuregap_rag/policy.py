@@ -1,4 +1,4 @@
-"""What to do with a score: accept the answer, retrieve again, or abstain."""
+"""What to do with a score: accept the answer, retrieve again, flag it, or abstain."""
 
 import asyncio
 import inspect
@@ -13,11 +13,11 @@ from .text.passages import passages_of
 
 #: `retrieve(question, attempt)` gives new passages; `attempt` is 1 for the first retry.
 Retrieve = Callable[[str, int], Any]
-Action = Literal["accept", "abstain", "pass"]
+Action = Literal["accept", "abstain", "pass", "flag"]
 
 
 class Outcome(BaseModel):
-    """`answer` is what to show. `pass` shows an unscored answer, where the policy allows that."""
+    """`answer` is what to show. `pass` shows an unscored answer and `flag` a rejected one, where the policy says so."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -25,20 +25,34 @@ class Outcome(BaseModel):
     reason: str
     answer: str
     attempts: list[Score]
+    notice: str = ""  # goes with a flagged answer
+    chosen: int = -1  # among the attempts: the last, or the least uncertain of those that could be flagged
 
     @property
     def score(self) -> Score:
-        """The last attempt's."""
-        return self.attempts[-1]
+        """The chosen attempt's."""
+        return self.attempts[self.chosen]
+
+    @property
+    def shown(self) -> str:
+        """The answer, and after it any notice."""
+        return "\n\n".join(filter(None, [self.answer, self.notice]))
 
     def as_metadata(self) -> dict[str, Any]:
-        """Plain JSON to attach to a result: the last score and the outcome, without the text of any rejected draft."""
-        attempts = [score.as_metadata() for score in self.attempts[:-1]] + [self.score.as_metadata(self.answer)]
-        return attempts[-1] | {"outcome": {"action": self.action, "reason": self.reason, "attempts": attempts}}
+        """Plain JSON to attach to a result: the score and the outcome, without the text of any withheld draft."""
+        attempts = [score.as_metadata(self.answer if score is self.score else None) for score in self.attempts]
+        outcome = {"action": self.action, "reason": self.reason, "attempts": attempts}
+        return attempts[self.chosen] | {"outcome": outcome | ({"notice": self.notice} if self.notice else {})}
 
 
 class Policy(BaseModel):
-    """`threshold` overrides the probe's. `on_unscored="pass"` shows an answer that could not be scored."""
+    """What to do with a score.
+
+    `threshold` overrides the probe's. Each retry is one more chance for a wrong answer to pass, so the first must be
+    below half of it, the second below a third, and so on, unless `retry_threshold` is set. `on_rejected="flag"` shows
+    a rejected answer with `flag_notice`, and `on_unscored="pass"` shows one that could not be scored.
+    `stream="sentences"` releases a guarded stream sentence by sentence, and never retries once it has.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -46,6 +60,16 @@ class Policy(BaseModel):
     max_retries: int = Field(default=1, ge=0)
     abstain_message: str = "I can't answer that reliably from the documents I have."
     on_unscored: Literal["abstain", "pass"] = "abstain"
+    on_rejected: Literal["abstain", "flag"] = "abstain"
+    flag_notice: str = "This answer may not be backed by the documents. Please check it."
+    retry_threshold: float | None = Field(default=None, ge=0, le=1)
+    stream: Literal["buffer", "sentences"] = "buffer"
+
+    def held(self, score: Score, retries: int = 0) -> Score:
+        """The score against this policy's bar for a first attempt, or for one after so many retries."""
+        first = score.threshold if self.threshold is None else self.threshold
+        stated = self.retry_threshold if retries else first
+        return score.with_threshold(first / (retries + 1) if stated is None else stated)
 
     def run(
         self, answer: Callable[[str, Any], Score], question: str, context: Any, retrieve: Retrieve | None = None
@@ -90,7 +114,7 @@ class Policy(BaseModel):
 
     def decide(self, attempts: Sequence[Score], can_retry: bool = False) -> Outcome | None:
         """The outcome of the attempts so far, or None to retrieve again."""
-        scores = [score.with_threshold(self.threshold) for score in attempts]
+        scores = [self.held(score, retries) for retries, score in enumerate(attempts)]
         if scores[-1].accepted:
             return Outcome(action="accept", reason=_verdict(scores[-1]), answer=scores[-1].answer, attempts=scores)
         if not can_retry or scores[-1].status in ("too_long", "error"):  # other passages cure neither
@@ -100,11 +124,17 @@ class Policy(BaseModel):
         return None
 
     def give_up(self, attempts: Sequence[Score], why: str | None = None) -> Outcome:
-        scores = [score.with_threshold(self.threshold) for score in attempts]
+        scores = [self.held(score, retries) for retries, score in enumerate(attempts)]
         reason = "; ".join(filter(None, [_verdict(scores[-1]), why]))
         # A retry that could not be scored must not let through what an earlier attempt was rejected for.
         if self.on_unscored == "pass" and scores[-1].answer and all(score.status != "scored" for score in scores):
             return Outcome(action="pass", reason=reason, answer=scores[-1].answer, attempts=scores)
+        rejected = [(score.uncertainty, at) for at, score in enumerate(scores) if score.uncertainty is not None]
+        if self.on_rejected == "flag" and rejected:
+            chosen = min(rejected)[1]
+            shown = {"answer": scores[chosen].answer, "notice": self.flag_notice, "chosen": chosen}
+            reason = "; ".join(filter(None, [_verdict(scores[chosen]), why]))
+            return Outcome.model_validate({"action": "flag", "reason": reason, "attempts": scores, **shown})
         return Outcome(action="abstain", reason=reason, answer=self.abstain_message, attempts=scores)
 
 

@@ -13,6 +13,16 @@ Reads = Literal["whole", "claims"]
 METADATA_KEY = "featuregap"
 
 
+class Source(BaseModel):
+    """`passages[passage][start:end]`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    passage: int
+    start: int
+    end: int
+
+
 class Sentence(BaseModel):
     """A claim, `answer[start:end]`, and the probability that the context does not back it."""
 
@@ -21,6 +31,10 @@ class Sentence(BaseModel):
     start: int
     end: int
     uncertainty: float = Field(ge=0, le=1)
+    source: Source | None = None  # what supports it best
+    doubtful: list[tuple[int, int]] = []  # the words that raised its uncertainty, as spans of the answer
+    cited: list[int] = []  # the passages that it cites
+    miscited: bool = False  # none of those backs it
 
 
 class Score(BaseModel):
@@ -61,7 +75,11 @@ class Score(BaseModel):
     def as_metadata(self, shown: str | None = None) -> dict[str, Any]:
         """Plain JSON to attach to a result whose text is `shown`. A rejected answer that was held back stays out."""
         keeps_text = self.accepted or (shown is not None and shown.strip() == self.answer.strip())
-        return self.model_dump(mode="json") | ({} if keeps_text else {"answer": ""})
+        if keeps_text:
+            return self.model_dump(mode="json")
+        # A span of a passage, which the reader has, would give the answer away.
+        bare = [Sentence(start=each.start, end=each.end, uncertainty=each.uncertainty) for each in self.sentences]
+        return self.model_copy(update={"answer": "", "sentences": bare}).model_dump(mode="json")
 
 
 class ProbeLabel(BaseModel):

@@ -8,8 +8,11 @@ from .backends.protocol import Backend, ChatRequest, Reply, Request, ScorerInfo,
 from .errors import FeatureGapError, describe
 from .sampling import Sampling
 from .score import Score, Writer
+from .text.history import History, history_of
+from .text.logprobs import Logprobs, logprobs_of
 from .text.passages import Context, passages_of
 from .text.prompt import Message
+from .text.structured import answer_text
 
 if TYPE_CHECKING:
     from .probe.store import ProbeSource
@@ -69,73 +72,118 @@ class Scorer:
         """The model, its window, the prompt template and the probes."""
         return self._backend.info
 
-    def answer(self, question: str, context: Context, **sampling: Any) -> Score:
+    def answer(self, question: str, context: Context, *, history: History | None = None, **sampling: Any) -> Score:
         """Write an answer and score it in the same pass. The text is `score.answer`."""
-        return self.answer_batch([(question, context)], **sampling)[0]
+        return self._run([self._to_answer(question, context, history, sampling)])[0]
 
-    def score(self, question: str, context: Context, answer: str, *, writer: Writer = "other") -> Score:
-        """Score an answer in one forward pass. `writer="self"` says that this scorer's model wrote it."""
-        return self.score_batch([(question, context, answer)], writer=writer)[0]
+    def score(
+        self,
+        question: str,
+        context: Context,
+        answer: Any,
+        *,
+        writer: Writer = "other",
+        history: History | None = None,
+        field: str | None = None,
+        logprobs: Logprobs | None = None,
+    ) -> Score:
+        """Score an answer in one forward pass. `writer="self"` says that this scorer's model wrote it.
+
+        `history` holds the conversation's earlier messages. The answer may be a dictionary or a pydantic object, of
+        which `field` names the part to score. `logprobs` are the writer's, for a scorer from `from_logprobs`.
+        """
+        return self._run([self._to_score(question, context, answer, writer, history, field, logprobs)])[0]
 
     def answer_batch(self, rows: Iterable[tuple[str, Context]], **sampling: Any) -> list[Score]:
-        settings = Sampling(**sampling)
-        return self._run([self._request(question, context, sampling=settings) for question, context in rows])
+        """`answer` for each question and context."""
+        Sampling(**sampling)
+        return self._run([self._to_answer(question, context, None, sampling) for question, context in rows])
 
-    def score_batch(self, rows: Iterable[tuple[str, Context, str]], *, writer: Writer = "other") -> list[Score]:
-        if writer not in get_args(Writer):
-            raise FeatureGapError(f"writer must be 'self' or 'other', not {writer!r}")
-        return self._run(
-            [
-                self._request(question, context, answer="" if answer is None else answer, writer=writer)
-                for question, context, answer in rows
-            ]
-        )
+    def score_batch(self, rows: Iterable[tuple[str, Context, Any]], *, writer: Writer = "other") -> list[Score]:
+        """`score` for each question, context and answer."""
+        return self._run([self._to_score(question, context, answer, writer) for question, context, answer in rows])
 
-    def stream(self, question: str, context: Context, **sampling: Any) -> Iterator[str | Score]:
+    def stream(
+        self, question: str, context: Context, *, history: History | None = None, **sampling: Any
+    ) -> Iterator[str | Score]:
         """Pieces of the answer as they are written, then its score."""
-        request = self._request(question, context, sampling=Sampling(**sampling))
+        request = self._to_answer(question, context, history, sampling)
         for event in [request] if isinstance(request, Reply) else self._backend.stream(request):
             yield event.score if isinstance(event, Reply) else event
 
-    def chat(self, messages: Sequence[Message], *, tools: Sequence[Message] = (), **sampling: Any) -> Reply:
-        """Reply to an app's own messages. The reply is scored only if they are the probe's template."""
-        return self._backend.run([_chat_request(messages, tools, sampling)])[0]
+    def chat(
+        self,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[Message] = (),
+        question: str | None = None,
+        context: Context | None = None,
+        **sampling: Any,
+    ) -> Reply:
+        """Reply to an app's own messages, and score the reply against the question and passages found in them.
+
+        Pass `question` and `context` where you know them: they are then looked for, and not guessed.
+        """
+        return self._backend.run([_chat_request(messages, tools, question, context, sampling)])[0]
 
     def stream_chat(
-        self, messages: Sequence[Message], *, tools: Sequence[Message] = (), **sampling: Any
+        self,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[Message] = (),
+        question: str | None = None,
+        context: Context | None = None,
+        **sampling: Any,
     ) -> Iterator[str | Reply]:
-        return self._backend.stream(_chat_request(messages, tools, sampling))
+        """As `chat`: pieces of text, then the reply."""
+        return self._backend.stream(_chat_request(messages, tools, question, context, sampling))
 
-    async def aanswer(self, question: str, context: Context, **sampling: Any) -> Score:
-        return await asyncio.to_thread(self.answer, question, context, **sampling)
+    async def aanswer(self, question: str, context: Context, **options: Any) -> Score:
+        return await asyncio.to_thread(self.answer, question, context, **options)
 
-    async def ascore(self, question: str, context: Context, answer: str, *, writer: Writer = "other") -> Score:
-        return await asyncio.to_thread(self.score, question, context, answer, writer=writer)
+    async def ascore(self, question: str, context: Context, answer: Any, **options: Any) -> Score:
+        return await asyncio.to_thread(self.score, question, context, answer, **options)
 
     async def aanswer_batch(self, rows: Iterable[tuple[str, Context]], **sampling: Any) -> list[Score]:
         return await asyncio.to_thread(self.answer_batch, rows, **sampling)
 
-    async def ascore_batch(self, rows: Iterable[tuple[str, Context, str]], *, writer: Writer = "other") -> list[Score]:
+    async def ascore_batch(self, rows: Iterable[tuple[str, Context, Any]], *, writer: Writer = "other") -> list[Score]:
         return await asyncio.to_thread(self.score_batch, rows, writer=writer)
 
-    def astream(self, question: str, context: Context, **sampling: Any) -> AsyncIterator[str | Score]:
-        return off_the_loop(self.stream(question, context, **sampling))
+    def astream(self, question: str, context: Context, **options: Any) -> AsyncIterator[str | Score]:
+        return off_the_loop(self.stream(question, context, **options))
 
     def __deepcopy__(self, _memo: dict) -> "Scorer":
         return self  # frameworks copy their components; the weights must not be
 
-    def _request(self, question: str, context: Context, **fields: Any) -> Request | Reply:
+    def _to_answer(
+        self, question: str, context: Context, history: History | None, sampling: dict[str, Any]
+    ) -> Request | Reply:
+        settings = Sampling(**sampling)
         try:
-            for name, text in (("question", question), ("answer", fields.get("answer", ""))):
-                if not isinstance(text, str):
-                    raise FeatureGapError(f"the {name} must be text, not {type(text).__name__}")
-                text.encode()
-            passages = passages_of(context)
-            for passage in passages:
-                passage.encode()
-            return Request(question=question, context=passages, **fields)
+            return _request(question, context, history, sampling=settings)
         except (FeatureGapError, UnicodeError) as error:
-            blank = Request(question="", context=[], **(fields | {"answer": ""} if "answer" in fields else fields))
+            return unscored(self.info, Request(question="", context=[]), "error", describe(error))
+
+    def _to_score(
+        self,
+        question: str,
+        context: Context,
+        answer: Any,
+        writer: Writer,
+        history: History | None = None,
+        field: str | None = None,
+        logprobs: Logprobs | None = None,
+    ) -> Request | Reply:
+        if writer not in get_args(Writer):
+            raise FeatureGapError(f"writer must be 'self' or 'other', not {writer!r}")
+        try:
+            given = logprobs_of(logprobs) if logprobs is not None and self.info.needs_logprobs else None
+            return _request(
+                question, context, history, answer=answer_text(answer, field), writer=writer, logprobs=given
+            )
+        except (FeatureGapError, UnicodeError) as error:
+            blank = Request(question="", context=[], answer="", writer=writer)
             return unscored(self.info, blank, "error", describe(error))
 
     def _run(self, requests: list[Request | Reply]) -> list[Score]:
@@ -143,8 +191,24 @@ class Scorer:
         return [(request if isinstance(request, Reply) else next(replies)).score for request in requests]
 
 
-def _chat_request(messages: Sequence[Message], tools: Sequence[Message], sampling: dict[str, Any]) -> ChatRequest:
-    return ChatRequest.model_validate({"messages": messages, "tools": tools, "sampling": sampling})
+def _request(question: str, context: Context, history: History | None, **fields: Any) -> Request:
+    if not isinstance(question, str):
+        raise FeatureGapError(f"the question must be text, not {type(question).__name__}")
+    passages, turns = passages_of(context), history_of(history)
+    for text in (question, fields.get("answer", ""), *passages, *(turn["content"] for turn in turns)):
+        text.encode()
+    return Request(question=question, context=passages, history=turns, **fields)
+
+
+def _chat_request(
+    messages: Sequence[Message],
+    tools: Sequence[Message],
+    question: str | None,
+    context: Context | None,
+    sampling: dict[str, Any],
+) -> ChatRequest:
+    known = {"question": question, "context": None if context is None else passages_of(context)}
+    return ChatRequest.model_validate({"messages": messages, "tools": tools, "sampling": sampling, **known})
 
 
 async def off_the_loop(events: Iterator[Event]) -> AsyncGenerator[Event, None]:

@@ -14,8 +14,8 @@ from featuregap_rag.calibrate.readings.examples import Example, groups_of, wrong
 from featuregap_rag.engine.model import LanguageModel
 from featuregap_rag.engine.task import Task
 from featuregap_rag.signals.reading import mean_state_name
-from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
 from featuregap_rag.text.language import ENGLISH
+from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
 from featuregap_rag.text.words import content_stems
 
 from .generation import in_order

@@ -6,7 +6,7 @@ from featuregap_rag.engine.task import Task
 from featuregap_rag.probe.probe import ProbeInfo
 from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS, Sampling
 from featuregap_rag.score import Reads
-from featuregap_rag.text.passages import join_passages
+from featuregap_rag.text.passages import passages_of
 from featuregap_rag.text.prompt import DEFAULT_TEMPLATE, Template
 
 from ..data.rows import Row
@@ -26,5 +26,5 @@ class Framing:
 
     def task(self, row: Row, sources: tuple[str, ...]) -> Task:
         sampling = Sampling(max_new_tokens=self.max_new_tokens if row.answer is None else None)
-        prompt = self.template.fill(row.question, join_passages(row.context))
+        prompt = self.template.fill(row.question, passages_of(row.context), row.history or ())
         return Task(prompt, sources, row.answer, sampling, reads=self.reads)

@@ -13,7 +13,13 @@ _READING_VERSION = 3  # raise it when a stored reading would come out differentl
 
 def key_of(task: Task, model_key: str) -> str:
     assert isinstance(task.prompt, Prompt)
-    asked = [task.prompt.messages, task.prompt.places, task.answer, task.sampling.max_new_tokens]
+    asked = [
+        task.prompt.messages,
+        task.prompt.asked_at,
+        task.prompt.shown_at,
+        task.answer,
+        task.sampling.max_new_tokens,
+    ]
     return digest([model_key, *asked, task.sources, task.reads, _READING_VERSION])
 
 

@@ -1,13 +1,17 @@
 """What a `Scorer` asks of the model behind it, in this process or over HTTP."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..sampling import Sampling
 from ..score import ProbeLabel, Score, Status, Writer
-from ..text.prompt import Template
+from ..text.finding import find_prompt
+from ..text.logprobs import TokenLogprob
+from ..text.passages import PASSAGE_SEPARATOR
+from ..text.prompt import Message, Prompt, Template
 
 MAX_ROWS_PER_CALL = 32  # over HTTP
 
@@ -21,6 +25,8 @@ class Request(BaseModel):
     context: list[str]
     answer: str | None = None
     writer: Writer = "other"
+    history: list[dict[str, str]] = []  # as `history_of` gives it
+    logprobs: list[TokenLogprob] | None = None
     sampling: Sampling = Sampling()
 
 
@@ -32,12 +38,14 @@ class ChatMessage(BaseModel):
 
 
 class ChatRequest(BaseModel):
-    """An app's own messages. The reply is scored if they are the probe's template."""
+    """An app's own messages. The reply is scored if a question and passages, or the given ones, are found in them."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     messages: list[ChatMessage] = Field(min_length=1)
     tools: list[dict[str, Any]] = []
+    question: str | None = None
+    context: list[str] | None = None
     sampling: Sampling = Sampling()
 
 
@@ -63,6 +71,21 @@ class ScorerInfo(BaseModel):
     supports_tools: bool
     template: Template
     probes: dict[Writer, ProbeLabel]
+    any_prompt: bool = False
+    needs_logprobs: bool = False
+
+    def prompt_in(
+        self, messages: Sequence[Message], question: str | None = None, passages: Sequence[str] | None = None
+    ) -> Prompt | None:
+        """What a reply to these messages is scored against; None if it cannot be scored in the same pass."""
+        matched = self.template.match(messages)
+        if not (self.any_prompt or matched):
+            return None
+        if matched and not (matched.question and matched.context):
+            return None
+        if matched and passages is None:
+            return replace(matched, passages=tuple(matched.context.split(PASSAGE_SEPARATOR)))
+        return find_prompt(messages, question or (matched.question if matched else None), passages)
 
 
 class Backend(Protocol):

@@ -60,7 +60,9 @@ class RemoteBackend:
 
     def stream(self, request: Request | ChatRequest) -> Iterator[str | Reply]:
         try:
-            with self._client.stream("POST", "v1/stream", json=request.model_dump(mode="json")) as response:
+            with self._client.stream(
+                "POST", "v1/stream", json=request.model_dump(mode="json", exclude_defaults=True)
+            ) as response:
                 for line in _checked(response).iter_lines():
                     event = json.loads(line)
                     if not isinstance(event, str):
@@ -72,7 +74,7 @@ class RemoteBackend:
             yield self._failed(request, error)
 
     def _post(self, requests: Sequence[Request | ChatRequest]) -> list[Reply]:
-        body: list[Any] = [request.model_dump(mode="json") for request in requests]
+        body: list[Any] = [request.model_dump(mode="json", exclude_defaults=True) for request in requests]
         replies = _checked(self._client.post("v1/batch", json=body)).json()
         return [Reply.model_validate(reply) for _, reply in zip(requests, replies, strict=True)]
 

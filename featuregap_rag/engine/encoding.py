@@ -1,5 +1,6 @@
 """Text to tokens and back, with users' text kept apart from control tokens."""
 
+import json
 import re
 import threading
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from jinja2 import TemplateError
 from tokenizers.decoders import DecodeStream
 
 from ..errors import FeatureGapError
-from ..text.prompt import Message, Prompt
+from ..text.prompt import Message, Place, Prompt
 from ..text.words import Span, sentence_relevance
 
 _WORD_JOINER = "\u2060"  # invisible, and enough to keep the tokenizer from matching a control token
@@ -26,7 +27,7 @@ class Encoded:
 
     ids: list[int]
     ending: str
-    prompt: Prompt | None = None  # None for messages that are not the probe's template
+    prompt: Prompt | None = None  # None for messages in which no question and context were found
     context: range = range(0)
     question: range = range(0)
     relevance: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))  # of each context token's sentence
@@ -68,20 +69,18 @@ class Encoder:
         text = self._render(messages, tools)
         return Encoded(self._tokenize(text, not self.is_chat)[0], text[-_ANCHOR_CHARS:])
 
-    def prompt(self, prompt: Prompt) -> Encoded:
-        text = self._render(prompt.messages, ())
+    def prompt(self, prompt: Prompt, tools: Sequence[Message] = ()) -> Encoded:
+        text = self._render(prompt.messages, tools)
         ids, offsets = self._tokenize(text, not self.is_chat)
         ends = np.maximum.accumulate(offsets[:, 1])
-        context, question = self._defuse(prompt.context), self._defuse(prompt.question)
-        context_start, question_start = (self._locate(text, prompt, slot) for slot in ("context", "question"))
-        in_context = _tokens_between(ends, context_start, context_start + len(context))
-        in_question = _tokens_between(ends, question_start, question_start + len(question))
+        asked, *shown = (self._locate(text, prompt, place) for place in (prompt.asked_at, *prompt.shown_at))
+        in_context, in_question = _tokens_between(ends, shown[0][0], shown[-1][1]), _tokens_between(ends, *asked)
         relevance = np.zeros(len(in_context), np.float32)
-        context_ends = ends[in_context.start : in_context.stop] - context_start
-        for (start, end), share in sentence_relevance(question, context):
+        context_ends = ends[in_context.start : in_context.stop] - shown[0][0]
+        for (start, end), share in sentence_relevance(prompt.meaning, text[shown[0][0] : shown[-1][1]]):
             tokens = _tokens_between(context_ends, start, end)
             relevance[tokens.start : tokens.stop] = share
-        spans = (offsets[in_question.start : in_question.stop] - question_start).clip(0).tolist()
+        spans = (offsets[in_question.start : in_question.stop] - asked[0]).clip(0).tolist()
         return Encoded(ids, text[-_ANCHOR_CHARS:], prompt, in_context, in_question, relevance, spans)
 
     def answer(self, encoded: Encoded, answer: str) -> tuple[list[int], list[Span]]:
@@ -113,15 +112,17 @@ class Encoder:
         except TemplateError as error:
             raise FeatureGapError(f"the model's chat template rejects these messages: {error}") from error
 
-    def _locate(self, text: str, prompt: Prompt, slot: str) -> int:
-        index, offset = prompt.places[slot]
-        content = prompt.messages[index]["content"]
+    def _locate(self, text: str, prompt: Prompt, place: Place) -> Span:
+        content = prompt.messages[place.message]["content"]
+        pieces = content.strip(), content[: place.start].lstrip(), content[place.start : place.end]
         # A bare question may also occur in the context, so search from the side on which its message stands.
-        is_later = index == max(place[0] for place in prompt.places.values())
-        start = (text.rfind if is_later else text.find)(self._defuse(content))
-        if start < 0:
-            raise FeatureGapError(f"the model's chat template drops or rewrites the message that holds the {slot}")
-        return start + len(self._defuse(content[:offset]))
+        search = text.rfind if place.message == max(prompt.asked_at, *prompt.shown_at).message else text.find
+        for write in (str, _as_in_json):  # some templates quote a tool's result
+            whole, before, inside = (write(self._defuse(piece)) for piece in pieces)
+            if (start := search(whole)) >= 0:
+                return start + len(before), start + len(before) + len(inside)
+        slot = "question" if place == prompt.asked_at else "context"
+        raise FeatureGapError(f"the model's chat template drops or rewrites the message that holds the {slot}")
 
     def _defuse(self, text: str) -> str:
         return self._control.sub(rf"\g<0>{_WORD_JOINER}", text)
@@ -132,6 +133,10 @@ class Encoder:
                 text, add_special_tokens=add_special_tokens, return_offsets_mapping=True, verbose=False
             )
         return out["input_ids"], np.array(out["offset_mapping"], dtype=np.int64).reshape(-1, 2)
+
+
+def _as_in_json(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]
 
 
 def _tokens_between(ends: np.ndarray, start: int, end: int) -> range:

@@ -61,7 +61,7 @@ def _prepare(model: LanguageModel, task: Task) -> tuple[Encoded, int] | Result:
         return Result(answer, "empty_answer", EMPTY)
     try:
         encoder = model.encoder
-        encoded = encoder.prompt(prompt) if isinstance(prompt, Prompt) else encoder.messages(prompt, task.tools)
+        encoded = (encoder.prompt if isinstance(prompt, Prompt) else encoder.messages)(prompt, task.tools)  # type: ignore[arg-type]
         answer_length = len(encoder.answer(encoded, answer)[0]) if answer else 0
     except Exception as error:
         return Result(answer, "error", f"cannot tokenise the text: {describe(error)}")

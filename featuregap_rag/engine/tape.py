@@ -51,7 +51,7 @@ class Tape:
         asked = self.question_statistics
         skipped = encoded.recorded_question.start - encoded.question.start
         return Trace(
-            question=encoded.prompt.question,
+            question=encoded.prompt.meaning,
             context=encoded.prompt.context,
             answer=answer,
             spans=list(spans),

@@ -29,11 +29,14 @@ class ProbeInfo(BaseModel):
 
     format_version: int = FORMAT_VERSION
     model: str | None  # None for the prior, which suits any model
+    revision: str | None = None  # of the model on the hub
     method: Method
     writer: Writer
     reads: Reads = "whole"  # format 1 knew no other way
     calibrated: bool
     template: Template
+    any_prompt: bool = False  # it also scores answers that were written under other prompts
+    languages: dict[str, bool] | None = None  # those that it was tried in, and whether it told right from wrong
     max_new_tokens: int = Field(ge=1)
     threshold: float = Field(default=0.5, ge=0, le=1)
     bias: float

@@ -62,7 +62,7 @@ class Language:
 
     def stem(self, word: str) -> str:
         """The same for the forms of one word. Numbers stay whole."""
-        return _stem(self.code, word.casefold())
+        return word.casefold() if word[0].isdigit() else _stem(self.code, word.casefold())
 
     def is_stopword(self, word: str) -> bool:
         word = word.casefold()
@@ -92,7 +92,7 @@ def _code_of(text: str) -> str | None:
     words = re.findall(r"[^\W\d_]{2,}", text.casefold())
     hits = {code: sum(word in _stopwords(code) for word in words) for code in codes}
     best = max(hits, key=lambda code: hits[code])
-    if hits[best] >= max(len(words) / 8, 1 if best == "en" or not text.isascii() else 2):
+    if hits[best] >= max(len(words) / 12, 1 if best == "en" or not text.isascii() else 2):
         return best
     return UNKNOWN if len(words) > 30 and sum(not word.isascii() for word in words) > len(words) / 8 else None
 
@@ -115,7 +115,7 @@ def _stemmer(code: str) -> Stemmer.Stemmer | None:
 
 @lru_cache(maxsize=2**16)
 def _stem(code: str, word: str) -> str:
-    if word[0].isdigit() or not (stemmer := _stemmer(code)):
+    if not (stemmer := _stemmer(code)):
         return word
     with _stemming:
         return stemmer.stemWord(word)

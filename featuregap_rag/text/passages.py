@@ -9,16 +9,37 @@ from ..errors import FeatureGapError
 Context = str | Iterable[Any]
 
 PASSAGE_SEPARATOR = "\n\n"
+_SOURCE_KEYS = ("source", "url", "file_path", "file_name", "title")
 
 
 def passages_of(context: Context | None) -> list[str]:
-    """The passages that hold any text."""
-    if context is None:
-        return []
+    """The passages that hold any text. `Sentence.source` and `Sentence.cited` count among these."""
+    return [text for passage in _items(context) if (text := _text_of(passage).strip())]
+
+
+def items_of(context: Context | None) -> list[Any]:
+    """The document, node or string behind each of `passages_of`."""
+    return [passage for passage in _items(context) if _text_of(passage).strip()]
+
+
+def sources_of(context: Context | None) -> list[str | None]:
+    """Where each of `passages_of` came from, by its metadata or its id."""
+    names = []
+    for item in items_of(context):
+        metadata = getattr(item, "metadata", None) or {}
+        own = (getattr(item, name, None) for name in ("id", "node_id"))
+        name = next(filter(None, [*map(metadata.get, _SOURCE_KEYS), *own]), None)
+        names.append(None if name is None else str(name))
+    return names
+
+
+def _items(context: Context | None) -> Iterable[Any]:
     is_one = isinstance(context, str) or hasattr(context, "page_content") or hasattr(context, "get_content")
-    if not is_one and (isinstance(context, dict) or not isinstance(context, Iterable)):
+    if context is None or is_one:
+        return [] if context is None else [context]
+    if isinstance(context, dict) or not isinstance(context, Iterable):
         raise FeatureGapError(f"a context must be text or a list of passages, not {type(context).__name__}")
-    return [text for passage in ([context] if is_one else context) if (text := _text_of(passage).strip())]
+    return context
 
 
 def join_passages(context: Context | None) -> str:

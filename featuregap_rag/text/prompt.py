@@ -3,9 +3,13 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
+
+from .history import meaning_of
+from .passages import PASSAGE_SEPARATOR
 
 Message = Mapping[str, Any]
 
@@ -16,20 +20,37 @@ _SLOTS = dict.fromkeys(("context", "context_str"), "context") | dict.fromkeys(
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w+)\}")
 
 
+class Place(NamedTuple):
+    message: int
+    start: int
+    end: int
+
+
 @dataclass(frozen=True)
 class Prompt:
-    """A filled template. `places` gives each slot's message and its offset in that message."""
+    """Messages, and where the question and the context stand in them."""
 
     question: str
-    context: str
-    messages: list[dict[str, str]]
-    places: dict[str, tuple[int, int]]
+    passages: tuple[str, ...]
+    messages: list[dict[str, Any]]
+    asked_at: Place
+    shown_at: tuple[Place, ...]  # in order, and at most one a message
+    history: Sequence[Mapping[str, str]] = ()
+
+    @cached_property
+    def context(self) -> str:
+        return PASSAGE_SEPARATOR.join(self.passages)
+
+    @cached_property
+    def meaning(self) -> str:
+        """The question, followed by what it takes from the history."""
+        return meaning_of(self.question, self.history, self.context)
 
     @property
     def ending(self) -> str:
-        """What the message says after the later of the two slots."""
-        name, (index, offset) = max(self.places.items(), key=lambda place: place[1])
-        return self.messages[index]["content"][offset + len(getattr(self, name)) :]
+        """What the message says after the later of the question and the context."""
+        last = max(self.asked_at, *self.shown_at)
+        return self.messages[last.message]["content"][last.end :]
 
 
 class Turn(BaseModel):
@@ -81,17 +102,23 @@ class Template(BaseModel):
     def from_text(cls, text: str) -> Self:
         return cls(messages=(Turn(role="user", content=text.strip()),))
 
-    def fill(self, question: str, context: str) -> Prompt:
-        values = {"question": question.strip(), "context": context.strip()}
-        messages, places = [], {}
+    def fill(self, question: str, context: str | Sequence[str], history: Sequence[Mapping[str, str]] = ()) -> Prompt:
+        """The history, which `history_of` gave, goes before the last of the user's messages."""
+        passages = tuple(filter(None, map(str.strip, [context] if isinstance(context, str) else context)))
+        values = {"question": question.strip(), "context": PASSAGE_SEPARATOR.join(passages)}
+        history = history[: len(history) // 2 * 2]  # an unanswered turn is mostly the question itself
+        last = max((index for index, turn in enumerate(self.messages) if turn.role == "user"), default=0)
+        messages: list[dict[str, Any]] = []
+        places = {}
         for index, turn in enumerate(self.messages):
+            messages += map(dict, history) if index == last else []
             literals, slots = turn.split()
             content = literals[0]
             for slot, literal in zip(slots, literals[1:], strict=True):
-                places[slot] = (index, len(content))
+                places[slot] = Place(len(messages), len(content), len(content) + len(values[slot]))
                 content += values[slot] + literal
             messages.append({"role": str(turn.role), "content": content})
-        return Prompt(values["question"], values["context"], messages, places)
+        return Prompt(values["question"], passages, messages, places["question"], (places["context"],), history)
 
     def match(self, messages: Sequence[Message]) -> Prompt | None:
         """The prompt that these messages are, or None if they were not made from this template."""

@@ -1,0 +1,44 @@
+"""A writer's token log-probabilities, in OpenAI's shape."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError, field_validator
+
+from ..errors import FeatureGapError
+
+#: OpenAI's `logprobs.content`, or the `logprobs` around it, as JSON or as the client's objects.
+Logprobs = Any
+
+_LEAST = -80.0  # servers write -9999, null or -inf for a token outside their list
+
+
+class TokenLogprob(BaseModel):
+    model_config = ConfigDict(frozen=True, from_attributes=True)
+
+    token: str
+    logprob: float = Field(le=1e-3)
+    bytes: list[int] | None = None  # a token may hold only a part of a character
+
+    @field_validator("logprob", mode="before")
+    @classmethod
+    def _bounded(cls, logprob: Any) -> Any:
+        return _LEAST if logprob is None else max(logprob, _LEAST) if isinstance(logprob, int | float) else logprob
+
+
+_LIST = TypeAdapter(list[TokenLogprob])
+
+
+def logprobs_of(logprobs: Logprobs | None) -> list[TokenLogprob] | None:
+    content = logprobs.get("content") if isinstance(logprobs, Mapping) else getattr(logprobs, "content", logprobs)
+    if isinstance(logprobs, Mapping) and "token_logprobs" in logprobs:  # the older completions
+        pairs = zip(logprobs.get("tokens") or (), logprobs["token_logprobs"] or (), strict=False)
+        content = [{"token": token, "logprob": logprob} for token, logprob in pairs]
+    try:
+        return _LIST.validate_python(content or []) or None
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = "".join(f"[{each!r}]" for each in fault["loc"])
+        raise FeatureGapError(
+            f"logprobs must be OpenAI's `logprobs.content`; logprobs{place}: {fault['msg']}"
+        ) from None
