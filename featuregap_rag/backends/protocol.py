@@ -50,13 +50,15 @@ class ChatRequest(BaseModel):
 
 
 class Reply(BaseModel):
-    """The text is `score.answer`."""
+    """The text is `score.answer`, which holds neither the tool calls nor the reasoning."""
 
     model_config = ConfigDict(frozen=True)
 
     score: Score
     input_tokens: int = 0
     output_tokens: int = 0
+    tool_calls: list[dict[str, Any]] = []  # each has a `name` and a dictionary of `arguments`
+    reasoning: str = ""
 
 
 NO_PROBE = ProbeLabel(probe_id="unknown", threshold=0.5, calibrated=False)
