@@ -1,10 +1,12 @@
 """`Scorer`, the one class to learn."""
 
-import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
+import re
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from .backends.protocol import Backend, ChatRequest, Reply, Request, ScorerInfo, unscored
+from .backends.protocol import Backend, ChatRequest, ReadAhead, Reply, Request, ScorerInfo, unscored
+from .backends.protocol import off_the_loop as off_the_loop
 from .errors import FeatureGapError, describe
 from .sampling import Sampling
 from .score import Score, Writer
@@ -17,7 +19,7 @@ from .text.structured import answer_text
 if TYPE_CHECKING:
     from .probe.store import ProbeSource
 
-Event = TypeVar("Event")
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")  # JavaScript cuts strings between an emoji's two halves
 
 
 class Scorer:
@@ -94,6 +96,20 @@ class Scorer:
         """
         return self._run([self._to_score(question, context, answer, writer, history, field, logprobs)])[0]
 
+    def read_ahead(
+        self, question: str, context: Context, *, history: History | None = None, writer: Writer = "other"
+    ) -> ReadAhead:
+        """Start reading a context while its answer is still being written, and return at once.
+
+        A later `score` or `answer` finds the work done. Give the handle's `add` each piece of the answer as it streams,
+        and `cancel` it if no score will be asked for. Bad input is left for `score` to report.
+        """
+        try:
+            request = _request(question, context, history, answer="", writer=writer)
+        except (FeatureGapError, ValueError):
+            return ReadAhead()
+        return self._backend.read_ahead(request)
+
     def answer_batch(self, rows: Iterable[tuple[str, Context]], **sampling: Any) -> list[Score]:
         """`answer` for each question and context."""
         Sampling(**sampling)
@@ -124,7 +140,7 @@ class Scorer:
 
         Pass `question` and `context` where you know them: they are then looked for, and not guessed.
         """
-        return self._backend.run([_chat_request(messages, tools, question, context, sampling)])[0]
+        return self._backend.run([_chat_request(messages, tools, question, context, **sampling)])[0]
 
     def stream_chat(
         self,
@@ -136,22 +152,47 @@ class Scorer:
         **sampling: Any,
     ) -> Iterator[str | Reply]:
         """As `chat`: pieces of text, then the reply."""
-        return self._backend.stream(_chat_request(messages, tools, question, context, sampling))
+        return self._backend.stream(_chat_request(messages, tools, question, context, **sampling))
 
-    async def aanswer(self, question: str, context: Context, **options: Any) -> Score:
-        return await asyncio.to_thread(self.answer, question, context, **options)
+    async def aanswer(
+        self, question: str, context: Context, *, history: History | None = None, **sampling: Any
+    ) -> Score:
+        """As `answer`. Like every async form, it stops its work when it is cancelled."""
+        return (await self._arun([self._to_answer(question, context, history, sampling)]))[0]
 
     async def ascore(self, question: str, context: Context, answer: Any, **options: Any) -> Score:
-        return await asyncio.to_thread(self.score, question, context, answer, **options)
+        """As `score`."""
+        return (await self._arun([self._to_score(question, context, answer, **options)]))[0]
 
     async def aanswer_batch(self, rows: Iterable[tuple[str, Context]], **sampling: Any) -> list[Score]:
-        return await asyncio.to_thread(self.answer_batch, rows, **sampling)
+        """As `answer_batch`."""
+        Sampling(**sampling)
+        return await self._arun([self._to_answer(question, context, None, sampling) for question, context in rows])
 
     async def ascore_batch(self, rows: Iterable[tuple[str, Context, Any]], *, writer: Writer = "other") -> list[Score]:
-        return await asyncio.to_thread(self.score_batch, rows, writer=writer)
+        """As `score_batch`."""
+        requests = [self._to_score(question, context, answer, writer) for question, context, answer in rows]
+        return await self._arun(requests)
 
-    def astream(self, question: str, context: Context, **options: Any) -> AsyncIterator[str | Score]:
-        return off_the_loop(self.stream(question, context, **options))
+    async def astream(
+        self, question: str, context: Context, *, history: History | None = None, **sampling: Any
+    ) -> AsyncGenerator[str | Score, None]:
+        """As `stream`."""
+        request = self._to_answer(question, context, history, sampling)
+        if isinstance(request, Reply):
+            yield request.score
+            return
+        async with aclosing(self._backend.astream(request)) as events:
+            async for event in events:
+                yield event.score if isinstance(event, Reply) else event
+
+    async def achat(self, messages: Sequence[Message], **options: Any) -> Reply:
+        """As `chat`."""
+        return (await self._backend.arun([_chat_request(messages, **options)]))[0]
+
+    def astream_chat(self, messages: Sequence[Message], **options: Any) -> AsyncGenerator[str | Reply, None]:
+        """As `stream_chat`."""
+        return self._backend.astream(_chat_request(messages, **options))
 
     def __deepcopy__(self, _memo: dict) -> "Scorer":
         return self  # frameworks copy their components; the weights must not be
@@ -162,7 +203,7 @@ class Scorer:
         settings = Sampling(**sampling)
         try:
             return _request(question, context, history, sampling=settings)
-        except (FeatureGapError, UnicodeError) as error:
+        except FeatureGapError as error:
             return unscored(self.info, Request(question="", context=[]), "error", describe(error))
 
     def _to_score(
@@ -170,7 +211,7 @@ class Scorer:
         question: str,
         context: Context,
         answer: Any,
-        writer: Writer,
+        writer: Writer = "other",
         history: History | None = None,
         field: str | None = None,
         logprobs: Logprobs | None = None,
@@ -182,36 +223,44 @@ class Scorer:
             return _request(
                 question, context, history, answer=answer_text(answer, field), writer=writer, logprobs=given
             )
-        except (FeatureGapError, UnicodeError) as error:
+        except FeatureGapError as error:
             blank = Request(question="", context=[], answer="", writer=writer)
             return unscored(self.info, blank, "error", describe(error))
 
     def _run(self, requests: list[Request | Reply]) -> list[Score]:
-        replies = iter(self._backend.run([request for request in requests if isinstance(request, Request)]))
-        return [(request if isinstance(request, Reply) else next(replies)).score for request in requests]
+        return _scores(requests, self._backend.run([each for each in requests if isinstance(each, Request)]))
+
+    async def _arun(self, requests: list[Request | Reply]) -> list[Score]:
+        return _scores(requests, await self._backend.arun([each for each in requests if isinstance(each, Request)]))
+
+
+def _scores(requests: list[Request | Reply], replies: list[Reply]) -> list[Score]:
+    rest = iter(replies)
+    return [(request if isinstance(request, Reply) else next(rest)).score for request in requests]
 
 
 def _request(question: str, context: Context, history: History | None, **fields: Any) -> Request:
     if not isinstance(question, str):
         raise FeatureGapError(f"the question must be text, not {type(question).__name__}")
-    passages, turns = passages_of(context), history_of(history)
-    for text in (question, fields.get("answer", ""), *passages, *(turn["content"] for turn in turns)):
-        text.encode()
-    return Request(question=question, context=passages, history=turns, **fields)
+    fields |= {"question": question, "context": passages_of(context), "history": history_of(history)}
+    return Request(**_mended(fields))
 
 
 def _chat_request(
     messages: Sequence[Message],
-    tools: Sequence[Message],
-    question: str | None,
-    context: Context | None,
-    sampling: dict[str, Any],
+    tools: Sequence[Message] = (),
+    question: str | None = None,
+    context: Context | None = None,
+    **sampling: Any,
 ) -> ChatRequest:
     known = {"question": question, "context": None if context is None else passages_of(context)}
-    return ChatRequest.model_validate({"messages": messages, "tools": tools, "sampling": sampling, **known})
+    return ChatRequest.model_validate(_mended({"messages": messages, "tools": tools, "sampling": sampling, **known}))
 
 
-async def off_the_loop(events: Iterator[Event]) -> AsyncGenerator[Event, None]:
-    """Advance a blocking iterator in a thread, one step at a time, so that a reader who leaves stops the work."""
-    while (event := await asyncio.to_thread(lambda: next(events, None))) is not None:
-        yield event
+def _mended(value: Any) -> Any:
+    """With U+FFFD for half a character, which no tokenizer or JSON writer takes. Offsets stay as they are."""
+    if isinstance(value, dict):
+        return {key: _mended(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_mended(each) for each in value]
+    return _HALF_A_CHARACTER.sub("\ufffd", value) if isinstance(value, str) else value

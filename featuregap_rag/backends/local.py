@@ -9,12 +9,12 @@ from ..probe.choice import choose_probes
 from ..probe.probe import Method, Probe
 from .batcher import Batcher
 from .judge import Judge
-from .protocol import ChatRequest, Reply, Request, ScorerInfo, unscored
+from .protocol import Backend, ChatRequest, Reply, Request, ScorerInfo, unscored
 from .reading import read_stream, read_tasks
 from .windows import least_uncertain, split_into_windows
 
 
-class LocalBackend:
+class LocalBackend(Backend):
     def __init__(self, model: LanguageModel, probe: Probe | None, method: Method, window_tokens: int | None) -> None:
         if window_tokens is not None and not 0 < window_tokens <= model.window:
             raise FeatureGapError(f"window_tokens must lie between 1 and the model's {model.window:,}")
@@ -22,7 +22,7 @@ class LocalBackend:
         probes = choose_probes(model.name, model.fingerprint, probe, method)
         self._batcher: Batcher[Request | ChatRequest, Reply] = Batcher()
         own = probes["self"].info
-        self.info = ScorerInfo(
+        self._info = ScorerInfo(
             model=model.name,
             window=model.window,
             max_new_tokens=own.max_new_tokens,
@@ -32,6 +32,10 @@ class LocalBackend:
             any_prompt=own.any_prompt,
         )
         self._judge = Judge(probes, self.info)
+
+    @property
+    def info(self) -> ScorerInfo:
+        return self._info
 
     def run(self, requests: Sequence[Request | ChatRequest]) -> list[Reply]:
         for request in requests:

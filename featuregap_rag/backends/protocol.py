@@ -1,8 +1,10 @@
 """What a `Scorer` asks of the model behind it, in this process or over HTTP."""
 
-from collections.abc import Iterator, Sequence
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -14,6 +16,8 @@ from ..text.passages import PASSAGE_SEPARATOR
 from ..text.prompt import Message, Prompt, Template
 
 MAX_ROWS_PER_CALL = 32  # over HTTP
+
+Event = TypeVar("Event")
 
 
 class Request(BaseModel):
@@ -90,15 +94,52 @@ class ScorerInfo(BaseModel):
         return find_prompt(messages, question or (matched.question if matched else None), passages)
 
 
-class Backend(Protocol):
+class ReadAhead:
+    """A context that is being read before its answer is known. As a context manager, it cancels on exit."""
+
+    def add(self, piece: str) -> None:
+        """Tell it the next piece of the answer. Returns at once."""
+
+    def cancel(self) -> None:
+        """Stop what is unfinished. What has been read stays in the cache."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.cancel()
+
+
+class Backend(ABC):
+    """Unless a backend knows better, its async forms take a thread and it reads nothing ahead."""
+
     @property
+    @abstractmethod
     def info(self) -> ScorerInfo: ...
 
+    @abstractmethod
     def run(self, requests: Sequence[Request | ChatRequest]) -> list[Reply]:
         """One reply a request, in order. A failure is a reply with the status `error`."""
 
+    @abstractmethod
     def stream(self, request: Request | ChatRequest) -> Iterator[str | Reply]:
         """Pieces of text, then the reply."""
+
+    async def arun(self, requests: Sequence[Request | ChatRequest]) -> list[Reply]:
+        return await asyncio.to_thread(self.run, requests)
+
+    def astream(self, request: Request | ChatRequest) -> AsyncGenerator[str | Reply, None]:
+        return off_the_loop(self.stream(request))
+
+    def read_ahead(self, request: Request) -> ReadAhead:
+        """`request.answer` is what is known of the answer so far. Returns at once."""
+        return ReadAhead()
+
+
+async def off_the_loop(events: Iterator[Event]) -> AsyncGenerator[Event, None]:
+    """Advance a blocking iterator in a thread, one step at a time, so that a reader who leaves stops the work."""
+    while (event := await asyncio.to_thread(lambda: next(events, None))) is not None:
+        yield event
 
 
 def unscored(info: ScorerInfo, request: Request | ChatRequest, status: Status, detail: str) -> Reply:

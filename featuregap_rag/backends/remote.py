@@ -10,7 +10,7 @@ import httpx
 from ..errors import FeatureGapError, describe
 from ..sampling import DEFAULT_MAX_NEW_TOKENS
 from ..text.prompt import DEFAULT_TEMPLATE
-from .protocol import MAX_ROWS_PER_CALL, NO_PROBE, ChatRequest, Reply, Request, ScorerInfo, unscored
+from .protocol import MAX_ROWS_PER_CALL, NO_PROBE, Backend, ChatRequest, Reply, Request, ScorerInfo, unscored
 
 TOKEN_VARIABLE = "FEATUREGAP_TOKEN"
 
@@ -21,7 +21,7 @@ class _TooLarge(FeatureGapError):
     pass
 
 
-class RemoteBackend:
+class RemoteBackend(Backend):
     def __init__(self, url: str, token: str | None, timeout: float) -> None:
         if not url.startswith(("http://", "https://")):
             raise FeatureGapError(f"the server's address must begin with http:// or https://, not {url!r}")

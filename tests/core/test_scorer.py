@@ -96,7 +96,7 @@ def test_the_shipped_paper_probe_has_the_three_features_and_stops_after_its_last
         pytest.param(QUESTION, "word " * 4_000_000, RIGHT, "too_long", id="20 MB"),
         ("", PASSAGE, RIGHT, "error"),
         (QUESTION, [3], RIGHT, "error"),
-        (QUESTION, PASSAGE, "\ud800", "error"),
+        (QUESTION, PASSAGE, f"{RIGHT} \ud83d", "scored"),
     ],
 )
 def test_each_status_leaves_its_neighbours_alone(tiny_scorer, question, context, answer, status):
