@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from click.testing import CliRunner
 from featuregap_rag import Scorer
 from featuregap_rag.calibrate import calibrate
 from featuregap_rag.calibrate.cli import main
+from tests.gguf import llama_serving, write_gguf
 from tests.support import SMALL_MODEL, labelled_rows, tiny_model, tiny_tokenizer
 
 transformers.logging.disable_progress_bar()  # as the command does when it starts, off a terminal
@@ -44,6 +46,17 @@ def scorer():
 def default_scorer():
     """The default model, in float32 so that it writes and scores alike on every processor."""
     return Scorer.load(dtype="float32")
+
+
+@pytest.fixture(scope="session")
+def llama_server(tmp_path_factory):
+    """The base URL, with its `/v1`, of llama.cpp's server running the small model."""
+    if not shutil.which("llama-server"):
+        pytest.skip("needs llama-server on the PATH; conda-forge has it in the package llama.cpp")
+    path = write_gguf(SMALL_MODEL, tmp_path_factory.mktemp("llama") / "small.gguf")
+    with llama_serving(path, "--alias", "small") as url:
+        yield url
+    path.unlink()
 
 
 @pytest.fixture(scope="session")
