@@ -92,9 +92,11 @@ def test_real_exports(shared, cli):
         read_rows(shared / "user-files" / name) for name in ("ragas_v02_results.csv", "deepeval_goldens.csv")
     )
     assert (len(ragas), len(deepeval)) == (4, 15)
-    assert all(len(row.context) > 1 for row in ragas) and any(len(row.context) > 1 for row in deepeval)
+    assert all(len(row.context) > 1 for row in ragas)
+    assert any(len(row.context) > 1 for row in deepeval)
     line = error_line(cli("check", shared / "user-files" / "langsmith_dataset.csv"))
-    assert "no context column" in line and "input_question" in line
+    assert "no context column" in line
+    assert "input_question" in line
 
 
 def test_any_other_name_takes_a_flag(cli, write_rows):
@@ -115,8 +117,10 @@ def test_an_empty_list_of_references_is_not_a_blank_cell(tmp_path):
 )
 def test_check_says_what_calibrate_would_refuse(cli, write_rows, references, note):
     result = cli("check", write_rows([{"question": "q", "context": "c", "reference": each} for each in references]))
-    assert result.exit_code == 0 and len(read_lines(result.stdout)) == len(references)
-    assert note in result.stderr and bool(result.stderr) == bool(note)
+    assert result.exit_code == 0
+    assert len(read_lines(result.stdout)) == len(references)
+    assert note in result.stderr
+    assert bool(result.stderr) == bool(note)
 
 
 def test_all_bad_rows_are_listed_at_once(tmp_path, cli):
@@ -125,9 +129,11 @@ def test_all_bad_rows_are_listed_at_once(tmp_path, cli):
     (tmp_path / "a.jsonl").write_text("\n".join([*map(json.dumps, lines), "{broken", "[" * 100_000]))
     result = cli("check", tmp_path / "a.jsonl")
     causes = ["question is missing", "no answer", "'maybe'", "must be an object", "not valid JSON", "nested"]
-    assert result.exit_code == 1 and not result.stdout
+    assert result.exit_code == 1
+    assert not result.stdout
     for number, (line, cause) in enumerate(zip(result.stderr.splitlines(), causes, strict=True), 2):
-        assert f"a.jsonl, line {number}: " in line and cause in line
+        assert f"a.jsonl, line {number}: " in line
+        assert cause in line
 
 
 @pytest.mark.parametrize(

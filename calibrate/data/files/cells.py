@@ -1,25 +1,25 @@
-"""A cell's value as text, as a list of texts or as a label."""
+"""A cell's value as text, or as a list of texts."""
 
-import ast
 import json
 import re
-import warnings
+from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
-from .records import TOO_DEEP, BadRow
+from .literals import opens_a_list, parse, unpacked
+from .names import plain
+from .records import BadRow
 
-_CLEAR_LABELS = dict.fromkeys(["correct", "right", "pass", "passed", "good", "ok", "✓", "✔", "✅", "👍"], True)
-_CLEAR_LABELS |= dict.fromkeys(["incorrect", "wrong", "fail", "failed", "bad", "✗", "✘", "❌", "👎"], False)
-# Spreadsheets save TRUE and FALSE in their own language.
-_TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "1", "wahr", "vrai", "verdadero", "vero", "waar", "ja", "oui"], True)
-_TRUTHS |= dict.fromkeys(["false", "f", "no", "n", "0", "falsch", "faux", "falso", "onwaar", "nein", "non"], False)
-
-_STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
-_LIST_OF_STRINGS = re.compile(rf"\[\s*+(?:{_STRING}\s*+,?\s*+)*+\]", re.DOTALL)
-_OPENS_A_LIST = re.compile(r"""\[\s*+(?:['"{\[]|\]$|Document\()""")
-_TEXT_KEYS = ("page_content", "text", "content")
+# Where an object keeps its text, or the object that does.
+_PASSAGE_KEYS = (
+    "page_content text content document_content passage_text paragraph_text chunk_text passage chunk body snippet "
+    "context document node text_resource kwargs"
+)
+_ANSWER_KEYS = "answer text content response output result value message choices kwargs"
+_TABLE_RULE = re.compile(r"-{3}:? ?\||\| ?:?-{3}|^\|.*\|\s*$", re.MULTILINE)
+_DEEPEVAL_SOURCE = re.compile(r"\Adeepeval_source=.*?,deepeval_context=", re.DOTALL)
+_RAGAS_NO_ANSWER = re.compile(r"the answer to (the )?given question is not present in (the )?context\.?", re.IGNORECASE)
 
 
 def text_of(value: Any) -> str:
@@ -37,53 +37,76 @@ def text_of(value: Any) -> str:
     return text
 
 
-def texts_of(value: Any, separator: str | None = None) -> list[str]:
-    """A list as it is, or as JSON, Python or NumPy wrote it into one cell. Other text is one item."""
-    if isinstance(value, str):
-        value = _parse_list(value.strip()) if _OPENS_A_LIST.match(value.strip()) else _split(value, separator)
-    items = value if isinstance(value, list) else [value]
-    return [text for item in items if item is not None and (text := text_of(_unwrap(item)))]
+def has_text(value: dict[str, Any]) -> bool:
+    return _text_key(value, _ANSWER_KEYS) is not None
 
 
-def label_of(value: Any, true_means_right: bool) -> bool | None:
-    word = re.sub(r"(?<=^[01])[.,]0+$", "", text_of(value).casefold().rstrip(".\ufe0f"))
-    if not word or word in _CLEAR_LABELS:
-        return _CLEAR_LABELS.get(word)
-    if word not in _TRUTHS:
-        raise BadRow(f"holds {word[:40]!r}, which is neither right nor wrong; use yes or no")
-    if not true_means_right:
-        raise BadRow("could mark either right or wrong answers; if 1 or yes means right, add --column correct=NAME")
-    return _TRUTHS[word]
+def answer_of(value: Any) -> str:
+    """An object with no text field is a structured answer, and is scored as its JSON."""
+    while isinstance(value, dict | list):
+        if isinstance(value, list):
+            if len(value) != 1:
+                raise BadRow(f"is a list of {len(value)} items, not one text; choose with --column answer=NAME[0]")
+            value = value[0]
+        elif (key := _text_key(value, _ANSWER_KEYS)) is None:
+            value = json.dumps(value, ensure_ascii=False, default=str)
+        else:
+            value = value[key]
+    return text_of(value)
 
 
-def _split(text: str, separator: str | None) -> list[str]:
-    return text.split(separator) if separator else [text]
+def passages_in(value: Any, joiner: str | None = None) -> list[str]:
+    """Blank passages too, so that a list beside them stays aligned."""
+    value = _listed(value)
+    if isinstance(value, str) and joiner and not _TABLE_RULE.search(value):
+        value = value.split(joiner)
+    if isinstance(value, dict) and isinstance(value.get("title"), list) and isinstance(value.get("sentences"), list):
+        value = [list(each) for each in zip(value["title"], value["sentences"], strict=False)]  # HotpotQA, by column
+    return [_DEEPEVAL_SOURCE.sub("", text) for text in _texts(value, _PASSAGE_KEYS, "context")]
 
 
-def _parse_list(text: str) -> Any:
+def references_in(value: Any) -> list[str] | None:
+    """An empty list says that the context holds no answer; None says nothing."""
+    value = _listed(value)
+    texts = [text for text in _texts(value, _ANSWER_KEYS, "references") if text]
+    if texts:
+        return [text for text in texts if not _RAGAS_NO_ANSWER.fullmatch(text)]
+    return [] if value == [] or (isinstance(value, dict) and value.get("text") == []) else None
+
+
+def _listed(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if not opens_a_list(text := value.strip()):
+        found = unpacked(text, lists=False)
+        is_listing = isinstance(found, dict) and isinstance(found.get("text", found.get("sentences")), list)
+        return found if is_listing else value  # other JSON is a passage as it stands
+    if text.startswith("[[") and not re.match(r"""\[[\[\s]*+(?:['"{]|\])""", text):
+        return value  # a wiki link
     try:
-        with warnings.catch_warnings(action="ignore"):  # about backslashes that escape nothing
-            try:
-                return json.loads(text, strict=False)
-            except json.JSONDecodeError:
-                if not _LIST_OF_STRINGS.fullmatch(text):
-                    return _python_list(text)
-                # One at a time: NumPy writes no commas, and Python would join such neighbours into one string.
-                return [ast.literal_eval(item.replace("\n", r"\n")) for item in re.findall(_STRING, text, re.DOTALL)]
-    except (RecursionError, MemoryError):
-        raise BadRow(f"cannot be read: {TOO_DEEP}") from None
-    except (ValueError, SyntaxError, TypeError):
-        if text.startswith("[[") and not re.match(r"""\[++\s*['"{]""", text):
-            return [text]  # a wiki link
+        return parse(text)
+    except BadRow:
+        raise
+    except ValueError:
         raise BadRow("opens like a list but is not a whole one; was it cut short? Write it as a JSON list") from None
 
 
-def _python_list(text: str) -> Any:
-    value = ast.literal_eval(text)
-    if not all(isinstance(item, dict) for item in value):
-        raise ValueError(text)
-    return value
+def _texts(value: Any, keys: str, field: str) -> Iterator[str]:
+    match value:
+        case [str(title), [*sentences]] if field == "context" and all(isinstance(each, str) for each in sentences):
+            yield text_of(f"{title}\n{' '.join(each.strip() for each in sentences)}")  # as HotpotQA keeps a passage
+        case [*items]:
+            for item in items:
+                yield from _texts(item, keys, field)
+        case dict():
+            if (key := _text_key(value, keys)) is None:
+                found = ", ".join(repr(str(key)[:30]) for key in list(value)[:8])
+                raise BadRow(f"holds objects with the keys {found}; name the text with --column {field}=NAME.KEY")
+            yield from _texts(value[key], keys, field)
+        case _:
+            yield "" if value is None else text_of(value)
 
 
-def _unwrap(item: Any) -> Any:
-    return next((item[key] for key in _TEXT_KEYS if key in item), item) if isinstance(item, dict) else item
+def _text_key(value: dict[Any, Any], keys: str) -> Any:
+    own = {plain(str(key)): key for key, item in value.items() if item is not None}
+    return next((own[key] for key in keys.split() if key in own), None)

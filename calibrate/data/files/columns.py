@@ -1,80 +1,156 @@
-"""Which column is which, in our own files and in those of RAGAS, DeepEval, LangSmith and LlamaIndex."""
+"""Which column is which: by the user's word, by the file's shape, or by its name."""
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from featuregap_rag.errors import FeatureGapError
 
-from .records import BadRow, Record
+from .cells import has_text
+from .labels import VERDICTS, Labels
+from .literals import unpacked
+from .names import NAMES, Entry, plain, ranked_names, shape_of, spelled
+from .paths import ABSENT, follow, steps_of
+from .records import BadRow, Record, is_missing
+from .shapes import COMMON, Shape
+from .usage import Usage
 
-# Names in one string are equals. An earlier string wins: what was retrieved comes before what should have been.
-_NAMES = {
-    "question": ["question questions", "user_input input query input_question input_query input_input input_text"],
-    "context": [
-        "retrieval_context retrieved_contexts retrieved_context",
-        "context contexts passages documents input_context input_contexts input_documents "
-        "output_context output_contexts",
-        "reference_contexts",
-    ],
-    "answer": ["answer", "response actual_output model_answer generated_answer prediction"],
-    "references": [
-        "references reference",
-        "reference_answer reference_answers ground_truth ground_truths expected_output expected_answer gold_answer "
-        "correct_answer reference_output_answer reference_output_text reference_output_output",
-    ],
-    "correct": ["correct is_correct", "label verdict"],
-    "id": ["id", "example_id question_id"],
-    "group": ["group"],
-    "writer": ["writer"],
-}
-# LangSmith's outputs are the references in a dataset, and the answers in an experiment, which has reference outputs.
-_OUTPUTS = ("output_answer", "output_text", "output_output")
-_RANKED = {
-    name: (field, rank) for field, ranks in _NAMES.items() for rank, names in enumerate(ranks) for name in names.split()
-}
+# An object's only key is taken for its text, unless it is named like one of these.
+_NO_TEXT = re.compile(r"(?:^|_)(?:ids?|url|uri|sources?|score|tokens|error|facts|guidelines|label|correct)$")
+_MAX_NAMES = 1_000
+#: In place of a name, this leaves the field empty.
+NO_COLUMN = "-"
 
-
-def plain(name: str) -> str:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).casefold().split()
-    return re.sub(r"(input|output)s_", r"\1_", "_".join(words))
+Cell = tuple[str, Any]
 
 
 class Columns:
-    """`chosen` maps a field to the user's own name for it."""
+    """`chosen` maps a field to the user's own name or path for it, and a verdict to their words for it."""
 
     def __init__(self, chosen: Mapping[str, str] | None = None) -> None:
-        self.chosen = dict(chosen or {})
-        if unknown := set(self.chosen) - set(_NAMES):
-            raise FeatureGapError(f"{min(unknown)!r} is no field; the fields are {', '.join(_NAMES)}")
-        self._ranked = {name: entry for name, entry in _RANKED.items() if entry[0] not in self.chosen}
-        self._ranked |= {plain(name): (field, 0) for field, name in self.chosen.items()}
+        chosen = dict(chosen or {})
+        if unknown := set(chosen) - {*NAMES, *VERDICTS}:
+            raise FeatureGapError(
+                f"{min(unknown)!r} is no field; the fields are {', '.join(NAMES)}, "
+                f"and a label's words go to {', '.join(VERDICTS)}"
+            )
+        self.labels = Labels({verdict: chosen.pop(verdict) for verdict in VERDICTS if verdict in chosen})
+        self._settled = set(chosen)
+        self.chosen = {field: path for field, path in chosen.items() if path != NO_COLUMN}
+        self._steps = {field: steps_of(path) for field, path in self.chosen.items()}
+        self.usage = Usage(self._steps.values())
+        self._marks: set[str] = set()
+        self._take(COMMON)
+
+    def recognise(self, head: Sequence[Record]) -> None:
+        """Settle the shape on the first rows, so that a row with fewer columns is read like the others."""
+        for record in head:
+            self._note_marks(mark for name, value in record.cells for mark in (name, *_keys_under(name, value)))
+        in_outputs = {field: plain(path).startswith("output") for field, path in self.chosen.items()}
+        is_run = in_outputs.get("answer", False) or not in_outputs.get("references", True)
+        self._take(shape_of(self._marks, is_run))
+        cells = [cell for record in head for cell in self._opened(record) if not is_missing(cell[1], record.is_text)]
+        taken = {self._ranked.get(plain(name), ("",))[0] for name, _ in cells} | self._settled
+        sides = {"question": self.shape.inputs, "answer": self.shape.outputs, "references": self.shape.expected}
+        for field in sides.keys() - taken:
+            inside = [cell for cell in cells if plain(cell[0].rpartition(".")[0]) in sides[field].split()]
+            names = {name for name, _ in inside if plain(name) not in self._ranked}
+            if len(names) == 1 and not _NO_TEXT.search(plain(name := names.pop())):
+                self._ranked[plain(name)] = (field, 0)
+                self.usage.guesses[field] = name
+
+    def doubts(self, source: str) -> list[str]:
+        """After the last row, what the user should know. Late rows may show that the "references" came from an app."""
+        name = self.usage.fields.get("references", "")
+        if not (self.shape.is_dataset and plain(name).startswith("output") and "references" not in self.chosen):
+            return self.usage.warnings()
+        choice = f"--column answer={name} if an app wrote it, or --column references={name}"
+        if not shape_of(self._marks).is_dataset:
+            raise FeatureGapError(f"{source} starts like a dataset and goes on like an app's run; add {choice}")
+        guess = f"{name!r} is taken for the references, as in {self.shape.tool}; to be sure, add {choice}"
+        return [guess] * self.shape.is_guess + self.usage.warnings()
 
     def field_of(self, name: str) -> str | None:
-        return self._entry(plain(name), is_experiment=False)[0]
+        """Also for a column that the field lies inside, or that lies inside an object of inputs."""
+        key = plain(name)
+        for field, steps in self._steps.items():
+            if any(key == plain(".".join(steps[:taken])) for taken in range(1, len(steps) + 1)):
+                return field
+        if key in self._ranked:
+            return self._ranked[key][0]
+        return "question" if plain(name.rpartition(".")[0]) == "input" and "question" not in self.chosen else None
 
-    def pick(self, record: Record) -> dict[str, tuple[str, Any]]:
+    def is_free(self, name: str) -> bool:
+        return plain(name) not in map(plain, self.chosen.values())
+
+    def pick(self, record: Record) -> dict[str, Cell]:
         """For each field that has a column: that column's name and its value, None if it is missing."""
-        names = [plain(name) for name, _ in record.cells]
-        is_experiment = any(name.startswith("reference_output") for name in names)
+        self._note_marks(name for name, _ in record.cells)
+        cells = list(self._opened(record))
         found: dict[str, list[tuple[bool, int, str, Any]]] = {}
-        for key, (name, value) in zip(names, record.cells, strict=True):
-            field, rank = self._entry(key, is_experiment)
-            if field:
-                is_missing = value is None or value != value or (record.is_text and not value.strip())
-                found.setdefault(field, []).append((is_missing, rank, name.strip(), None if is_missing else value))
-        picked = {}
-        for field, options in found.items():
-            best, *others = sorted(options, key=lambda option: option[:2])
-            if rival := next((other for other in others if other[:2] == best[:2] and other[3] != best[3]), None):
-                raise BadRow(
-                    f"{best[2]!r} and {rival[2]!r} could each be the {field}; choose with --column {field}=NAME"
-                )
-            picked[field] = best[2:]
+        for name, value in cells:
+            if entry := self._ranked.get(plain(name)):
+                missing = is_missing(value, record.is_text)
+                found.setdefault(entry[0], []).append((missing, entry[1], name.strip(), None if missing else value))
+        self.usage.see(record, cells, found)
+        picked = {field: _best(field, options) for field, options in found.items()}
+        for field, steps in self._steps.items():
+            if (value := follow(record.cells, steps)) is not ABSENT and picked.get(field, ("", None))[1] is None:
+                picked[field] = (self.chosen[field], None if is_missing(value, record.is_text) else value)
+        self.usage.use(picked)
         return picked
 
-    def _entry(self, name: str, is_experiment: bool) -> tuple[str | None, int]:
-        output = "answer" if is_experiment else "references"
-        if name in _OUTPUTS and name not in self._ranked and output not in self.chosen:
-            return output, 2
-        return self._ranked.get(name, (None, 0))
+    def _take(self, shape: Shape) -> None:
+        self.shape = shape
+        self._objects = {*shape.inputs.split(), *shape.outputs.split(), *shape.expected.split(), "metadata"}
+        self._ranked: dict[str, Entry] = {k: v for k, v in ranked_names(shape).items() if v[0] not in self._settled}
+        self._ranked |= {plain(name): (field, 0) for field, name in self.chosen.items()}
+
+    def _note_marks(self, names: Iterable[str]) -> None:
+        if len(self._marks) < _MAX_NAMES:
+            self._marks.update(map(spelled, names))
+
+    def _opened(self, record: Record) -> Iterator[Cell]:
+        for name, value in record.cells:
+            if self.shape.quotes_text and isinstance(value, str) and value.startswith('"'):
+                with suppress(ValueError):
+                    value = json.loads(value)
+            yield from self._open(name, value, is_top=True)
+
+    def _open(self, name: str, value: Any, is_top: bool = False) -> Iterator[Cell]:
+        """An object gives a cell for each key, such as `inputs.question`, unless it is a field's value itself."""
+        key = plain(name)
+        is_object = key in self._objects and self.is_free(name)
+        inner = unpacked(value, lists=False) if is_object else value
+        if not isinstance(inner, dict) or (is_top and key == "score") or (not is_object and self._takes(name, inner)):
+            yield name, value
+            return
+        cells = [cell for each, item in inner.items() for cell in self._open(f"{name}.{each}", item)]
+        is_known = len(cells) < 2 or any(plain(each) in self._ranked for each, _ in cells)
+        if key in ("expected_output", "reference") and isinstance(value, str) and not is_known:
+            yield name, value  # what a structured answer should be
+            return
+        if key == "metadata":
+            yield name, value
+        yield from cells
+
+    def _takes(self, name: str, value: dict[str, Any]) -> bool:
+        field = self._ranked.get(plain(name), ("",))[0]
+        if field == "references" and self.is_free(name):
+            return has_text(value)
+        return field not in ("", "id", "group", "writer", "correct") or not self.is_free(name)
+
+
+def _keys_under(name: str, value: Any) -> list[str]:
+    value = unpacked(value) if len(name) < 200 else None
+    first = value[0] if isinstance(value, list) and value else value
+    return [f"{name}.{key}" for key in first] if isinstance(first, dict) else []
+
+
+def _best(field: str, options: list[tuple[bool, int, str, Any]]) -> Cell:
+    best, *others = sorted(options, key=lambda option: option[:2])
+    if rival := next((other for other in others if other[:2] == best[:2] and other[3] != best[3]), None):
+        raise BadRow(f"{best[2]!r} and {rival[2]!r} could each be the {field}; choose with --column {field}=NAME")
+    return best[2:]

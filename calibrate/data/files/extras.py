@@ -1,33 +1,71 @@
-"""The optional columns. Other tools use these names too, so a value of another shape is passed over."""
+"""The optional fields. Each function takes the value and the row's other fields, and raises `ValueError`."""
 
-import json
-from collections.abc import Mapping
-from contextlib import suppress
+import math
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
 
-_ROLES = {"human": "user", "ai": "assistant"}
-_SHAPES: dict[str, TypeAdapter[Any]] = {
-    "faults": TypeAdapter(list[tuple[int, int]]),
-    "history": TypeAdapter(list[dict[str, str]]),
-    "logprobs": TypeAdapter(list[dict[str, Any]]),
-    "metadata": TypeAdapter(dict[str, Any]),
-    "sources": TypeAdapter(list[str | None]),
+from .messages import messages_in
+
+Fields = Mapping[str, Any]
+
+
+def _faults(value: Any, fields: Fields) -> list[tuple[int, int]]:
+    """Spans count characters of the answer as written, which has since lost its margins and carriage returns."""
+    answer, written = fields.get("answer") or "", fields["written"] or ""
+    if not isinstance(value, list) or not all(_is_span(each, len(written)) for each in value):
+        raise ValueError("must be [start, end] pairs inside the answer")
+
+    margin = len(written) - len(written.lstrip())
+    lost = [*range(margin), *(margin + each.start() for each in re.finditer("\r\n", written.lstrip()))]
+
+    def moved(at: int) -> int:
+        return min(at - bisect_left(lost, at), len(answer))
+
+    return [(moved(start), moved(end)) for start, end in value]
+
+
+def _is_span(value: Any, length: int) -> bool:
+    is_pair = isinstance(value, list | tuple) and len(value) == 2 and all(type(each) is int for each in value)
+    return is_pair and 0 <= value[0] <= value[1] <= length
+
+
+def _history(value: Any, _fields: Fields) -> list[dict[str, str]] | None:
+    return messages_in(value) or None
+
+
+def _logprobs(value: Any, _fields: Fields) -> list[dict[str, Any]]:
+    tokens = value.get("content") if isinstance(value, dict) else value
+    if not isinstance(tokens, list) or not all(map(_is_token, tokens)):
+        raise ValueError("must be a list of objects, each with a token and its logprob")
+    return tokens
+
+
+def _is_token(value: Any) -> bool:
+    has_token = isinstance(value, dict) and isinstance(value.get("token"), str)
+    return has_token and type(value.get("logprob")) in (int, float) and not math.isnan(value["logprob"])
+
+
+def _metadata(value: Any, _fields: Fields) -> dict[str, Any] | None:
+    if not isinstance(value, dict):
+        raise ValueError("must be an object")
+    return to_jsonable_python(value, inf_nan_mode="null", fallback=str) or None
+
+
+def _sources(value: Any, fields: Fields) -> list[str | None] | None:
+    passages = fields.get("context") or []  # blank ones are still there
+    if not isinstance(value, list) or len(value) != len(passages) or not all(isinstance(s, str | None) for s in value):
+        raise ValueError("must be a list with one source for each passage")
+    return [source for source, passage in zip(value, passages, strict=True) if passage] or None
+
+
+EXTRAS: dict[str, Callable[[Any, Fields], Any]] = {
+    "faults": _faults,
+    "history": _history,
+    "logprobs": _logprobs,
+    "metadata": _metadata,
+    "sources": _sources,
 }
-
-
-def extras_of(cells: Mapping[str, Any], fields: Mapping[str, Any]) -> dict[str, Any]:
-    extras = {}
-    for name, shape in _SHAPES.items():
-        value = cells.get(name, cells.get("chat_history") if name == "history" else None)
-        with suppress(ValueError, TypeError, KeyError, RecursionError):
-            value = json.loads(value) if isinstance(value, str) else value
-            if name == "logprobs" and isinstance(value, dict):
-                value = value["content"]
-            if name == "history":
-                pairs = [(turn["role"], turn["content"]) if isinstance(turn, dict) else turn for turn in value]
-                value = [{"role": _ROLES.get(role, role), "content": text} for role, text in pairs]
-            if name != "sources" or len(value) == len(fields.get("context") or []):
-                extras[name] = shape.validate_python(value)
-    return extras

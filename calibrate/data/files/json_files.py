@@ -10,6 +10,7 @@ from featuregap_rag.errors import FeatureGapError
 from featuregap_rag.log import LINE_OPENING
 
 from .columns import Columns
+from .layouts import rows_in, rows_under
 from .records import MAX_ROW_BYTES, MAX_WHOLE_FILE_BYTES, TOO_DEEP, TOO_LARGE, Record, record_of
 
 _LOG_FORMATS = (1, 2)
@@ -43,12 +44,12 @@ def json_lines(path: Path) -> Iterator[tuple[str, Any]]:
             yield place, value
 
 
-def read_json_lines(path: Path, _columns: Columns) -> Iterator[Record]:
+def read_json_lines(path: Path, columns: Columns) -> Iterator[Record]:
     for place, value in json_lines(path):
         if isinstance(value, Record):
             yield value
         elif not (isinstance(value, dict) and "log_format" in value and value.get("skipped")):
-            yield record_of(place, value)
+            yield from (record_of(place, row) for row in rows_under(value, columns))
 
 
 def read_json(path: Path, columns: Columns) -> Iterator[Record]:
@@ -63,28 +64,8 @@ def read_json(path: Path, columns: Columns) -> Iterator[Record]:
             raise FeatureGapError(f"{path}, line {error.lineno}: it is not valid JSON ({error.msg})") from None
         yield from read_json_lines(path, columns)
         return
-    for number, value in enumerate(_rows_in(document, columns, path), 1):
+    for number, value in enumerate(rows_in(document, columns, path), 1):
         yield record_of(f"row {number}", value)
-
-
-def _rows_in(document: Any, columns: Columns, path: Path) -> list[Any]:
-    if not isinstance(document, dict):
-        return document if isinstance(document, list) else [document]
-    questions = next((value for name, value in document.items() if columns.field_of(name) == "question"), None)
-    if isinstance(questions, dict):  # by column and then index, as pandas writes it
-        return [{name: column.get(key) for name, column in document.items()} for key in questions]
-    if isinstance(questions, list):  # by column, as `datasets` and RAGAS hold it
-        if any(not isinstance(column, list) or len(column) != len(questions) for column in document.values()):
-            raise FeatureGapError(f"{path}: its columns differ in length")
-        return [dict(zip(document, cells, strict=True)) for cells in zip(*document.values(), strict=True)]
-    lists = [
-        name for name, value in document.items() if value and isinstance(value, list) and isinstance(value[0], dict)
-    ]
-    if questions is not None or not lists:
-        return [document]
-    if len(lists) > 1:
-        raise FeatureGapError(f"{path} holds several lists of rows ({', '.join(lists)}); keep one")
-    return document[lists[0]]
 
 
 def read_parquet(path: Path, _columns: Columns) -> Iterator[Record]:

@@ -1,6 +1,6 @@
 """What every file form yields, and the limits that they share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,6 @@ class Record:
     cells: Sequence[tuple[str, Any]] = ()  # column names may repeat
     is_text: bool = False  # from a table, where an empty cell can only mean that the value is missing
     fault: str | None = None
-    whole: Mapping[str, Any] | None = None  # a JSON object before it was flattened
 
 
 TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"
@@ -36,14 +35,17 @@ def is_too_deep(value: Any) -> bool:
     return True
 
 
+def is_missing(value: Any, is_text: bool) -> bool:
+    is_nan = (value != value) is True or type(value).__name__ == "NAType"  # pandas' NA refuses to be compared
+    return value is None or is_nan or (is_text and isinstance(value, str) and not value.strip())
+
+
 def record_of(place: str, value: Any) -> Record:
-    """A JSON object as a record. `{"inputs": {"question": …}}` also gives the column `inputs.question`."""
     if not isinstance(value, dict):
         return Record(place, fault=f"a row must be an object with named fields, not {type(value).__name__}")
     if is_too_deep(value):
         return Record(place, fault=TOO_DEEP)
-    cells: list[tuple[str, Any]] = []
-    for name, cell in value.items():
-        is_nested = isinstance(cell, dict) and cell
-        cells += [(f"{name}.{key}", inner) for key, inner in cell.items()] if is_nested else [(str(name), cell)]
-    return Record(place, cells, whole=value)
+    # A data frame's records hold arrays.
+    return Record(
+        place, [(str(name), cell.tolist() if hasattr(cell, "tolist") else cell) for name, cell in value.items()]
+    )

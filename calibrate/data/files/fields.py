@@ -1,0 +1,108 @@
+"""From one record to one row."""
+
+from typing import Any, get_args
+
+from pydantic import ValidationError
+
+from featuregap_rag.score import Score, Writer
+
+from ..rows import Row
+from .cells import answer_of, passages_in, references_in, text_of
+from .columns import Cell, Columns
+from .extras import EXTRAS
+from .literals import opens_a_list, unpacked
+from .messages import is_chat, last_turn, messages_in
+from .names import plain
+from .records import BadRow, Record
+
+
+def row_of(record: Record, known: Columns, needs_context: bool, number: int) -> Row | None:
+    """None for a blank record."""
+    if record.fault:
+        raise BadRow(record.fault)
+    picked = known.pick(record)
+    extras = {field: picked.pop(field) for field in EXTRAS if field in picked}
+    if all(value is None for _, value in picked.values()) and (picked or not record.cells):
+        return None
+    fields: dict[str, Any] = {}
+    for field, (name, value) in picked.items():
+        try:
+            fields |= {field: None} if value is None else _convert(field, name, value, known)
+        except BadRow as error:
+            raise BadRow(f"{name!r} {error}") from None
+    if fields.pop("declined", False) and fields.get("references") is None and fields.get("answer") is not None:
+        fields["correct"] = False  # it counts only if the answer reads as an attempt, and then nothing shows it right
+    if not fields.get("question"):
+        raise BadRow("the question is missing")
+    if needs_context and "context" not in fields:
+        raise BadRow("the context is missing")
+    if fields.get("correct") is not None and fields.get("answer") is None:
+        raise BadRow("it says whether the answer is correct, but has no answer")
+    written = picked.get("answer", ("", None))[1]
+    fields |= _extras(
+        extras, fields | {"written": written if isinstance(written, str) else fields.get("answer")}, known
+    )
+    if needs_context or fields.get("context"):
+        fields["context"] = list(filter(None, fields["context"] or []))
+    return Row(**fields, score=_logged_score(record), number=number, place=record.place)
+
+
+def _convert(field: str, name: str, value: Any, known: Columns) -> dict[str, Any]:
+    if field in ("question", "answer", "references") and plain(name) != field:
+        value = _messages(value)
+    if field == "question":
+        return _question(value)
+    if field == "answer":
+        return {field: answer_of(last_turn(value, "assistant") if is_chat(value) else value)}
+    if field == "context":
+        return {field: passages_in(value, None if "." in name else known.shape.joiner)}
+    if field == "references":
+        return {field: references_in(last_turn(value, "assistant") if is_chat(value) else value)}
+    if field == "correct":
+        if not text_of(value):
+            return {}
+        correct = known.labels.correct(value, "correct" in known.chosen or "correct" in plain(name))
+        return {field: correct, "declined": correct is None}
+    if field == "writer":  # in other people's files this is some author's name
+        return {field: value if value in get_args(Writer) else None}
+    return {field: value if field == "id" and type(value) is int else text_of(value) or None}
+
+
+def _question(value: Any) -> dict[str, Any]:
+    if is_chat(value):
+        return {"question": text_of(last_turn(value, "user")), "history": messages_in(value[:-1]) or None}
+    if isinstance(value, dict):
+        raise BadRow("is an object; name its text with --column question=NAME.KEY")
+    is_lone_argument = isinstance(value, list) and len(value) == 1
+    return {"question": text_of(value[0] if is_lone_argument else value)}
+
+
+def _messages(value: Any) -> Any:
+    """A text stays as it is unless it holds chat messages, or a completion's choices."""
+    if isinstance(value, str) and opens_a_list(value) and isinstance(found := unpacked(value), list):
+        is_completion = found and isinstance(found[0], dict) and {"message", "finish_reason"} <= found[0].keys()
+        return found if is_completion or is_chat(found) else value
+    return value
+
+
+def _extras(cells: dict[str, Cell], fields: dict[str, Any], known: Columns) -> dict[str, Any]:
+    """Other tools use these names for other things, so a value that does not fit is passed over, and reported."""
+    extras = {}
+    for field, (name, value) in cells.items():
+        try:
+            if value is not None and (found := EXTRAS[field](unpacked(value), fields)) is not None:
+                extras[field] = found
+        except ValueError as error:
+            if field in known.chosen:
+                raise BadRow(f"{name!r} {error}") from None
+            known.usage.note_unreadable(name, str(error))
+    return extras
+
+
+def _logged_score(record: Record) -> Score | None:
+    flat = {name.removeprefix("score."): value for name, value in record.cells if name.startswith("score.")}
+    fields = next((value for name, value in record.cells if name == "score" and isinstance(value, dict)), flat)
+    try:
+        return Score.model_validate(fields) if fields else None
+    except ValidationError:  # some other tool's score
+        return None

@@ -1,0 +1,38 @@
+"""A value inside nested objects and lists, by a path such as `outputs.choices[0].message.content`."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from .literals import unpacked
+from .names import plain
+
+#: What a path that leads nowhere gives; None is a value that is there, and empty.
+ABSENT: Any = object()
+
+
+def steps_of(path: str) -> list[str]:
+    return [step for step in re.split(r"[.\[\]]", path) if step.strip(" *$")]
+
+
+def follow(cells: Iterable[tuple[Any, Any]], steps: Sequence[str]) -> Any:
+    """Keys may hold dots themselves, so one key can take several steps."""
+    wanted = {plain(".".join(steps[:taken])): taken for taken in range(1, len(steps) + 1)}
+    for key, value in cells:
+        if (taken := wanted.get(plain(str(key)))) and (found := _inside(value, steps[taken:])) is not ABSENT:
+            return found
+    return ABSENT
+
+
+def _inside(value: Any, steps: Sequence[str]) -> Any:
+    if not steps:
+        return value
+    value = unpacked(value)
+    if isinstance(value, dict):
+        return follow(value.items(), steps)
+    if not isinstance(value, list):
+        return ABSENT
+    if re.fullmatch(r"-?[0-9]{1,9}", steps[0]):
+        return _inside(value[int(steps[0])], steps[1:]) if -len(value) <= int(steps[0]) < len(value) else ABSENT
+    found = [each for item in value if (each := _inside(item, steps)) is not ABSENT]  # a key, of every item
+    return found if found or not value else ABSENT
