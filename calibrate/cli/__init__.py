@@ -4,7 +4,6 @@ import logging
 import os
 import sys
 import warnings
-from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
@@ -39,6 +38,8 @@ for _command in (cache, calibrate, check, demo, drift, evaluate, inspect, label,
 
 def _print_version(context: typer.Context, is_asked: bool) -> None:
     if is_asked:
+        from importlib.metadata import version
+
         typer.echo(f"{context.info_name}, version {version('featuregap-rag')}")
         raise typer.Exit
 

@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 from typer import Argument, BadParameter, Option
 
 from featuregap_rag import score
-from featuregap_rag.probe import probe
 
 
 def _check_columns(pairs: list[str] | None) -> list[str] | None:
@@ -17,13 +16,23 @@ def _check_columns(pairs: list[str] | None) -> list[str] | None:
 
 def column_names(pairs: list[str] | None) -> dict[str, str]:
     """Apart from the check, since typer turns whatever a list's callback returns into a list."""
-    return {field.strip().casefold(): name for field, _, name in (pair.partition("=") for pair in pairs or [])}
+    names: dict[str, str] = {}
+    for given, _, name in (pair.partition("=") for pair in pairs or []):
+        field = given.strip().casefold()
+        is_more_words = field in names and field in ("right", "wrong", "declined")
+        names[field] = f"{names[field]},{name}" if is_more_words else name
+    return names
 
 
 Data = Annotated[str, Argument(metavar="DATA")]
 Columns = Annotated[
     list[str] | None,
-    Option("--column", metavar="FIELD=NAME", callback=_check_columns, help="Your own name for a field."),
+    Option(
+        "--column",
+        metavar="FIELD=NAME",
+        callback=_check_columns,
+        help="Your own name or path for a field, as in answer=result.text; or a label's words, as in wrong=C,D.",
+    ),
 ]
 Writer = Annotated[score.Writer | None, Option(help="Who wrote the given answers.  [default: other, or the log's]")]
 Retriever = Annotated[str | None, Option(metavar="MODULE:NAME", help="Fetches passages for rows that have none.")]
@@ -37,7 +46,7 @@ Probe = Annotated[
     str | None, Option(help="A folder or a Hugging Face repository.  [default: the model's shipped probe]")
 ]
 Model = Annotated[str | None, Option(help="A hub name or a folder.  [default: the probe's, or granite-4.0-350m]")]
-Method = Annotated[probe.Method, Option()]
+Method = Annotated[Literal["auto", "paper"], Option()]  # spelled out, since the probe's module loads NumPy
 Device = Annotated[str | None, Option(help="cpu, cuda, mps, or auto to spread over GPUs.  [default: the best at hand]")]
 Dtype = Annotated[Literal["float32", "bfloat16", "float16"] | None, Option(help="[default: the fastest]")]
 WindowTokens = Annotated[int | None, Option(min=1, help="Reread longer contexts in windows of this many tokens.")]
