@@ -165,6 +165,11 @@ def test_another_tools_column_of_that_name_is_passed_over_unless_it_was_asked_fo
         read_rows([ANSWERED | {name: value}], {name: name})
 
 
+def test_a_token_outside_the_servers_list_has_no_logprob():
+    tokens = [{"token": "It", "logprob": None}]
+    assert read_rows([ANSWERED | {"logprobs": tokens}])[0].logprobs == tokens
+
+
 def test_sources_can_still_be_the_passages():
     (row,) = read_rows([{"question": "When?", "sources": ["In 1998."]}], {"context": "sources"})
     assert row.as_json() == ASKED

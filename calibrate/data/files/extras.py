@@ -1,12 +1,14 @@
 """The optional fields. Each function takes the value and the row's other fields, and raises `ValueError`."""
 
-import math
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from pydantic_core import to_jsonable_python
+
+from featuregap_rag.errors import FeatureGapError
+from featuregap_rag.text.logprobs import logprobs_of
 
 from .messages import messages_in
 
@@ -37,16 +39,16 @@ def _history(value: Any, _fields: Fields) -> list[dict[str, str]] | None:
     return messages_in(value) or None
 
 
-def _logprobs(value: Any, _fields: Fields) -> list[dict[str, Any]]:
-    tokens = value.get("content") if isinstance(value, dict) else value
-    if not isinstance(tokens, list) or not all(map(_is_token, tokens)):
+def _logprobs(value: Any, _fields: Fields) -> list[dict[str, Any]] | None:
+    try:
+        tokens = logprobs_of(value)
+    except FeatureGapError:
+        tokens = None
+    given = value.get("content", value) if isinstance(value, dict) else value
+    if given and not tokens:
         raise ValueError("must be a list of objects, each with a token and its logprob")
-    return tokens
-
-
-def _is_token(value: Any) -> bool:
-    has_token = isinstance(value, dict) and isinstance(value.get("token"), str)
-    return has_token and type(value.get("logprob")) in (int, float) and not math.isnan(value["logprob"])
+    is_plain = isinstance(given, list) and all(isinstance(each, dict) for each in given)
+    return (given if is_plain else [each.model_dump(exclude_none=True) for each in tokens or []]) or None
 
 
 def _metadata(value: Any, _fields: Fields) -> dict[str, Any] | None:
