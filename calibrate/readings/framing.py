@@ -19,12 +19,14 @@ class Framing:
     template: Template = DEFAULT_TEMPLATE
     max_new_tokens: int = DEFAULT_MAX_NEW_TOKENS
     reads: Reads = "claims"
+    temperature: float = 0.0
 
     @classmethod
     def of(cls, info: ProbeInfo) -> "Framing":
         return cls(info.template, info.max_new_tokens, info.reads)
 
     def task(self, row: Row, sources: tuple[str, ...]) -> Task:
-        sampling = Sampling(max_new_tokens=self.max_new_tokens if row.answer is None else None)
+        writing = Sampling(max_new_tokens=self.max_new_tokens, temperature=self.temperature, seed=0)
+        sampling = writing if row.answer is None else Sampling()
         prompt = self.template.fill(row.question, passages_of(row.context), row.history or ())
         return Task(prompt, sources, row.answer, sampling, reads=self.reads)

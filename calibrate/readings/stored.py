@@ -18,7 +18,7 @@ def key_of(task: Task, model_key: str) -> str:
         task.prompt.asked_at,
         task.prompt.shown_at,
         task.answer,
-        task.sampling.max_new_tokens,
+        task.sampling.model_dump(exclude_defaults=True),
     ]
     return digest([model_key, *asked, task.sources, task.reads, _READING_VERSION])
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any, Literal
 
+from featuregap_rag.text.prompt import Template
 from featuregap_rag.text.words import Span
 
 from ..rows import Row
@@ -25,6 +26,7 @@ class Twins:
     wrong_kind: str
     language: str
     domain: str
+    evidence: list[int]  # the passages that hold the answer
 
 
 def practice_twins(part: Part) -> list[Twins]:
@@ -39,6 +41,12 @@ def practice_phrases() -> Iterator[tuple[str, str]]:
     for path in sorted(files(__package__).joinpath("phrases").iterdir(), key=lambda path: path.name):
         for kind, lines in tomllib.loads(path.read_text("utf-8")).items():
             yield from ((line, kind) for line in lines.splitlines() if line)
+
+
+def practice_prompts() -> list[Template]:
+    listed = tomllib.loads(files(__package__).joinpath("prompts.toml").read_text("utf-8"))["prompt"]
+    turns = ([{"role": role, "content": content} for role, content in each.items()] for each in listed)
+    return [Template.model_validate({"messages": each}) for each in turns]
 
 
 def _twins_of(document: dict[str, Any]) -> Iterator[Twins]:
@@ -66,7 +74,9 @@ def _twins_of(document: dict[str, Any]) -> Iterator[Twins]:
                 correct=False,
                 faults=[] if kind in _NO_ANSWER else faults,
             )
-            yield Twins(right, wrong, pair["right"], kind, document["language"], document["domain"])
+            yield Twins(
+                right, wrong, pair["right"], kind, document["language"], document["domain"], question["evidence"]
+            )
 
 
 def _written(answer: str, side: int) -> tuple[str, list[Span]]:
