@@ -19,7 +19,9 @@ def main() -> None:
         row, reading = rows[example.row.id], example.reading
         about = {"id": row["id"], "writer": row["model"], "passage": f"p{row['group']}"}
         shares = {name: probe.contributions(reading) for name, probe in probes.items()}
-        claims = {name: probe.sentences(reading, shares[name]) for name, probe in probes.items()}
+        claims = {
+            name: probe.sentences(probe.claims(reading), shares[name], example.answer) for name, probe in probes.items()
+        }
         plain = {"length": len(example.answer), "perplexity": reading[PERPLEXITY][0]}
         whole = {name: probe.uncertainty(shares[name]) for name, probe in probes.items()}
         found.append(about | {"sentence": -1, "wrong": example.wrong} | plain | whole)

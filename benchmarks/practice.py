@@ -36,7 +36,7 @@ def scored(model: str, rows: Sequence[Row]) -> Iterator[tuple[dict[str, Any], li
         shares = probe.contributions(result.reading) if result.reading else None
         uncertainty = probe.uncertainty(shares) if shares else 1.0
         verdict = {"status": result.status, "uncertainty": uncertainty, "accepted": uncertainty < probe.info.threshold}
-        yield verdict, probe.sentences(result.reading, shares) if shares else []
+        yield verdict, probe.sentences(probe.claims(result.reading), shares, result.answer) if shares else []
 
 
 def rows_of(pairs: Sequence[Twins]) -> list[Row]:

@@ -11,6 +11,7 @@ import numpy as np
 from featuregap_rag.calibrate.calibration import fit_examples, folder_files
 from featuregap_rag.calibrate.data.files import read_rows
 from featuregap_rag.calibrate.data.practice import practice_twins
+from featuregap_rag.calibrate.data.practice.corruptions import corrupted_practice, corrupted_rows, extractive_practice
 from featuregap_rag.calibrate.fitting.claim_head import fit_claim_head
 from featuregap_rag.calibrate.fitting.probes import Recipe, fit_probe
 from featuregap_rag.calibrate.graders import make_grader
@@ -22,7 +23,6 @@ from featuregap_rag.probe.store import SHIPPED
 from featuregap_rag.score import Writer
 from featuregap_rag.signals.reading import SIGNALS
 
-from .corruptions import corrupted_practice, corrupted_public, extractive_practice
 from .models import DEFAULT, MEDIUM, SMALL, answers_of, examples_of, given_examples, reader_of, shipped
 from .sets import SIZES, load
 
@@ -44,7 +44,7 @@ def practice_examples(model: str) -> list[Example]:
 def public_examples(model: str, names: Collection[str]) -> list[Example]:
     """Corrupted answers, and another local model's real ones."""
     rows = [row for name, count in _CORRUPTED_ROWS.items() for row in load(name, "pretrain", count)]
-    made = given_examples(model, list(corrupted_public(read_rows(rows))))
+    made = given_examples(model, list(corrupted_rows(read_rows(rows))))
     rows = [row for name in _PEER_SETS for row in load(name, "pretrain", _FEW_ROWS)]
     answers = answers_of(SMALL if model == DEFAULT else DEFAULT, rows)
     real = given_examples(model, read_rows([{**row, "answer": each} for row, each in zip(rows, answers, strict=True)]))

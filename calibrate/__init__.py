@@ -1,4 +1,4 @@
-"""Fit a probe to your own rows, and measure one. `featuregap calibrate` and `featuregap evaluate` call these."""
+"""Fit a probe to your own rows, and measure one. The commands of the same names call these."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .calibration import calibrate
     from .evaluation import evaluate
+    from .pretraining import pretrain
 
-__all__ = ["calibrate", "evaluate"]
+__all__ = ["calibrate", "evaluate", "pretrain"]
 
-_MODULES = {"calibrate": ".calibration", "evaluate": ".evaluation"}
+_MODULES = {"calibrate": ".calibration", "evaluate": ".evaluation", "pretrain": ".pretraining"}
 
 
 def __getattr__(name: str) -> Any:

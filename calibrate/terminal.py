@@ -1,15 +1,11 @@
 """Keeps users' text from acting on a terminal."""
 
 import json
-import re
 from typing import Any
 
-# Control codes, the marks that reorder text or break a line unseen, and halves of a surrogate pair.
-_ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from featuregap_rag.display.layout import printable
 
-
-def printable(text: str) -> str:
-    return _ACTIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+__all__ = ["json_line", "printable"]
 
 
 def json_line(value: Any) -> str:

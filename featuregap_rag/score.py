@@ -1,8 +1,10 @@
 """The result of scoring one answer."""
 
+from collections.abc import Iterable
+from importlib import import_module
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, model_validator
 
 Status = Literal["scored", "refused", "no_context", "empty_answer", "too_long", "error"]
 Mode = Literal["same_pass", "reread"]
@@ -37,6 +39,16 @@ class Sentence(BaseModel):
     miscited: bool = False  # none of those backs it
 
 
+class _Passages(tuple[str, ...]):
+    """Alike whatever they hold, so that a score equals itself once it has been stored."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Passages)
+
+    def __hash__(self) -> int:
+        return 0
+
+
 class Score(BaseModel):
     """How likely an answer is to be wrong. An answer that was not scored has no uncertainty and is never accepted."""
 
@@ -56,6 +68,7 @@ class Score(BaseModel):
     draft: bool = False
     sentences: list[Sentence] = []
     run_id: str | None = None
+    _passages: _Passages = PrivateAttr(_Passages())  # to draw the evidence from; never stored or sent
 
     @model_validator(mode="after")
     def _unscored_never_looks_safe(self) -> Self:
@@ -71,6 +84,19 @@ class Score(BaseModel):
             return self
         accepted = self.uncertainty is not None and self.uncertainty < threshold
         return self.model_copy(update={"threshold": threshold, "accepted": accepted})
+
+    def with_passages(self, passages: Iterable[str]) -> Self:
+        """The same score, which quotes these passages when it draws itself."""
+        score = self.model_copy()
+        score._passages = _Passages(passages)
+        return score
+
+    def __rich__(self) -> Any:
+        """`rich.print(score)` draws it in colour."""
+        return import_module(".display", __package__).terminal(self)
+
+    def _repr_html_(self) -> str:
+        return import_module(".display", __package__).html(self)
 
     def as_metadata(self, shown: str | None = None) -> dict[str, Any]:
         """Plain JSON to attach to a result whose text is `shown`. A rejected answer that was held back stays out."""

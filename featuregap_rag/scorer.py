@@ -52,15 +52,26 @@ class Scorer:
         than that is reread in windows of whole passages.
         """
         from .probe.choice import model_for
+        from .probe.fingerprint import LOGPROBS
         from .probe.store import load_probe
 
         loaded = None if probe is None else load_probe(probe)  # before the model, which takes far longer to fail
+        if model_for(model, loaded) == LOGPROBS:
+            return cls.from_logprobs(loaded)
 
         from .backends.local import LocalBackend
         from .engine.model import LanguageModel
 
         language_model = LanguageModel.load(model_for(model, loaded), tokenizer, device, dtype)
         return cls(LocalBackend(language_model, loaded, method, window_tokens))
+
+    @classmethod
+    def from_logprobs(cls, probe: "ProbeSource | None" = None) -> "Scorer":
+        """Score from the `logprobs` that a server gave with its answer. This loads no model and imports no torch."""
+        from .backends.logprobs import LogprobBackend
+        from .probe.store import load_probe
+
+        return cls(LogprobBackend(None if probe is None else load_probe(probe)))
 
     @classmethod
     def connect(cls, url: str, *, token: str | None = None, timeout: float = 120.0) -> "Scorer":

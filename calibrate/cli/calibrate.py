@@ -62,6 +62,10 @@ def calibrate(
 def fit(data: str, out: Path, report: Path | None, **settings: Any) -> None:
     from ..calibration import calibrate
 
-    report = report or Path(f"{out.resolve() if out.name in ('', '..') else out}-report.html")
+    report = report_path(out, report)
     typer.echo(calibrate(data, out=out, report=report, **settings).summary)
     typer.echo(f"Wrote the probe to {out} and the report to {report}.")
+
+
+def report_path(out: Path, report: Path | None) -> Path:
+    return report or Path(f"{out.resolve() if out.name in ('', '..') else out}-report.html")

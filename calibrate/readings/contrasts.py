@@ -46,6 +46,8 @@ def contrast_differences(
     examples: Sequence[Example], reader: Reader, framing: Framing
 ) -> dict[str, dict[int, np.ndarray]]:
     """For each feature and each example's index: the difference of the pair's mean states, by layer."""
+    if not reader.facts.depth:  # log-probabilities come without states
+        return {}
     planned = [contrast_tasks(example, framing, reader.facts.depth) for example in examples[:MAX_ROWS]]
     tasks = [task for by_feature in planned for pair in by_feature.values() for task in pair]
     results = iter(extract(reader, tasks, "Contrasting prompts"))

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from featuregap_rag.engine.task import Result, Task
+from featuregap_rag.probe.fingerprint import LOGPROBS
 from featuregap_rag.text.prompt import Prompt
 
 from ..progress import progress_bar
 from .cache import open_cache
+from .logprob_reader import LogprobReader
 from .reader import Reader
 from .stored import from_bytes, key_of, to_bytes
 
@@ -17,6 +19,8 @@ ROWS_AT_ONCE = 64
 def open_reader(
     model: Any, tokenizer: Any = None, device: str | None = None, dtype: Any = None, ray: bool = False
 ) -> Reader:
+    if model == LOGPROBS:
+        return LogprobReader()
     if ray:
         from .cluster import RayReader
 

@@ -6,6 +6,7 @@ from featuregap_rag.engine.task import Task
 from featuregap_rag.probe.probe import ProbeInfo
 from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS, Sampling
 from featuregap_rag.score import Reads
+from featuregap_rag.text.logprobs import logprobs_of
 from featuregap_rag.text.passages import passages_of
 from featuregap_rag.text.prompt import DEFAULT_TEMPLATE, Template
 
@@ -29,4 +30,4 @@ class Framing:
         writing = Sampling(max_new_tokens=self.max_new_tokens, temperature=self.temperature, seed=0)
         sampling = writing if row.answer is None else Sampling()
         prompt = self.template.fill(row.question, passages_of(row.context), row.history or ())
-        return Task(prompt, sources, row.answer, sampling, reads=self.reads)
+        return Task(prompt, sources, row.answer, sampling, reads=self.reads, logprobs=logprobs_of(row.logprobs))

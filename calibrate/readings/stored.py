@@ -20,7 +20,8 @@ def key_of(task: Task, model_key: str) -> str:
         task.answer,
         task.sampling.model_dump(exclude_defaults=True),
     ]
-    return digest([model_key, *asked, task.sources, task.reads, _READING_VERSION])
+    given = [[each.token, each.logprob] for each in task.logprobs or ()]
+    return digest([model_key, *asked, *given, task.sources, task.reads, _READING_VERSION])
 
 
 def to_bytes(result: Result) -> bytes:

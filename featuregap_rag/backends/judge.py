@@ -4,12 +4,13 @@ import warnings
 
 from ..engine.task import Result, Task
 from ..errors import FeatureGapWarning
-from ..probe.choice import writer_warning
+from ..probe.choice import language_warning, prior_warning, writer_warning
 from ..probe.probe import Probe
 from ..score import Mode, Score, Sentence, Writer
 from ..signals.reading import read
 from ..signals.trace import Trace
 from ..text.prompt import Prompt
+from ..text.sources import explained
 from ..text.words import sentence_spans
 from .protocol import ChatRequest, Reply, Request, ScorerInfo
 from .scoring import score_of
@@ -29,7 +30,7 @@ class Judge:
         sources, reads = tuple(probe.sources), probe.info.reads
         if isinstance(request, Request):
             prompt = probe.info.template.fill(request.question, request.context, request.history)
-            return Task(prompt, sources, request.answer, sampling, reads=reads)
+            return Task(prompt, sources, request.answer, sampling, reads=reads, logprobs=request.logprobs)
         messages = [message.model_dump() for message in request.messages]
         found = self._info.prompt_in(messages, request.question, request.context)
         if found and (self._info.any_prompt or not request.tools):
@@ -42,7 +43,7 @@ class Judge:
         status, detail = result.status, result.detail
         score = None
         if status == "scored" and result.trace and isinstance(task.prompt, Prompt):
-            score = self._score(probe, task.prompt, result, mode)
+            score = self._score(probe, task.prompt, result, mode, isinstance(request, ChatRequest))
         elif status == "scored" and isinstance(request, ChatRequest):
             status, detail = "no_context", self._why_unread(request)
         score = score or probe.label.unscored(status, detail or status, mode, result.answer, result.truncated)
@@ -51,7 +52,8 @@ class Judge:
     def warn(self, request: Request | ChatRequest) -> None:
         """Of what is known before the model runs. Call it on the caller's thread, where the caller's filters apply."""
         writer = _writer(request)
-        if warning := writer_warning(self._probes[writer], writer):
+        probe = self._probes[writer]
+        for warning in filter(None, (writer_warning(probe, writer), prior_warning(probe, self._info.model))):
             self._warn_once(warning)
 
     def _why_unread(self, request: ChatRequest) -> str:
@@ -63,13 +65,19 @@ class Judge:
             return "the prompt has tools bound, so it is not the probe's template"
         return "the prompt is not the probe's template; calibrate with --prompt to score it in the same pass"
 
-    def _score(self, probe: Probe, prompt: Prompt, result: Result, mode: Mode) -> Score:
+    def _score(self, probe: Probe, prompt: Prompt, result: Result, mode: Mode, is_chat: bool) -> Score:
         assert result.trace is not None
         if "attention" in probe.sources and "attention" not in result.reading:
             self._warn_once("this model's attention cannot be read, so scores lack that signal; load it with SDPA")
         score = score_of(probe, result.reading, prompt.meaning, prompt.passages, result.answer, mode)
         sentences = score.sentences if probe.claims else _sentences_alone(probe, result.trace)
-        return score.model_copy(update={"truncated": result.truncated, "sentences": sentences})
+        if detail := language_warning(probe, result.trace.language, self._info.model):
+            self._warn_once(detail)
+        # A user's labels vouch for the probabilities under the prompt that they were read with.
+        is_as_fitted = not is_chat or bool(probe.info.template.match(prompt.messages))
+        found = {"truncated": result.truncated, "sentences": sentences, "detail": detail}
+        score = score.model_copy(update=found | {"calibrated": score.calibrated and is_as_fitted and not detail})
+        return score if probe.claims else explained(score, prompt.meaning, prompt.passages)
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:

@@ -7,6 +7,7 @@ from ..sampling import Sampling
 from ..score import Reads, Status
 from ..signals.reading import Reading
 from ..signals.trace import Trace
+from ..text.logprobs import TokenLogprob
 from ..text.prompt import Message, Prompt
 
 EMPTY = "the answer is empty"
@@ -22,6 +23,7 @@ class Task:
     sampling: Sampling = field(default_factory=Sampling)
     tools: Sequence[Message] = ()
     reads: Reads = "whole"
+    logprobs: Sequence[TokenLogprob] | None = None  # the writer's, for a scorer that runs no model
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
 """Which model goes with a probe, and which probe with a model."""
 
 import os
+import shlex
 from pathlib import Path
 from typing import Any
 
 from ..errors import FeatureGapError
 from ..score import Writer
-from .fingerprint import Fingerprint
+from ..text.language import Language
+from .fingerprint import LOGPROBS, Fingerprint
 from .probe import Method, Probe
 from .store import INFO_FILE, shipped_probe
 
@@ -24,6 +26,10 @@ def model_for(model: Any, probe: Probe | None) -> Any:
 
 
 def check_probe(model: str, fingerprint: Fingerprint, probe: Probe) -> None:
+    if (probe.info.model == LOGPROBS) != (model == LOGPROBS):
+        fitted = "a writer's log-probabilities" if model != LOGPROBS else probe.info.model or "a local model"
+        load = "Scorer.from_logprobs" if model != LOGPROBS else "Scorer.load"
+        raise FeatureGapError(f"the probe was fitted for {fitted}, and not for {model}; open it with {load}")
     if probe.fingerprint and (difference := probe.fingerprint.difference(fingerprint)):
         raise FeatureGapError(
             f"the probe was fitted for {probe.info.model or 'another model'}, and {model or 'this model'} differs "
@@ -34,7 +40,7 @@ def check_probe(model: str, fingerprint: Fingerprint, probe: Probe) -> None:
 def choose_probes(model: str, fingerprint: Fingerprint, probe: Probe | None, method: Method) -> dict[Writer, Probe]:
     if probe:
         check_probe(model, fingerprint, probe)
-        return {"self": probe, "other": probe}
+        return {"self": probe.for_writer("self"), "other": probe.for_writer("other")}
     own = shipped_probe(fingerprint, method, "self")
     if own is None:
         raise FeatureGapError(f"no {method!r} probe ships for {model}; fit one with `featuregap calibrate`")
@@ -42,8 +48,27 @@ def choose_probes(model: str, fingerprint: Fingerprint, probe: Probe | None, met
 
 
 def writer_warning(probe: Probe, writer: Writer) -> str | None:
-    if probe.info.writer == writer:
+    if probe.info.writer == writer or probe.info.model == LOGPROBS:
         return None
     fitted, scored = WHOSE_ANSWERS[probe.info.writer], WHOSE_ANSWERS[writer]
     rows = "with those in an `answer` column" if writer == "other" else "on rows without answers"
     return f"the probe was fitted on {fitted} and now scores {scored}; calibrate {rows}"
+
+
+def prior_warning(probe: Probe, model: str) -> str | None:
+    if probe.info.model is not None:
+        return None
+    command = f"featuregap pretrain --model {shlex.quote(model or 'MODEL')} --out probe"
+    return (
+        f"no probe ships for {model or 'this model'}, so the generic prior scores it; for a better one, run `{command}`"
+    )
+
+
+def language_warning(probe: Probe, language: Language, model: str) -> str | None:
+    """Probes that record no languages were pretrained in English, and calibrated in whatever their user speaks."""
+    tried = probe.info.languages
+    if tried is None and probe.info.calibrated:
+        return None
+    if (reads := (tried or {"en": True}).get(language.code)) is None:
+        return f"the probe was never tried in {language.name}, so its score may mean little; calibrate it on your rows"
+    return None if reads else f"{model} reads {language.name} too poorly for its score to be trusted; use another model"

@@ -22,6 +22,8 @@ class Verdict(NamedTuple):
     spans: list[Span]  # of the claims, in the untouched answer
     claims: np.ndarray  # the log-odds that each is not backed
     unanswered: float  # the log-odds that none answers the question
+    places: np.ndarray  # as `signals.claims.claim_places`
+    tokens: np.ndarray  # the log-odds that each is part of a fault
 
     def as_reading(self) -> Reading:
         unbacked, wrong = log_odds_of_any(self.claims), log_odds_of_any(np.append(self.claims, self.unanswered))
@@ -69,7 +71,8 @@ class ClaimHead:
         spans = zip(
             np.minimum.reduceat(starts, firsts).tolist(), np.maximum.reduceat(ends, firsts).tolist(), strict=True
         )
-        return Verdict(list(spans), np.logaddexp.reduceat(unbacked, firsts) - diluted, -np.logaddexp.reduce(answers))
+        claims = np.logaddexp.reduceat(unbacked, firsts) - diluted
+        return Verdict(list(spans), claims, -np.logaddexp.reduce(answers), places, unbacked)
 
 
 def log_odds_of_any(log_odds: np.ndarray) -> float:

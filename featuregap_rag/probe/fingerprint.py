@@ -30,3 +30,8 @@ class Fingerprint:
 
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+#: In place of a model's name: the writer's own log-probabilities are read, and no model is run.
+LOGPROBS = "logprobs"
+NO_MODEL = Fingerprint({"architecture": LOGPROBS}, np.zeros(0, np.float32))

@@ -13,7 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from ..score import ProbeLabel, Reads, Sentence, Writer
 from ..signals.reading import Reading
 from ..text.prompt import Template
-from .claim_head import UNANSWERED, UNBACKED, VERDICTS, ClaimHead, log_odds_of_any
+from .claim_head import UNANSWERED, UNBACKED, VERDICTS, ClaimHead, Verdict, log_odds_of_any
+from .doubts import LEAST_SHARE_OF_THRESHOLD, doubtful_words
 from .fingerprint import Fingerprint
 from .linear import Head, Linear
 
@@ -52,6 +53,7 @@ class Probe:
     fingerprint: Fingerprint | None = None
     directions: Mapping[str, np.ndarray] = field(default_factory=dict)  # the paper's, by layer, for later calibrations
     claims: ClaimHead | None = None
+    companion: "Probe | None" = None  # pretraining gives one probe for each writer
 
     @cached_property
     def id(self) -> str:
@@ -76,25 +78,30 @@ class Probe:
     def linear(self) -> Linear:
         return Linear(self.heads, self.info.bias, self.claims)
 
-    def contributions(self, reading: Reading) -> dict[str, float]:
-        """Log-odds by each signal that the reading has."""
-        shares = self.linear.contributions([reading])
-        present = {*reading, *VERDICTS}
-        return {name: float(shares[name][0]) for name, head in self.heads.items() if head.source in present}
+    def contributions(self, reading: Reading, verdict: Verdict | None = None) -> dict[str, float]:
+        """Log-odds by each signal that the reading has. `verdict` is the claim head's, if it has been run."""
+        if self.claims:
+            reading = reading | (verdict or self.claims(reading)).as_reading()
+        shares = Linear(self.heads, self.info.bias).contributions([reading])
+        return {name: float(shares[name][0]) for name, head in self.heads.items() if head.source in reading}
 
     def uncertainty(self, contributions: Mapping[str, float]) -> float:
         return _probability(self.info.bias + sum(contributions.values()))
 
-    def sentences(self, reading: Reading, contributions: Mapping[str, float]) -> list[Sentence]:
+    def sentences(self, verdict: Verdict, contributions: Mapping[str, float], answer: str) -> list[Sentence]:
         """Each claim stands in for the worst of them, beside the signals of the whole answer."""
-        assert self.claims is not None
-        verdict, weight = self.claims(reading), max(float(self.heads[UNBACKED].weights[0]), _LEAST_CLAIM_WEIGHT)
+        weight = max(float(self.heads[UNBACKED].weights[0]), _LEAST_CLAIM_WEIGHT)
         some_claim = self.info.bias + sum(share for name, share in contributions.items() if name != UNANSWERED)
-        behind = verdict.claims - log_odds_of_any(verdict.claims)
-        return [
-            Sentence(start=start, end=end, uncertainty=_probability(some_claim + weight * log_odds))
-            for (start, end), log_odds in zip(verdict.spans, behind.tolist(), strict=True)
-        ]
+        behind, sentences = verdict.claims - log_odds_of_any(verdict.claims), []
+        for claim, ((start, end), log_odds) in enumerate(zip(verdict.spans, behind.tolist(), strict=True)):
+            uncertainty = _probability(some_claim + weight * log_odds)
+            is_doubted = uncertainty >= LEAST_SHARE_OF_THRESHOLD * self.info.threshold
+            doubtful = doubtful_words(verdict, claim, answer) if is_doubted else []
+            sentences.append(Sentence(start=start, end=end, uncertainty=uncertainty, doubtful=doubtful))
+        return sentences
+
+    def for_writer(self, writer: Writer) -> "Probe":
+        return self.companion if self.companion and self.companion.info.writer == writer else self
 
 
 def _probability(log_odds: float) -> float:

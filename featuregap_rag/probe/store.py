@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from ..errors import FeatureGapError, describe
 from ..score import Writer
 from ..signals.reading import is_known_source
 from .claim_head import VERDICTS, ClaimHead
-from .fingerprint import Fingerprint
+from .fingerprint import LOGPROBS, NO_MODEL, Fingerprint
 from .linear import Head
 from .probe import FORMAT_VERSION, Method, Probe, ProbeInfo
 
@@ -25,6 +26,7 @@ ProbeSource = str | os.PathLike[str] | Probe
 
 SHIPPED = Path(__file__).parent / "shipped"
 INFO_FILE, TENSOR_FILE = "probe.json", "probe.safetensors"
+COMPANION_FOLDER = "other-writers"
 
 _MAX_INFO_BYTES, _MAX_TENSOR_BYTES = 2**22, 2**28
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -32,7 +34,7 @@ _HEAD_PARTS = ("centre", "scale", "weights")
 
 
 def probe_files(probe: Probe) -> dict[str, bytes]:
-    """The two files' contents, by name."""
+    """The files' contents, by their paths in the folder."""
     tensors = {f"{name}.{part}": getattr(head, part) for name, head in probe.heads.items() for part in _HEAD_PARTS}
     tensors |= {f"directions.{name}": directions for name, directions in probe.directions.items()}
     if probe.claims:
@@ -43,9 +45,12 @@ def probe_files(probe: Probe) -> dict[str, bytes]:
     info = probe.info.model_dump(mode="json") | {
         "signals": {name: {"source": head.source, "clipped": head.clipped} for name, head in probe.heads.items()},
         "fingerprint": probe.fingerprint and probe.fingerprint.digests,
+        **({"companion": probe.companion.id} if probe.companion else {}),
         "tensors_sha256": hashlib.sha256(blob).hexdigest(),
     }
-    return {TENSOR_FILE: blob, INFO_FILE: json.dumps(info, indent=1, ensure_ascii=False).encode() + b"\n"}
+    beside = probe_files(probe.companion) if probe.companion else {}
+    files = {f"{COMPANION_FOLDER}/{name}": content for name, content in beside.items()}
+    return files | {TENSOR_FILE: blob, INFO_FILE: json.dumps(info, indent=1, ensure_ascii=False).encode() + b"\n"}
 
 
 def load_probe(source: ProbeSource) -> Probe:
@@ -59,7 +64,10 @@ def load_probe(source: ProbeSource) -> Probe:
                 f"the probe {source} has format {stored['format_version']}, newer than this release reads "
                 f"({FORMAT_VERSION}); upgrade featuregap-rag"
             )
-        return _assemble(stored, _read(folder / TENSOR_FILE, _MAX_TENSOR_BYTES))
+        probe = _assemble(stored, _read(folder / TENSOR_FILE, _MAX_TENSOR_BYTES))
+        if "companion" not in stored or folder.name == COMPANION_FOLDER:
+            return probe
+        return replace(probe, companion=load_probe(folder / COMPANION_FOLDER))
     except ValidationError as error:
         first = error.errors()[0]
         cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
@@ -72,6 +80,8 @@ def load_probe(source: ProbeSource) -> Probe:
 
 def shipped_probe(fingerprint: Fingerprint, method: Method, writer: Writer) -> Probe | None:
     """The one pretrained on this very model or, for `auto`, the prior."""
+    if fingerprint is NO_MODEL:
+        return load_probe(SHIPPED / LOGPROBS) if method == "auto" else None
     prior = None
     for folder in sorted(SHIPPED.glob(f"*-{method}-{writer}")):
         probe = load_probe(folder)
@@ -93,7 +103,7 @@ def _folder_of(source: str | os.PathLike[str]) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        return Path(snapshot_download(source, allow_patterns=[INFO_FILE, TENSOR_FILE]))
+        return Path(snapshot_download(source, allow_patterns=[f"*{INFO_FILE}", f"*{TENSOR_FILE}"]))
     except Exception as error:
         cause = describe(error)[:200]
         raise FeatureGapError(f"the probe {source} is neither a folder nor on the Hugging Face hub: {cause}") from error

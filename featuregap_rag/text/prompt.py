@@ -103,7 +103,7 @@ class Template(BaseModel):
         return cls(messages=(Turn(role="user", content=text.strip()),))
 
     def fill(self, question: str, context: str | Sequence[str], history: Sequence[Mapping[str, str]] = ()) -> Prompt:
-        """The history, which `history_of` gave, goes before the last of the user's messages."""
+        """The history goes after the context where it can, so that follow-ups share a reading of it."""
         passages = tuple(filter(None, map(str.strip, [context] if isinstance(context, str) else context)))
         values = {"question": question.strip(), "context": PASSAGE_SEPARATOR.join(passages)}
         history = history[: len(history) // 2 * 2]  # an unanswered turn is mostly the question itself
@@ -111,8 +111,13 @@ class Template(BaseModel):
         messages: list[dict[str, Any]] = []
         places = {}
         for index, turn in enumerate(self.messages):
-            messages += map(dict, history) if index == last else []
             literals, slots = turn.split()
+            if index == last and slots == ["context", "question"]:
+                literals[1] = (
+                    "".join(f"\n\n{each['role'].title()}: {each['content']}" for each in history) + literals[1]
+                )
+            elif index == last:
+                messages += map(dict, history)
             content = literals[0]
             for slot, literal in zip(slots, literals[1:], strict=True):
                 places[slot] = Place(len(messages), len(content), len(content) + len(values[slot]))

@@ -102,13 +102,13 @@ def extractive_practice(pairs: Sequence[Twins]) -> Iterator[Row]:
             yield replace(
                 row, id=f"{name}-both/right", question=" ".join(asked), answer=" ".join(quoted[each] for each in asked)
             )
-        for number, question in enumerate(sorted(quoted)[:2]):
+        for place, question in enumerate(sorted(quoted)[:2]):
             passage = next(each for each in row.context or [] if quoted[question] in each)
             yield replace(
                 row,
-                id=f"{name}-quoted{number}/right",
+                id=f"{name}-quoted{place}/right",
                 question=question,
-                answer=passage if number else quoted[question],
+                answer=passage if place else quoted[question],
             )
 
 
