@@ -49,9 +49,9 @@ class Scorer:
 
         Without `model`, the probe's own is loaded. Without `probe`, the shipped one of `method` is used or, for a
         model that has none, the model-independent prior. With `window_tokens`, a given answer whose context is longer
-        than that is reread in windows of whole passages.
+        than that is reread in windows of whole passages. A hub name is loaded at the commit that its probe records.
         """
-        from .probe.choice import model_for
+        from .probe.choice import model_for, revision_for
         from .probe.fingerprint import LOGPROBS
         from .probe.store import load_probe
 
@@ -62,7 +62,8 @@ class Scorer:
         from .backends.local import LocalBackend
         from .engine.model import LanguageModel
 
-        language_model = LanguageModel.load(model_for(model, loaded), tokenizer, device, dtype)
+        model = model_for(model, loaded)
+        language_model = LanguageModel.load(model, tokenizer, device, dtype, revision_for(model, loaded))
         return cls(LocalBackend(language_model, loaded, method, window_tokens))
 
     @classmethod

@@ -74,18 +74,19 @@ def _connect() -> Any:
 class RayReader:
     """As `LocalReader`. The driver loads no model."""
 
-    def __init__(self, model: Any, device: str | None = None, dtype: Any = None) -> None:
-        self._make_work = partial(_reading_work, model, device, dtype)
-        self.facts: ModelFacts = list(map_on_ray(self._make_work, [None]))[0]  # noqa: RUF015
+    def __init__(self, model: Any, device: str | None = None, dtype: Any = None, revision: str | None = None) -> None:
+        make_work = partial(_reading_work, model, device, dtype)
+        self.facts: ModelFacts = list(map_on_ray(partial(make_work, revision), [None]))[0]  # noqa: RUF015
+        self._make_work = partial(make_work, self.facts.revision)  # every actor loads the same commit
 
     def read(self, chunks: Iterable[Chunk]) -> Iterator[dict[str, Result]]:
         return map_on_ray(self._make_work, chunks)
 
 
-def _reading_work(model: Any, device: str | None, dtype: Any) -> Work:
+def _reading_work(model: Any, device: str | None, dtype: Any, revision: str | None) -> Work:
     from .local_reader import LocalReader
 
-    reader = LocalReader(model, None, device, dtype)
+    reader = LocalReader(model, None, device, dtype, revision)
 
     def work(chunk: Chunk | None) -> ModelFacts | dict[str, Result]:
         return reader.facts if chunk is None else {k: v for batch in reader.read([chunk]) for k, v in batch.items()}

@@ -17,6 +17,7 @@ class ModelFacts:
     depth: int
     dtype: str
     fingerprint: Fingerprint
+    revision: str | None = None  # the commit on the hub
 
     @property
     def key(self) -> str:

@@ -47,7 +47,13 @@ class Judge:
         elif status == "scored" and isinstance(request, ChatRequest):
             status, detail = "no_context", self._why_unread(request)
         score = score or probe.label.unscored(status, detail or status, mode, result.answer, result.truncated)
-        return Reply(score=score, input_tokens=result.input_tokens, output_tokens=result.output_tokens)
+        return Reply(
+            score=score,
+            input_tokens=result.input_tokens,
+            output_tokens=result.output_tokens,
+            tool_calls=result.tool_calls,
+            reasoning=result.reasoning,
+        )
 
     def warn(self, request: Request | ChatRequest) -> None:
         """Of what is known before the model runs. Call it on the caller's thread, where the caller's filters apply."""

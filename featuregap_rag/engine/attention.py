@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from transformers import AttentionInterface
 
+from .architecture import attention_chunk
 from .encoding import Encoded
 from .record import CURRENT, Keys
 
@@ -38,7 +39,8 @@ def _with_tap(kernel: Callable[..., Any], is_sdpa: bool) -> Callable[..., Any]:
         if record is not None and (layer := getattr(module, "layer_idx", -1)) in record.needs.attention_layers:
             record.queries[layer] = query[:, :, -record.positions :].clone()
             scaling = kwargs.get("scaling") or query.shape[-1] ** -0.5
-            record.keys[layer] = Keys(key, scaling, kwargs.get("sliding_window"))
+            chunk = attention_chunk(getattr(module, "config", None), layer)
+            record.keys[layer] = Keys(key, scaling, kwargs.get("sliding_window"), chunk)
         if record is not None and is_sdpa and attention_mask is None and query.shape[2] == 1 and query.is_cpu:
             # Given a mask, Transformers reads keys that heads share only once, which is several times faster here.
             attention_mask = torch.ones(1, 1, 1, key.shape[2], dtype=torch.bool)
@@ -47,13 +49,13 @@ def _with_tap(kernel: Callable[..., Any], is_sdpa: bool) -> Callable[..., Any]:
     return tapped
 
 
-def attention_regions(encoded: Encoded, length: int, device: torch.device) -> torch.Tensor:
+def attention_regions(encoded: Encoded, length: int, answer_length: int, device: torch.device) -> torch.Tensor:
     """A weight for each of `length` positions in each of `trace.ATTENTION_MEASURES` but the last."""
     regions = torch.zeros(length, 4)
     regions[encoded.context.start : encoded.context.stop, 0] = 1
     regions[encoded.context.start : encoded.context.stop, 1] = torch.from_numpy(encoded.relevance)
     regions[encoded.question.start : encoded.question.stop, 2] = 1
-    regions[len(encoded.ids) :, 3] = 1
+    regions[length - answer_length :, 3] = 1
     return regions.to(device)
 
 
@@ -68,9 +70,10 @@ def summarise_attention(queries: torch.Tensor, keys: Keys, regions: torch.Tensor
         chunk = queries[:, first : first + _ROWS_AT_ONCE].float() * keys.scaling
         scores = (chunk.reshape(len(transposed), -1, width) @ transposed).view(heads, -1, length)
         own = torch.arange(chunk.shape[1], device=queries.device)[:, None] + (length - rows + first)
-        start = 0 if keys.window else length - rows  # without a window, only the answer's own columns are masked
+        start = 0 if keys.window or keys.chunk else length - rows  # otherwise only the answer's columns are masked
         distance = own - torch.arange(start, length, device=queries.device)
-        scores[:, :, start:].masked_fill_((distance < 0) | (distance >= (keys.window or length)), -torch.inf)
+        reach = own % keys.chunk + 1 if keys.chunk else keys.window or length
+        scores[:, :, start:].masked_fill_((distance < 0) | (distance >= reach), -torch.inf)
         weights = scores.softmax(-1)
         peak = weights[:, :, context.start : max(context.stop, context.start + 1)].amax(-1, keepdim=True)
         summaries.append(torch.cat([weights @ regions, peak], -1))

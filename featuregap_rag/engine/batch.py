@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from ..signals.trace import Needs
-from .cache import keep_rows, new_cache
+from .cache import keep_rows, new_cache, own_cache
 from .encoding import Encoded
 from .model import LanguageModel
 from .prefill import cheapest_tail, prefill
@@ -18,7 +18,9 @@ _ANSWER_BUDGET = 1_024  # rows times the longest given answer: bounds the logits
 _MAX_ROWS = 32
 
 
-def plan_batches(model: LanguageModel, prompts: Sequence[Encoded], answer_lengths: Sequence[int]) -> list[list[int]]:
+def plan_batches(
+    model: LanguageModel, prompts: Sequence[Encoded], answer_lengths: Sequence[int], to_write: int = 0
+) -> list[list[int]]:
     """Row indices in batches of similar length, with rows that share a context side by side.
 
     Contexts are read one at a time, so only writing gains from a batch that mixes them.
@@ -36,7 +38,8 @@ def plan_batches(model: LanguageModel, prompts: Sequence[Encoded], answer_length
         shares_context = prompts[index].opening == prompts[rows[0]].opening
         is_tree = model.can_branch and len(rows) <= _MAX_ROWS  # which bounds its own passes
         fits = shares_context and (is_tree or has_room) if longest_answer else has_room
-        if batches and fits:
+        reach = max(len(prompts[row].ids) for row in rows) + (longest_answer or to_write)
+        if batches and fits and reach <= (model.batch_limit or reach):
             batches[-1] = rows
         else:
             batches.append([index])
@@ -48,13 +51,14 @@ class Batch:
 
     def __init__(self, model: LanguageModel, prompts: Sequence[Encoded], needs: Needs) -> None:
         self._model, self._prompts, self._needs = model, prompts, needs
-        self._cache: Any = new_cache() if model.has_plain_cache else None
+        self._cache: Any = self._new_cache()
         self._is_cached = True
         self.prompt_end = max(len(prompt.ids) for prompt in prompts)
         self.padding = [self.prompt_end - len(prompt.ids) for prompt in prompts]
         self.recorded = max(prompt.recorded_length for prompt in prompts) if needs.question else 1
         self._early_logits: dict[int, torch.Tensor] = {}  # of a row's question, where the prefill covered it
         self._length = 0
+        self._first_row: list[int] = []
 
     def start(self, answers: Sequence[Sequence[int]]) -> Record:
         """Run the prompts, each followed by its given answer. Padding after an answer cannot reach back into it."""
@@ -70,7 +74,11 @@ class Batch:
         return self.extend([row[self._length :] for row in rows], self.recorded + longest)
 
     def extend(self, tokens: Sequence[Sequence[int]], positions: int = 1) -> Record:
-        device = self._model.device
+        device, switch = self._model.device, self._model.rope_switch
+        if switch and len(self._prompts) == 1:  # rows that could reach it run alone
+            self._first_row += tokens[0]
+            if 0 < self._length <= switch < len(self._first_row):  # the cached keys have the short angles
+                self._cache, self._length, tokens = self._new_cache(), 0, [self._first_row]
         inputs = {"input_ids": torch.tensor(tokens, device=device), "cache": self._cache, "use_cache": self._is_cached}
         start, self._length = self._length, self._length + len(tokens[0])
         if any(self.padding):
@@ -97,6 +105,9 @@ class Batch:
         order = keep_rows(self._cache, rows)
         self.padding = [self.padding[row] for row in order]
         return order
+
+    def _new_cache(self) -> Any:
+        return new_cache() if self._model.has_plain_cache else own_cache(self._model.config)
 
     @torch.inference_mode()
     def _prefill(self) -> None:

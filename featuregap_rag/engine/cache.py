@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from transformers import DynamicCache
-from transformers.cache_utils import DynamicLayer
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 _SPARE_TOKENS = 64
 
@@ -44,6 +44,15 @@ def new_cache() -> DynamicCache:
     cache = DynamicCache()
     cache.layer_class_to_replicate = _Layer
     return cache
+
+
+def own_cache(config: Any) -> DynamicCache | None:
+    """The model's usual cache, if it must be made to keep the keys past its windows, which attention is read from."""
+    cache = DynamicCache(config=config)
+    sliding = [index for index, layer in enumerate(cache.layers) if type(layer) is DynamicSlidingWindowLayer]
+    for index in sliding:
+        cache.layers[index] = _Layer()
+    return cache if sliding else None
 
 
 @torch.inference_mode()

@@ -9,16 +9,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from jinja2 import TemplateError
 from tokenizers.decoders import DecodeStream
 
 from ..errors import FeatureGapError
 from ..text.prompt import Message, Place, Prompt
 from ..text.words import Span, sentence_relevance
+from .chat_template import ChatTemplate
+from .thinking import before_answer
 
 _WORD_JOINER = "\u2060"  # invisible, and enough to keep the tokenizer from matching a control token
 _QUESTION_WINDOW = 96  # how far back from the prompt's end the question's tokens are recorded
 _ANCHOR_CHARS = 32
+
+
+class Unplaced(FeatureGapError):
+    """The question or the context cannot be found in the rendered prompt."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,8 @@ class Encoded:
     question: range = range(0)
     relevance: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))  # of each context token's sentence
     question_spans: Sequence[Span] = ()
+    tools: Sequence[Message] = ()
+    unplaced: str | None = None  # why a prompt is only answered, and not read
 
     @cached_property
     def opening(self) -> tuple[int, ...]:
@@ -57,6 +64,8 @@ class Encoder:
             raise FeatureGapError("the model's tokenizer gives no character offsets; load its fast tokenizer")
         self.tokenizer = tokenizer
         self.is_chat = bool(tokenizer.chat_template)
+        self.own_opening = ""  # of the thinking that the model begins unprompted
+        self._template = ChatTemplate(tokenizer)
         self._lock = threading.Lock()  # a call may change the backend's padding and truncation settings
         control = [
             token.content
@@ -67,10 +76,12 @@ class Encoder:
 
     def messages(self, messages: Sequence[Message], tools: Sequence[Message] = ()) -> Encoded:
         text = self._render(messages, tools)
-        return Encoded(self._tokenize(text, not self.is_chat)[0], text[-_ANCHOR_CHARS:])
+        return Encoded(self._tokenize(text, not self.is_chat)[0], text[-_ANCHOR_CHARS:], tools=tools)
 
-    def prompt(self, prompt: Prompt, tools: Sequence[Message] = ()) -> Encoded:
+    def prompt(self, prompt: Prompt, tools: Sequence[Message] = (), answered: bool = False) -> Encoded:
+        """With `answered`, a given answer follows, so a reasoning model's thinking is closed."""
         text = self._render(prompt.messages, tools)
+        text += before_answer(text, str(self.tokenizer.chat_template), self.own_opening) if answered else ""
         ids, offsets = self._tokenize(text, not self.is_chat)
         ends = np.maximum.accumulate(offsets[:, 1])
         asked, *shown = (self._locate(text, prompt, place) for place in (prompt.asked_at, *prompt.shown_at))
@@ -81,7 +92,7 @@ class Encoder:
             tokens = _tokens_between(context_ends, start, end)
             relevance[tokens.start : tokens.stop] = share
         spans = (offsets[in_question.start : in_question.stop] - asked[0]).clip(0).tolist()
-        return Encoded(ids, text[-_ANCHOR_CHARS:], prompt, in_context, in_question, relevance, spans)
+        return Encoded(ids, text[-_ANCHOR_CHARS:], prompt, in_context, in_question, relevance, spans, tools)
 
     def answer(self, encoded: Encoded, answer: str) -> tuple[list[int], list[Span]]:
         """An answer's tokens as the model would write them after this prompt, with their offsets in the answer."""
@@ -105,12 +116,7 @@ class Encoder:
         safe = [{**message, "content": self._defuse(message["content"])} for message in messages]
         if not self.is_chat:
             return "\n\n".join(message["content"] for message in safe).removesuffix("\nAnswer:") + "\nAnswer:"
-        try:
-            return self.tokenizer.apply_chat_template(
-                safe, tools=list(tools) or None, tokenize=False, add_generation_prompt=True, enable_thinking=False
-            )
-        except TemplateError as error:
-            raise FeatureGapError(f"the model's chat template rejects these messages: {error}") from error
+        return self._template.render(safe, tools)
 
     def _locate(self, text: str, prompt: Prompt, place: Place) -> Span:
         content = prompt.messages[place.message]["content"]
@@ -122,7 +128,7 @@ class Encoder:
             if (start := search(whole)) >= 0:
                 return start + len(before), start + len(before) + len(inside)
         slot = "question" if place == prompt.asked_at else "context"
-        raise FeatureGapError(f"the model's chat template drops or rewrites the message that holds the {slot}")
+        raise Unplaced(f"the model's chat template drops or rewrites the message that holds the {slot}")
 
     def _defuse(self, text: str) -> str:
         return self._control.sub(rf"\g<0>{_WORD_JOINER}", text)

@@ -7,16 +7,20 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
+from transformers import AutoTokenizer, DynamicCache, PreTrainedConfig
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
+from transformers.utils.hub import resolve_revision
 
 from ..errors import FeatureGapError, describe
 from ..probe.fingerprint import Fingerprint
+from . import architecture
 from .attention import tap_attention
 from .encoding import Encoder
 from .fingerprint import take_fingerprint
+from .thinking import before_answer, has_closing_tag, opening_of
 
 _UNSTATED_WINDOW = 32_768
+_OPENING_TOKENS = 4
 
 
 def pick_device() -> str:
@@ -24,24 +28,28 @@ def pick_device() -> str:
     return accelerator.type if accelerator else "cpu"
 
 
-def pick_dtype(device: str) -> torch.dtype:
+def pick_dtype(device: str, model_type: str = "") -> torch.dtype:
     """Half precision only where the hardware has it: emulated bfloat16 is seven times slower than float32."""
     if device == "cpu":
         return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
     if device.startswith("cuda") and torch.cuda.is_bf16_supported(including_emulation=False):
         return torch.bfloat16
-    return torch.float16
+    return torch.float32 if architecture.overflows_in_float16(model_type) else torch.float16
 
 
 class LanguageModel:
-    def __init__(self, module: Any, tokenizer: Any, name: str) -> None:
+    def __init__(self, module: Any, tokenizer: Any, name: str, revision: str | None = None) -> None:
         self.module = module.eval()
-        self.name = name
+        self.name, self.revision = name, revision  # the commit on the hub, if we loaded it from there
         self.encoder = Encoder(tokenizer)
         base = (
             module.get_base_model() if hasattr(module, "peft_config") and hasattr(module, "get_base_model") else module
         )
-        config = base.config.get_text_config(decoder=True)
+        self.config = config = base.config.get_text_config(decoder=True)
+        if module.dtype == torch.float16 and architecture.overflows_in_float16(config.model_type):
+            raise FeatureGapError(f"{config.model_type} models overflow in float16; load it in bfloat16 or float32")
+        self.penalties = architecture.penalties(base.generation_config)
+        self.rope_switch, self.batch_limit = architecture.rope_switch(config), architecture.batch_limit(config)
         self.layers = _decoder_layers(base, config.num_hidden_layers)
         self.window: int = getattr(config, "max_position_embeddings", None) or _UNSTATED_WINDOW
         self.arguments = frozenset(inspect.signature(base.forward).parameters)
@@ -58,9 +66,17 @@ class LanguageModel:
         stated = base.generation_config.eos_token_id
         ends = {tokenizer.eos_token_id, *(stated if isinstance(stated, list) else [stated])}
         self.end_ids: list[int] = sorted(ends - {None})
+        self.encoder.own_opening = self._own_opening()
 
     @classmethod
-    def load(cls, model: Any, tokenizer: Any = None, device: str | None = None, dtype: Any = None) -> "LanguageModel":
+    def load(
+        cls,
+        model: Any,
+        tokenizer: Any = None,
+        device: str | None = None,
+        dtype: Any = None,
+        revision: str | None = None,
+    ) -> "LanguageModel":
         """From a hub name, a folder or a loaded model. A loaded model stays where and as it is."""
         is_name = isinstance(model, str | os.PathLike)
         name = os.fspath(model) if is_name else getattr(model, "name_or_path", "")
@@ -68,16 +84,22 @@ class LanguageModel:
             raise FeatureGapError(f"cannot load the model {name!r}: there is no such folder")
         if tokenizer is None and not name:
             raise FeatureGapError("this model has no name to find its tokenizer by; pass tokenizer=")
+        commit = None
         try:
+            if is_name and not Path(name).is_dir():
+                revision = resolve_revision(name, revision)
+                commit = getattr(revision, "resolved", revision)
             if is_name:
+                kind = PreTrainedConfig.get_config_dict(name, revision=revision)[0].get("model_type", "")
                 device = device or pick_device()
-                dtype = dtype or pick_dtype(pick_device() if device == "auto" else device)
-                model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, device_map=device)
+                dtype = dtype or pick_dtype(pick_device() if device == "auto" else device, kind)
+                loader = architecture.auto_class(kind)
+                model = loader.from_pretrained(name, revision=revision, dtype=dtype, device_map=device)
             if tokenizer is None:
-                tokenizer = AutoTokenizer.from_pretrained(name)
+                tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
         except Exception as error:  # the hub, the weight readers and the configs each raise their own kinds
             raise FeatureGapError(f"cannot load the model {name!r}: {describe(error)[:300]}") from error
-        return cls(model, tokenizer, str(Path(name).resolve()) if name and Path(name).is_dir() else name)
+        return cls(model, tokenizer, str(Path(name).resolve()) if name and Path(name).is_dir() else name, commit)
 
     @property
     def device(self) -> torch.device:
@@ -86,6 +108,21 @@ class LanguageModel:
     @cached_property
     def fingerprint(self) -> Fingerprint:
         return take_fingerprint(self.module, self.encoder.tokenizer)
+
+    @torch.inference_mode()
+    def _own_opening(self) -> str:
+        """A template that knows of thinking may leave it to the model, and only the model can say if it thinks."""
+        template = str(self.encoder.tokenizer.chat_template)
+        if not has_closing_tag(template):
+            return ""
+        prompt = self.encoder.messages([{"role": "user", "content": "Is 391 a prime number?"}])
+        if before_answer(prompt.ending, template, "") or has_closing_tag(prompt.ending):
+            return ""
+        written: list[int] = []
+        for _ in range(_OPENING_TOKENS):
+            ids = torch.tensor([prompt.ids + written], device=self.device)
+            written.append(int(self.module(input_ids=ids, use_cache=False).logits[0, -1].argmax()))
+        return opening_of(self.encoder.tokenizer.decode(written))
 
 
 def _decoder_layers(model: Any, count: int) -> torch.nn.ModuleList:

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import torch
-from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
-from ..sampling import DEFAULT_MAX_NEW_TOKENS, Sampling
+from ..sampling import Sampling
 from ..signals.trace import Needs, Trace
 from .batch import Batch
-from .encoding import Encoded, Transcript
+from .encoding import Encoded
 from .model import LanguageModel
 from .record import Record
 from .tape import Tape, token_statistics
-from .task import EMPTY, Result
+from .task import Result
+from .writing import Writing
 
 
 def _new_tapes(model: LanguageModel, prompts: Sequence[Encoded], batch: Batch, record: Record) -> list[Tape]:
@@ -49,64 +49,46 @@ def generate(
 ) -> Iterator[tuple[int, str | Result]]:
     """Write an answer to each prompt, in one batch. Yields a row's index with each piece of text, then its result."""
     batch = Batch(model, prompts, replace(needs, logits=True))
-    transcripts = [Transcript(model.encoder, sampling.stop) for _ in prompts]
-    randomness = [_random_source(sampling) for _ in prompts]  # one a row, so that its neighbours cannot change it
     live = list(range(len(prompts)))
     record = batch.start([[] for _ in prompts])
-    tapes = _new_tapes(model, prompts, batch, record)
-    written = 0
+    writings = [Writing(model, tape, sampling) for tape in _new_tapes(model, prompts, batch, record)]
     while True:
         assert record.logits is not None
         logits = record.logits[:, -1]
-        tokens = _choose(logits, sampling, [randomness[index] for index in live])
+        writing_now = [writings[index] for index in live]
+        tokens = [each.steer(token) for each, token in zip(writing_now, _choose(logits, writing_now), strict=True)]
         statistics = token_statistics(model, logits, tokens)
         going = []
         for row, index in enumerate(live):
-            tape, transcript = tapes[index], transcripts[index]
-            tape.add(record, row, slice(-1, None))
-            tape.statistics.append(statistics[row : row + 1])
-            ended = tokens[row] in model.end_ids
-            full = written >= min(
-                sampling.max_new_tokens or DEFAULT_MAX_NEW_TOKENS, model.window - len(tape.encoded.ids)
-            )
-            if not (ended or full):
-                transcript.add(tokens[row])
-            # A stop string can begin inside a token that is kept, and the position after that token is read too.
-            finished = ended or full or (transcript.stopped and len(transcript.spans) <= written)
-            if piece := transcript.fresh_text(finished):
+            writing = writings[index]
+            writing.tape.add(record, row, slice(-1, None))
+            writing.tape.statistics.append(statistics[row : row + 1])
+            if piece := writing.advance():
                 yield index, piece
-            if not finished:
+            if not writing.is_finished:
                 going.append(row)
                 continue
-            text, trace = transcript.text.rstrip(), None
-            if text and tape.encoded.prompt:
-                spans = [span for span in transcript.spans if span[0] < len(text)]
-                trace = tape.finish(text, spans, record.keys, row, batch.padding[row])
-            result = Result(
-                text, "scored", None, not (ended or transcript.stopped), len(tape.encoded.ids), written, trace
-            )
-            yield index, result if text else replace(result, status="empty_answer", detail=EMPTY)
+            piece, result = writing.finish(record.keys, row, batch.padding[row])
+            if piece:
+                yield index, piece
+            yield index, _with_trace(model, prompts[index], result, needs)
         if not going:
             return
         del record, logits  # its keys would otherwise outlive the cache's copy
         if len(going) < len(live):
             going = batch.keep(going)
-        live, written = [live[row] for row in going], written + 1
+        live = [live[row] for row in going]
         record = batch.extend([[tokens[row]] for row in going])
 
 
-def _random_source(sampling: Sampling) -> torch.Generator | None:
-    return None if sampling.seed is None else torch.Generator().manual_seed(sampling.seed)
+def _choose(logits: torch.Tensor, writings: Sequence[Writing]) -> list[int]:
+    rows = zip(writings, logits, logits.argmax(-1).tolist(), strict=True)
+    return [likeliest if writing.is_greedy else writing.choose(row) for writing, row, likeliest in rows]
 
 
-def _choose(logits: torch.Tensor, sampling: Sampling, randomness: Sequence[torch.Generator | None]) -> list[int]:
-    if not sampling.temperature:
-        return logits.argmax(-1).tolist()
-    filters: list = [TemperatureLogitsWarper(float(sampling.temperature))]
-    filters += [TopKLogitsWarper(sampling.top_k)] if sampling.top_k else []
-    filters += [TopPLogitsWarper(sampling.top_p)] if sampling.top_p < 1 else []
-    scores = logits.float()
-    for narrow in filters:
-        scores = narrow(None, scores)
-    chances = scores.softmax(-1).cpu()
-    return [int(row.multinomial(1, generator=source)) for row, source in zip(chances, randomness, strict=True)]
+def _with_trace(model: LanguageModel, prompt: Encoded, result: Result, needs: Needs) -> Result:
+    """Text that follows a tool call does not lie at the answer's positions, so it is reread."""
+    if result.status != "scored" or result.trace or not prompt.prompt:
+        return result
+    answered = model.encoder.prompt(prompt.prompt, prompt.tools, answered=True)
+    return replace(result, trace=reread(model, [answered], [result.answer], needs)[0])

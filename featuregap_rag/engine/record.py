@@ -16,6 +16,7 @@ class Keys:
     tensor: torch.Tensor
     scaling: float
     window: int | None
+    chunk: int | None = None  # a position sees only those in its own chunk of this length
 
 
 @dataclass

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from ..signals.trace import Needs
+from .architecture import main_stream
 from .model import LanguageModel
 from .record import CURRENT, Record
 
@@ -23,7 +24,7 @@ def record_pass(model: LanguageModel, inputs: dict[str, Any], needs: Needs, posi
     def keep(layer: int, _module: Any, _inputs: Any, output: Any) -> None:
         if CURRENT.get() is not record:
             return
-        states = output[0] if isinstance(output, tuple) else output
+        states = main_stream(output[0] if isinstance(output, tuple) else output, model.config)
         record.states[layer] = states[:, -positions:].clone()  # a view would keep the whole prompt alive
         if layer == last_layer:
             raise _EnoughLayers

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ..errors import describe
 from ..signals.reading import needs_of
@@ -9,10 +10,11 @@ from ..signals.trace import Needs
 from ..text.prompt import Prompt
 from .batch import plan_batches
 from .branches import reread_branches
-from .encoding import Encoded
+from .encoding import Encoded, Encoder, Unplaced
 from .model import LanguageModel
 from .passes import generate, reread
 from .task import EMPTY, Result, Task
+from .writing import most_tokens
 
 # Tokenising megabytes takes seconds, so text far past the window is refused by its length alone.
 MAX_CHARS = 2_000_000
@@ -28,7 +30,8 @@ def run_tasks(model: LanguageModel, tasks: Sequence[Task]) -> Iterator[dict[int,
         if not isinstance(ready, Result):
             alike[_needs(model, task), task.answer is None and task.sampling].append((index, *ready))
     for rows in alike.values():
-        for batch in plan_batches(model, [row[1] for row in rows], [row[2] for row in rows]):
+        to_write = most_tokens(tasks[rows[0][0]].sampling)
+        for batch in plan_batches(model, [row[1] for row in rows], [row[2] for row in rows], to_write):
             yield _run_batch(model, [(rows[at][0], tasks[rows[at][0]], rows[at][1]) for at in batch])
 
 
@@ -60,15 +63,25 @@ def _prepare(model: LanguageModel, task: Task) -> tuple[Encoded, int] | Result:
     if task.answer is not None and not answer.strip():
         return Result(answer, "empty_answer", EMPTY)
     try:
-        encoder = model.encoder
-        encoded = (encoder.prompt if isinstance(prompt, Prompt) else encoder.messages)(prompt, task.tools)  # type: ignore[arg-type]
-        answer_length = len(encoder.answer(encoded, answer)[0]) if answer else 0
+        encoded = _encode(model.encoder, task)
+        answer_length = len(model.encoder.answer(encoded, answer)[0]) if answer else 0
     except Exception as error:
         return Result(answer, "error", f"cannot tokenise the text: {describe(error)}")
     if (length := len(encoded.ids) + max(answer_length, 1)) > model.window:
         detail = f"{length:,} tokens are past the model's window of {model.window:,}"
         return Result(answer, "too_long", detail, input_tokens=length)
     return encoded, answer_length
+
+
+def _encode(encoder: Encoder, task: Task) -> Encoded:
+    if not isinstance(task.prompt, Prompt):
+        return encoder.messages(task.prompt, task.tools)
+    try:
+        return encoder.prompt(task.prompt, task.tools, answered=task.answer is not None)
+    except Unplaced as error:
+        if task.answer is not None:
+            raise
+        return replace(encoder.messages(task.prompt.messages, task.tools), unplaced=str(error))
 
 
 def _needs(model: LanguageModel, task: Task) -> Needs:

@@ -25,6 +25,11 @@ class Tape:
     states: dict[int, list[torch.Tensor]] = field(default_factory=dict)
     queries: dict[int, list[torch.Tensor]] = field(default_factory=dict)
     statistics: list[torch.Tensor] = field(default_factory=list)
+    skipped: int = 0  # tokens between the prompt and the answer
+
+    def restart(self, skipped: int) -> None:
+        """What was written so far is thinking, and the answer begins after it."""
+        self.states, self.queries, self.statistics, self.skipped = {}, {}, [], skipped
 
     def add(self, record: Record, row: int, positions: slice | list[int]) -> None:
         for layer, states in record.states.items():
@@ -36,8 +41,8 @@ class Tape:
         encoded, rows = self.encoded, len(spans) + 1
         assert encoded.prompt is not None
         device = next(iter(self.states.values()))[0].device
-        length = len(encoded.ids) + len(spans)
-        regions = attention_regions(encoded, length, device)
+        length = len(encoded.ids) + self.skipped + len(spans)
+        regions = attention_regions(encoded, length, len(spans), device)
         attention = [
             summarise_attention(
                 torch.cat(self.queries[layer], 1)[:, :rows],
@@ -49,7 +54,7 @@ class Tape:
             if layer_keys.tensor.shape[2] >= padding + length  # not so where the cache keeps only a window
         ]
         asked = self.question_statistics
-        skipped = encoded.recorded_question.start - encoded.question.start
+        unrecorded = encoded.recorded_question.start - encoded.question.start
         return Trace(
             question=encoded.prompt.meaning,
             context=encoded.prompt.context,
@@ -60,7 +65,7 @@ class Tape:
             states=torch.stack([torch.cat(pieces)[:rows].to(device) for pieces in self.states.values()]),
             statistics=torch.cat(self.statistics)[:rows].cpu().numpy() if self.statistics else None,
             attention=torch.cat(attention).cpu().numpy() if attention else None,
-            question_spans=[] if asked is None else list(encoded.question_spans[skipped:]),
+            question_spans=[] if asked is None else list(encoded.question_spans[unrecorded:]),
             question_statistics=None if asked is None else asked.cpu().numpy(),
         )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..sampling import Sampling
 from ..score import Reads, Status
@@ -36,3 +37,5 @@ class Result:
     output_tokens: int = 0
     trace: Trace | None = None
     reading: Reading = field(default_factory=dict)
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    reasoning: str = ""

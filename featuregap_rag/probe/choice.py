@@ -1,5 +1,6 @@
 """Which model goes with a probe, and which probe with a model."""
 
+import json
 import os
 import shlex
 from pathlib import Path
@@ -10,7 +11,7 @@ from ..score import Writer
 from ..text.language import Language
 from .fingerprint import LOGPROBS, Fingerprint
 from .probe import Method, Probe
-from .store import INFO_FILE, shipped_probe
+from .store import INFO_FILE, SHIPPED, shipped_probe
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 WHOSE_ANSWERS = {"self": "the model's own answers", "other": "another writer's answers"}
@@ -23,6 +24,18 @@ def model_for(model: Any, probe: Probe | None) -> Any:
     if model is not None:
         return model
     return DEFAULT_MODEL if probe is None or probe.info.model is None else probe.info.model
+
+
+def revision_for(model: Any, probe: Probe | None) -> str | None:
+    """The commit that the probe, or those shipped for this name, were fitted on: a later one might not match them."""
+    if not isinstance(model, str):
+        return None
+    if probe and probe.info.model:
+        fitted = [(probe.info.model, probe.info.revision)]
+    else:
+        shipped = (json.loads(path.read_bytes()) for path in sorted(SHIPPED.glob(f"*/{INFO_FILE}")))
+        fitted = [(each["model"] or "", each.get("revision")) for each in shipped]
+    return next((revision for name, revision in fitted if revision and name.lower() == model.lower()), None)
 
 
 def check_probe(model: str, fingerprint: Fingerprint, probe: Probe) -> None:
