@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
+from featuregap_rag.engine.task import Result
 from featuregap_rag.errors import FeatureGapError
 from featuregap_rag.probe.choice import DEFAULT_MODEL, check_probe
 from featuregap_rag.probe.probe import Method, Probe
@@ -13,14 +14,15 @@ from featuregap_rag.probe.store import ProbeSource, load_probe, probe_files, shi
 from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
 from featuregap_rag.score import Writer
 
-from .data.files import Data, name_of, read_rows
+from .data.checks import check_enough, check_rows
+from .data.files import Data
 from .data.inputs import PromptSource, read_template, with_passages
 from .data.rows import Row
-from .fitting.assessment import Assessment
-from .fitting.probes import MIN_ROWS, Recipe, check_enough, fit_probe
+from .fitting.assessment import Assessment, outcomes_of
+from .fitting.probes import Recipe, fit_probe
 from .graders import make_grader
 from .readings.contrasts import contrast_differences
-from .readings.examples import Example, check_gradable, make_examples, writer_of
+from .readings.examples import Example, grade_answers, read_answers, writer_of
 from .readings.extraction import open_reader
 from .readings.framing import Framing
 from .readings.reader import Reader
@@ -28,6 +30,7 @@ from .report import model_card, render_report
 from .report.summary import outlook, summarise
 from .saving import check_probe_folder, check_writable, write_together
 from .traffic.drift import traffic_of
+from .traffic.labels import fair_share, read_labelled
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,7 @@ def calibrate(
     writer: Writer | None = None,
     start_from: ProbeSource | None = None,
     pretrain: bool = False,
+    unlabelled: int = 128,
     report: str | os.PathLike[str] | None = None,
     tokenizer: Any = None,
     device: str | None = None,
@@ -87,7 +91,7 @@ def calibrate(
 
     Everything that can be checked without the model is checked before it loads.
     """
-    _check_options(method, max_risk, certify, max_new_tokens)
+    _check_options(method, max_risk, certify, max_new_tokens, unlabelled)
     template, judge = read_template(prompt), make_grader(grader, judge_url)
     start = None if start_from is None else load_probe(start_from)
     if out is not None:
@@ -96,10 +100,12 @@ def calibrate(
         if out is None:
             raise FeatureGapError("`report` is written together with the probe; pass `out` too")
         check_writable(Path(report), is_folder=False)
-    source, read = name_of(rows), read_rows(rows, columns, needs_context=retriever is None)
+    labelled = read_labelled(rows, columns, needs_context=retriever is None)
+    source, read = labelled.source, labelled.rows
     check_rows(read, source)
     wrote = writer_of(read, writer)
     read = with_passages(read, retriever, source)
+    rest = labelled.unlabelled(unlabelled, read[0].writer or wrote)
 
     reader = open_reader(model, tokenizer, device, dtype, ray)
     if start:
@@ -109,38 +115,43 @@ def calibrate(
     source_of_claims = start or shipped_probe(reader.facts.fingerprint, method, wrote)
     claims = source_of_claims.claims if source_of_claims and method == "auto" else None
     framing = Framing(template, max_new_tokens, "claims" if claims else "whole")
-    examples, left_out = make_examples(read, reader, framing, judge)
+    results = read_answers([*read, *rest], reader, framing)
+    examples, left_out, refusals = grade_answers(read, results[: len(read)], judge)
+    examples, others = labelled.flagged(examples), list(zip(rest, results[len(read) :], strict=True))
     gaps = ", ".join(f"{count} {why}" for why, count in left_out.items())
     check_enough([each.wrong for each in examples], f" (left out: {gaps})" if gaps else "")
     graded_by = judge.name if any(row.correct is None for row in read) else "labels"
     directions = start.directions if start and method == "auto" else {}
-    recipe = Recipe(method, wrote, framing, start, directions, max_risk, certify, claims)
-    probe, assessment = fit_examples(examples, reader, recipe, {"left_out": left_out, "grader": graded_by})
+    readings = [each.reading for _, each in others if each.reading]
+    recipe = Recipe(method, wrote, framing, start, directions, max_risk, certify, claims, not pretrain, readings)
+    fair = fair_share(examples, source)
+    facts = outcomes_of(fair, refusals) | {"chosen": len(examples) - len(fair), "unlabelled": len(readings)}
+    probe, assessment = fit_examples(
+        examples, reader, recipe, facts | {"left_out": left_out, "grader": graded_by}, others
+    )
     if pretrain:
         probe = replace(probe, info=probe.info.model_copy(update={"calibrated": False}))
-    calibration = Calibration(probe, assessment)
+    calibration = Calibration(probe, replace(assessment, refusals=refusals))
     if out is not None:
         calibration.save(out, report)
     return calibration
 
 
 def fit_examples(
-    examples: Sequence[Example], reader: Reader, recipe: Recipe, facts: dict[str, Any]
+    examples: Sequence[Example],
+    reader: Reader,
+    recipe: Recipe,
+    facts: dict[str, Any],
+    unlabelled: Sequence[tuple[Row, Result]] = (),
 ) -> tuple[Probe, Assessment]:
     """Runs the contrasting prompts that the fit needs, and records the traffic that it saw."""
     differences = {} if recipe.directions else contrast_differences(examples, reader, recipe.framing)
     probe, assessment = fit_probe(examples, reader.facts, recipe, differences, facts)
-    traffic = traffic_of(assessment, probe.linear, facts.get("left_out", {}))
+    traffic = traffic_of(assessment, probe, facts.get("left_out", {}), unlabelled)
     return replace(probe, info=probe.info.model_copy(update={"traffic": traffic})), assessment
 
 
-def check_rows(rows: Sequence[Row], source: str) -> None:
-    check_gradable(rows, source)
-    if len(rows) < MIN_ROWS or all(row.correct is not None for row in rows):
-        check_enough([not row.correct for row in rows])
-
-
-def _check_options(method: str, max_risk: float | None, certify: bool, max_new_tokens: int) -> None:
+def _check_options(method: str, max_risk: float | None, certify: bool, max_new_tokens: int, unlabelled: int) -> None:
     if method not in get_args(Method):
         raise FeatureGapError(f"the method must be auto or paper, not {method!r}")
     if max_risk is not None and not 0 < max_risk < 1:
@@ -149,3 +160,5 @@ def _check_options(method: str, max_risk: float | None, certify: bool, max_new_t
         raise FeatureGapError("--certify needs --max-risk")
     if max_new_tokens < 1:
         raise FeatureGapError("--max-new-tokens must be at least 1")
+    if unlabelled < 0:
+        raise FeatureGapError("--unlabelled is a number of rows, or 0 for none")

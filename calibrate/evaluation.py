@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,17 @@ from featuregap_rag.probe.probe import Method
 from featuregap_rag.probe.store import ProbeSource, load_probe, shipped_probe
 from featuregap_rag.score import Writer
 
-from .data.files import Data, name_of, read_rows
+from .data.checks import check_gradable
+from .data.files import Data
 from .data.inputs import with_passages
-from .fitting.assessment import Assessment, digest_of
+from .fitting.assessment import Assessment, digest_of, outcomes_of, without_answers
 from .graders import make_grader
-from .readings.examples import check_gradable, make_examples, writer_of
+from .readings.examples import grade_answers, read_answers, writer_of
 from .readings.extraction import open_reader
 from .readings.framing import Framing
 from .report import render_report
 from .saving import check_writable, write_together
+from .traffic.labels import fair_share, read_labelled
 
 
 def evaluate(
@@ -44,7 +47,8 @@ def evaluate(
     judge = make_grader(grader, judge_url)
     if report is not None:
         check_writable(Path(report), is_folder=False)
-    source, read = name_of(rows), read_rows(rows, columns, needs_context=retriever is None)
+    labelled = read_labelled(rows, columns, needs_context=retriever is None)
+    source, read = labelled.source, labelled.rows
     check_gradable(read, source)
     wrote = writer_of(read, writer)
     given = None if probe is None else load_probe(probe)
@@ -54,8 +58,8 @@ def evaluate(
     fingerprint = reader.facts.fingerprint
     chosen = choose_probes(reader.facts.name, fingerprint, given, method)[wrote]
     info = chosen.info
-    examples, left_out = make_examples(read, reader, Framing.of(info), judge)
-    if not examples:
+    examples, left_out, refusals = grade_answers(read, read_answers(read, reader, Framing.of(info)), judge)
+    if not (examples or refusals):
         raise FeatureGapError(f"no row of {source} could be scored and graded: {left_out}")
     if warning := writer_warning(chosen, wrote):
         warnings.warn(warning, FeatureGapWarning, stacklevel=2)
@@ -64,8 +68,11 @@ def evaluate(
     pretrained = shipped_probe(fingerprint, info.method, wrote) if info.calibrated else None
     if pretrained and pretrained.info.reads != info.reads:  # it would need readings of its own
         pretrained = None
-    assessment = Assessment.of_probe(chosen.linear, info.threshold, examples, pretrained)
-    metrics = assessment.metrics() | {"left_out": left_out, "probe_id": chosen.id}
+    fair = fair_share(labelled.flagged(examples), source)
+    assessment = replace(Assessment.of_probe(chosen.linear, info.threshold, fair, pretrained), refusals=refusals)
+    metrics = (assessment.metrics() if fair else without_answers(info.threshold)) | outcomes_of(fair, refusals)
+    left_out |= {"unlabelled": len(labelled.rest)} if labelled.rest else {}
+    metrics |= {"left_out": left_out, "probe_id": chosen.id, "chosen": len(examples) - len(fair)}
     if report is not None:
         write_together({Path(report): render_report(assessment, metrics, chosen).encode()})
     return metrics

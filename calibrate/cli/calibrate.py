@@ -35,6 +35,7 @@ def calibrate(
     start_from: Annotated[
         str | None, typer.Option(help="The probe to adapt.  [default: the shipped one, or the prior]")
     ] = None,
+    unlabelled: Annotated[int, typer.Option(help="How many of a log's unlabelled rows to read as well.")] = 128,
 ) -> None:
     """Fit a probe to your rows, and report on it."""
     fit(
@@ -56,6 +57,7 @@ def calibrate(
         max_risk=max_risk,
         certify=certify,
         start_from=start_from,
+        unlabelled=unlabelled,
     )
 
 

@@ -11,7 +11,13 @@ MIN_ROWS = 16
 MIN_OF_EACH_CLASS = 3
 
 
+def is_unlabelled(row: Row) -> bool:
+    """A logged row that nobody has judged. In any other file, a missing label is a fault."""
+    return row.writer is not None and row.correct is None and row.references is None
+
+
 def check_rows(rows: Sequence[Row], source: str) -> None:
+    rows = [row for row in rows if not is_unlabelled(row)] or rows
     check_gradable(rows, source)
     if len(rows) < MIN_ROWS or all(row.correct is not None for row in rows):
         check_enough([not row.correct for row in rows])

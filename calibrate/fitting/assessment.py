@@ -14,7 +14,7 @@ from featuregap_rag.probe.linear import Linear
 from featuregap_rag.probe.probe import Probe
 from featuregap_rag.signals.reading import PERPLEXITY
 
-from ..readings.examples import Example, groups_of, readings_of, wrong_of
+from ..readings.examples import Example, Refusal, groups_of, readings_of, wrong_of
 from .metrics import auroc, ece, interval, prr, resamples
 from .thresholds import risk_interval
 
@@ -28,14 +28,15 @@ class Assessment:
     threshold: float
     contributions: Mapping[str, np.ndarray]
     pretrained: Probe | None  # to compare with
+    refusals: Sequence[Refusal] = ()
 
     @classmethod
     def of_probe(
         cls, linear: Linear, threshold: float, examples: Sequence[Example], pretrained: Probe | None
     ) -> "Assessment":
         readings = readings_of(examples)
-        uncertainty = expit(linear.logits(readings))
-        contributions = linear.contributions(readings)
+        contributions = linear.contributions(readings) if readings else {}
+        uncertainty = expit(linear.bias + sum(contributions.values(), np.zeros(len(readings))))
         return cls(examples, uncertainty, uncertainty, uncertainty < threshold, threshold, contributions, pretrained)
 
     @cached_property
@@ -43,7 +44,8 @@ class Assessment:
         return wrong_of(self.examples)
 
     def metrics(self) -> dict[str, Any]:
-        wrong, draws = self.wrong, resamples(groups_of(self.examples))
+        wrong, groups = self.wrong, groups_of(self.examples)
+        draws = resamples(groups)
         drawn = np.array([prr(self.uncertainty[rows], wrong[rows]) for rows in draws])
         accepted, errors = int(self.accepted.sum()), int(wrong[self.accepted].sum())
         baselines = {}
@@ -58,6 +60,7 @@ class Assessment:
             {
                 "n": len(wrong),
                 "accuracy": 1 - wrong.mean(),
+                "answer_accuracy": 1 - wrong.mean(),
                 "prr": prr(self.uncertainty, wrong),
                 "auroc": auroc(self.uncertainty, wrong),
                 "ece": ece(self.cross_fitted, wrong),
@@ -67,7 +70,7 @@ class Assessment:
                 "intervals": {
                     "prr": interval(drawn),
                     "auroc": interval([auroc(self.uncertainty[rows], wrong[rows]) for rows in draws]),
-                    "risk": risk_interval(errors, accepted),
+                    "risk": risk_interval(wrong[self.accepted], groups[self.accepted]),
                 },
                 "baselines": baselines,
                 "truncated": sum(each.truncated for each in self.examples),
@@ -78,6 +81,20 @@ class Assessment:
         readings = readings_of(self.examples)
         baselines = {"perplexity": np.concatenate([reading[PERPLEXITY] for reading in readings])}
         return baselines | ({"pretrained": self.pretrained.linear.logits(readings)} if self.pretrained else {})
+
+
+def outcomes_of(examples: Sequence[Example], refusals: Sequence[Refusal]) -> dict[str, Any]:
+    """Here `accuracy` is of answers and refusals together."""
+    wrong, rightly = sum(each.wrong for each in examples), sum(each.is_right for each in refusals)
+    outcomes = {"right": len(examples) - wrong, "wrong": wrong}
+    outcomes |= {"rightly_refused": rightly, "needlessly_refused": len(refusals) - rightly}
+    return {"outcomes": outcomes, "accuracy": (outcomes["right"] + rightly) / sum(outcomes.values())}
+
+
+def without_answers(threshold: float) -> dict[str, Any]:
+    """The metrics where every answer is a refusal."""
+    absent = dict.fromkeys(("answer_accuracy", "prr", "auroc", "ece", "risk"))
+    return {"n": 0, "threshold": threshold, "coverage": 0.0, "intervals": {}, "baselines": {}, "truncated": 0} | absent
 
 
 def digest_of(examples: Sequence[Example]) -> str:

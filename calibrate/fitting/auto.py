@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from featuregap_rag.errors import FeatureGapError
 from featuregap_rag.probe.claim_head import VERDICTS
 from featuregap_rag.probe.linear import Head, Linear
 from featuregap_rag.signals.reading import PERPLEXITY, SIGNALS, Reading
 from featuregap_rag.signals.states import PAPER_FEATURES, spread_layers
 
 from .adaptation import PERPLEXITY_HEAD, adapt
-from .folds import Fold, make_folds
+from .folds import Fold
 from .heads import blank_head
 from .logistic import SPREAD_OF_BIAS, fit_logistic, log_loss, spread_per_value
 from .paper import Directions, choose_features
@@ -28,17 +27,16 @@ _WORTH_KEEPING = 0.1  # log-odds by which one of the paper's features moves a pr
 def fit_auto(
     readings: Sequence[Reading],
     wrong: np.ndarray,
-    groups: np.ndarray,
+    folds: list[Fold],
     directions: Directions,
     depth: int,
     start: Mapping[str, Head] | None,
 ) -> Linear:
-    """The readings come with their claim head's verdicts. The paper's features are added last."""
-    folds = _inner_folds(wrong, groups)
+    """The readings come with their claim head's verdicts, and `start` from `starting_heads`."""
     if start:
-        linear, held_out = adapt(_starting_heads(readings, start), readings, wrong, folds)
+        linear, held_out = adapt(start, readings, wrong, folds)
     else:
-        linear, held_out = _pretrain(_blank_heads(readings), readings, wrong, folds)
+        linear, held_out = _pretrain(_blank_heads(readings, {}), readings, wrong, folds)
     inherited = Linear({name: linear.heads[name] for name in directions if name in linear.heads}, 0)
     settled = {name for name, shares in inherited.contributions(readings).items() if shares.std() > _WORTH_KEEPING}
     if not (offered := {name: each for name, each in directions.items() if name not in settled}):
@@ -68,15 +66,16 @@ def _paper_heads(
     return choose_features(directions, readings, wrong, layers), _earned_weights(logits, features, wrong)
 
 
-def _blank_heads(readings: Sequence[Reading]) -> dict[str, Head]:
-    blank = {name: head for name in SIGNALS if (head := blank_head(name, readings))}
+def _blank_heads(readings: Sequence[Reading], known: Mapping[str, Head]) -> dict[str, Head]:
+    given = (name for name in SIGNALS if any(name in reading for reading in readings))
+    blank = {name: head for name in given if (head := known.get(name) or blank_head(name, readings))}
     verdicts = (name for name in VERDICTS if name in readings[0])
     return blank | {name: Head(name, np.zeros(1), np.ones(1), np.zeros(1), False) for name in verdicts}
 
 
-def _starting_heads(readings: Sequence[Reading], start: Mapping[str, Head]) -> dict[str, Head]:
-    """The starting probe's heads, and blank ones for the signals that it lacks."""
-    blank = _blank_heads(readings)
+def starting_heads(start: Mapping[str, Head], readings: Sequence[Reading]) -> dict[str, Head]:
+    """The starting probe's heads, and for the signals that it lacks, blank ones on the scale of these readings."""
+    blank = _blank_heads(readings, start)
     if perplexity := blank_head(PERPLEXITY, readings):
         blank[PERPLEXITY_HEAD] = replace(perplexity, clipped=False)  # ties would rank worse than the baseline
     paper = {name: start[name] for name in PAPER_FEATURES if name in start}
@@ -108,13 +107,6 @@ def _weights_alone(name: str, values: np.ndarray, wrong: np.ndarray) -> np.ndarr
 
 def _base_rate(wrong: np.ndarray) -> float:
     return float(np.log((wrong.sum() + 1) / ((~wrong).sum() + 1)))
-
-
-def _inner_folds(wrong: np.ndarray, groups: np.ndarray) -> list[Fold]:
-    try:
-        return make_folds(wrong, groups, 4)
-    except FeatureGapError:  # too few rows to judge by: the paper's features earn nothing
-        return []
 
 
 def _earned_weights(logits: np.ndarray, features: np.ndarray, wrong: np.ndarray) -> np.ndarray:

@@ -20,6 +20,14 @@ def make_folds(wrong: np.ndarray, groups: np.ndarray, count: int = 5) -> list[Fo
     return folds
 
 
+def inner_folds(wrong: np.ndarray, groups: np.ndarray) -> list[Fold]:
+    """For choices within one fit; none if its rows are too few to judge by."""
+    try:
+        return make_folds(wrong, groups, 4)
+    except FeatureGapError:
+        return []
+
+
 def _split(wrong: np.ndarray, groups: np.ndarray, count: int) -> Iterator[Fold]:
     # The splitter's time grows with the number of groups, so many small ones are first dealt into fewer.
     names, group_of = np.unique(groups, return_inverse=True)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.stats import rankdata
 
 Metric = Callable[[np.ndarray, np.ndarray], float]
 
@@ -28,11 +29,11 @@ def prr(uncertainty: np.ndarray, wrong: np.ndarray) -> float:
 
 
 def auroc(uncertainty: np.ndarray, wrong: np.ndarray) -> float:
+    """From ranks: scikit-learn's takes forty times as long, and a report needs it for each resample and each layer."""
     if wrong.all() or not wrong.any():
         return np.nan
-    _, counts, errors = _by_level(uncertainty, wrong)
-    rights = counts - errors
-    return float(errors @ (rights.cumsum() - rights / 2) / (errors.sum() * rights.sum()))
+    errors = wrong.sum()
+    return float((rankdata(uncertainty)[wrong].mean() - (errors + 1) / 2) / (len(wrong) - errors))
 
 
 def reliability(uncertainty: np.ndarray, wrong: np.ndarray, bins: int = 10) -> list[tuple[float, float, int]]:

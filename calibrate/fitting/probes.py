@@ -10,21 +10,24 @@ from featuregap_rag.errors import FeatureGapError
 from featuregap_rag.probe.claim_head import ClaimHead
 from featuregap_rag.probe.probe import Method, Probe, ProbeInfo
 from featuregap_rag.score import Writer
-from featuregap_rag.signals.reading import SIGNALS
+from featuregap_rag.signals.reading import SIGNALS, Reading
 from featuregap_rag.signals.states import PAPER_FEATURES
 
+from ..data.checks import check_enough
 from ..readings.examples import Example, groups_of, readings_of, wrong_of
 from ..readings.framing import Framing
 from ..readings.reader import ModelFacts
 from . import thresholds
 from .assessment import Assessment, digest_of, plain_json
+from .fitter import Fitter
+from .marks import Faults
 from .paper import Differences, Directions
-from .validation import Fitter, Validated, cross_validate
+from .thresholds import Graded
+from .validation import Validated, cross_validate
 
-MIN_ROWS = 16
-MIN_OF_EACH_CLASS = 3
 DEFAULT_THRESHOLD = 0.5
 
+_GROUPS_COUNT = "rows that share a `group` or a context may err together and count as one, so label more varied rows"
 _WHY_LEFT_OUT = {
     "attention": "this model's attention does not go through a kernel that can be read, such as SDPA",
     "question": "the prompt does not end with the question, after the context",
@@ -42,22 +45,8 @@ class Recipe:
     max_risk: float | None = None
     certify: bool = False
     claims: ClaimHead | None = None  # it is fitted on marked spans, so labels of whole answers only reweigh it
-
-
-def check_enough(wrong: Sequence[bool], note: str = "") -> None:
-    count, errors = len(wrong), sum(wrong)
-    if count < MIN_ROWS:
-        raise FeatureGapError(f"too few rows: {count} can be used{note}; calibrating needs {MIN_ROWS}, and better 64")
-    if errors in (0, count):
-        raise FeatureGapError(
-            f"the labels are of one class only: all {count} answers are {'wrong' if errors else 'right'}{note}, "
-            "and calibrating needs both right and wrong ones"
-        )
-    if min(errors, count - errors) < MIN_OF_EACH_CLASS:
-        raise FeatureGapError(
-            f"too few rows of one class: {count - errors} answers are right and {errors} wrong{note}; "
-            f"calibrating needs {MIN_OF_EACH_CLASS} of each"
-        )
+    uses_marks: bool = False  # the rows' `faults` tune `claims`
+    unlabelled: Sequence[Reading] = ()
 
 
 def fit_probe(
@@ -65,10 +54,13 @@ def fit_probe(
 ) -> tuple[Probe, Assessment]:
     """`facts` go among the probe's metrics."""
     rows = readings_of(examples), wrong_of(examples), groups_of(examples)
-    fitter = Fitter(recipe.method, *rows, model.depth, recipe.start, differences, recipe.directions, recipe.claims)
+    faults = faults_of(examples) if recipe.uses_marks else []
+    known = recipe.start, differences, recipe.directions, recipe.claims, faults, recipe.unlabelled
+    fitter = Fitter(recipe.method, *rows, model.depth, *known)
     fit, assessment = (_certified if recipe.certify else _estimated)(examples, fitter, recipe)
     metrics = assessment.metrics() | facts
     metrics |= plain_json({"by_layer": fit.by_layer, "by_labels": fit.by_labels, "rows_digest": digest_of(examples)})
+    metrics["tuned_to_marks"] = fit.linear.claims is not recipe.claims
     if recipe.max_risk is not None:
         metrics |= {"max_risk": recipe.max_risk, "certified": recipe.certify}
     wanted = [*PAPER_FEATURES, *(SIGNALS if recipe.method == "auto" else ())]
@@ -87,46 +79,60 @@ def fit_probe(
         },
         metrics=metrics,
     )
-    return Probe(info, fit.linear.heads, model.fingerprint, fit.directions, recipe.claims), assessment
+    return Probe(info, fit.linear.heads, model.fingerprint, fit.directions, fit.linear.claims), assessment
+
+
+def faults_of(examples: Sequence[Example]) -> list[Faults]:
+    return [(each.row.faults or None) if each.wrong else [] for each in examples]
 
 
 def _estimated(examples: Sequence[Example], fitter: Fitter, recipe: Recipe) -> tuple[Validated, Assessment]:
-    fit, wrong = cross_validate(fitter, np.arange(len(examples))), fitter.wrong
-    threshold, accepted = DEFAULT_THRESHOLD, fit.uncertainty < DEFAULT_THRESHOLD
+    fair = np.flatnonzero([not each.chosen for each in examples])
+    fit = cross_validate(fitter, np.arange(len(examples)), measured=fair)
+    uncertainty, wrong = fit.uncertainty[fair], fitter.wrong[fair]
+    threshold, accepted = DEFAULT_THRESHOLD, uncertainty < DEFAULT_THRESHOLD
     if recipe.max_risk is not None:
-        if (found := thresholds.threshold_for_risk(fit.uncertainty, wrong, recipe.max_risk)) is None:
+        if (found := thresholds.threshold_for_risk(uncertainty, wrong, recipe.max_risk)) is None:
             raise FeatureGapError(
                 f"no threshold keeps the risk within {recipe.max_risk:g} on these rows, of which {wrong.mean():.0%} "
                 "are wrong; allow more risk, or leave --max-risk out and see the report's curve"
             )
         threshold = found
-        for fitted, held in fit.folds:  # a threshold looks too good on the rows that chose it
-            elsewhere = thresholds.threshold_for_risk(fit.uncertainty[fitted], wrong[fitted], recipe.max_risk)
-            accepted[held] = fit.uncertainty[held] < (elsewhere or 0)
-    scores = fit.uncertainty, fit.cross_fitted
-    return fit, Assessment(examples, *scores, accepted, threshold, fit.contributions, recipe.start)
+        for held in (np.isin(fair, rows) for _, rows in fit.folds):  # it looks too good on the rows that chose it
+            elsewhere = thresholds.threshold_for_risk(uncertainty[~held], wrong[~held], recipe.max_risk)
+            accepted[held] = uncertainty[held] < (elsewhere or 0)
+    contributions = {name: values[fair] for name, values in fit.contributions.items()}
+    scores = uncertainty, fit.cross_fitted[fair], accepted, threshold, contributions
+    return fit, Assessment([examples[row] for row in fair], *scores, recipe.start)
 
 
 def _certified(examples: Sequence[Example], fitter: Fitter, recipe: Recipe) -> tuple[Validated, Assessment]:
     """Half of the groups fit the probe, and the other half test its thresholds. Labels have no say in the split."""
     assert recipe.max_risk is not None
-    is_fitted = np.isin(fitter.groups, np.random.default_rng(0).permutation(np.unique(fitter.groups))[::2])
-    wrong = fitter.wrong[is_fitted]
-    check_enough(wrong.tolist(), " in the half that --certify leaves for fitting")
-    fit = cross_validate(fitter, np.flatnonzero(is_fitted))
-    apart = [examples[row] for row in np.flatnonzero(~is_fitted).tolist()]
+    groups, is_fair = groups_of(examples, strictly=True), np.array([not each.chosen for each in examples])
+    is_fitted = np.isin(groups, np.random.default_rng(0).permutation(np.unique(groups))[::2])
+    fitted, held = np.flatnonzero(is_fitted), np.flatnonzero(~is_fitted & is_fair)
+    if not len(held):
+        raise FeatureGapError(f"--certify finds no group to keep apart; {_GROUPS_COUNT}")
+    check_enough(fitter.wrong[fitted].tolist(), " in the half that --certify leaves for fitting")
+    fit = cross_validate(fitter, fitted, measured=is_fair[fitted])
+    apart = [examples[row] for row in held]
     seen = Assessment.of_probe(fit.linear, DEFAULT_THRESHOLD, apart, recipe.start)
-    threshold = thresholds.certify((fit.uncertainty, wrong), (seen.uncertainty, seen.wrong), recipe.max_risk)
-    if threshold is None:
-        pooled = np.concatenate([fit.uncertainty, seen.uncertainty]), np.concatenate([wrong, seen.wrong])
-        needed = thresholds.labels_to_certify(*pooled, recipe.max_risk)
-        outlook = (
-            f"about {max(2 * needed, round(1.5 * len(examples))):,} labels might do"
-            if needed
-            else "at these error rates no number of labels would do"
-        )
-        raise FeatureGapError(
-            f"no threshold can be certified for a risk of {recipe.max_risk:g} with {len(examples)} labels; {outlook}. "
-            "Allow more risk, or leave --certify out for an estimate"
-        )
+    guide = Graded(*(each[is_fair[fitted]] for each in (fit.uncertainty, fitter.wrong[fitted], groups[fitted])))
+    held_out = Graded(seen.uncertainty, seen.wrong, groups[held])
+    if (threshold := thresholds.certify(guide, held_out, recipe.max_risk)) is None:
+        pooled = Graded(*map(np.concatenate, zip(guide, held_out, strict=True)))
+        raise FeatureGapError(_why_uncertified(pooled, recipe.max_risk))
     return fit, Assessment.of_probe(fit.linear, threshold, apart, recipe.start)
+
+
+def _why_uncertified(rows: Graded, risk: float) -> str:
+    count, groups, needed = len(rows.wrong), len(set(rows.groups)), thresholds.labels_to_certify(rows, risk)
+    outlook = "at these error rates no number of labels would do"
+    if needed:
+        outlook = f"about {max(2 * needed, round(1.5 * count)):,} labels might do"
+    grouping = f". They lie in {groups} groups; {_GROUPS_COUNT}" if groups < 0.8 * count else ""
+    return (
+        f"no threshold can be certified for a risk of {risk:g} with {count} labels; {outlook}{grouping}. "
+        "Allow more risk, or leave --certify out for an estimate"
+    )

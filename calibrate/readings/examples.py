@@ -12,10 +12,10 @@ from featuregap_rag.probe.fingerprint import digest
 from featuregap_rag.score import Writer
 from featuregap_rag.signals import claims
 from featuregap_rag.signals.reading import PERPLEXITY, SIGNALS, Reading, mean_state_names
+from featuregap_rag.text.claims import split_claims
 from featuregap_rag.text.passages import join_passages
 
-from ..data.files import list_faults
-from ..data.rows import Row, labels_path
+from ..data.rows import Row
 from ..graders import Grader, Verdict
 from ..progress import progress_bar
 from .cache import open_cache
@@ -33,6 +33,7 @@ class Example:
     wrong: bool
     reading: Reading
     truncated: bool = False
+    chosen: bool = False  # for what it teaches, and not at random: it is fitted on, but never measured
 
     @property
     def context(self) -> str:
@@ -43,19 +44,15 @@ class Example:
         return digest([self.row.question, self.context, self.answer])
 
 
-def check_gradable(rows: Sequence[Row], source: str) -> None:
-    bare = [row for row in rows if row.correct is None and row.references is None]
-    if len(bare) < len(rows):
-        if bare:
-            cause = "it has neither a reference nor `correct`; the reference [] says that the context holds no answer"
-            raise list_faults(source, [(row.place, cause) for row in bare])
-        return
-    advice = "name one with --column references=NAME or --column correct=NAME"
-    if all(row.writer for row in rows):
-        advice = f"run `featuregap label {source}`, and use the {labels_path(source).name} that it writes"
-    elif all(row.answer for row in rows):
-        advice += " (if `answer` holds the expected answer: --column references=answer)"
-    raise FeatureGapError(f"{source} has neither references nor labels; {advice}")
+@dataclass(frozen=True)
+class Refusal:
+    row: Row
+    answer: str
+
+    @property
+    def is_right(self) -> bool:
+        """The context holds no answer, or the row's label says so."""
+        return self.row.references == [] or not self.row.context or bool(self.row.correct)
 
 
 def writer_of(rows: Sequence[Row], stated: Writer | None) -> Writer:
@@ -84,18 +81,32 @@ def make_examples(
     rows: Sequence[Row], reader: Reader, framing: Framing, grader: Grader, sources: tuple[str, ...] | None = None
 ) -> tuple[list[Example], dict[str, int]]:
     """The graded attempts, in an order that ignores the file's, and how many rows were left out for what reason."""
-    results = read_answers(rows, reader, framing, sources)
-    left_out = Counter(
-        "not_attempted" if each.status == "refused" else each.status for each in results if not each.reading
-    )
-    read = [(row, each) for row, each in zip(rows, results, strict=True) if each.reading]
+    return grade_answers(rows, read_answers(rows, reader, framing, sources), grader)[:2]
+
+
+def grade_answers(
+    rows: Sequence[Row], results: Sequence[Result], grader: Grader
+) -> tuple[list[Example], dict[str, int], list[Refusal]]:
+    """As `make_examples`, with the refusals among those left out."""
+    pairs = list(zip(rows, results, strict=True))
+    read, unread = [pair for pair in pairs if pair[1].reading], [pair for pair in pairs if not pair[1].reading]
+    refusals = [Refusal(row, each.answer) for row, each in unread if _declines(row, each)]
+    left_out = Counter("not_attempted" if each.status == "refused" else each.status for _, each in unread)
     examples = []
     for (row, each), verdict in zip(read, _grade(read, grader), strict=True):
         if verdict is Verdict.NOT_ATTEMPTED:
             left_out["not_attempted"] += 1
+            refusals.append(Refusal(row, each.answer))
         else:
             examples.append(Example(row, each.answer, verdict is Verdict.WRONG, each.reading, each.truncated))
-    return sorted(examples, key=lambda each: each.key), dict(left_out)
+    return sorted(examples, key=lambda each: each.key), dict(left_out), refusals
+
+
+def _declines(row: Row, result: Result) -> bool:
+    if result.status != "no_context" or not row.answer:
+        return result.status == "refused"
+    found = split_claims(row.answer, row.question)  # nothing is scored without passages, but the answer may say so
+    return not (found.each or found.is_blank)
 
 
 def _grade(read: Sequence[tuple[Row, Result]], grader: Grader) -> list[Verdict]:
@@ -125,10 +136,15 @@ def wrong_of(examples: Sequence[Example]) -> np.ndarray:
     return np.array([each.wrong for each in examples], bool)
 
 
-def groups_of(examples: Sequence[Example]) -> np.ndarray:
-    """What must stay together in folds and resamples: a `group` or, where those are absent or too few, a context."""
+def groups_of(examples: Sequence[Example], strictly: bool = False) -> np.ndarray:
+    """What must stay together in folds and resamples: a `group` or, where those are absent or too few, a context.
+
+    With `strictly`, named groups hold however few they are.
+    """
     contexts = [digest(each.context) for each in examples]
     named = [each.row.group or context for each, context in zip(examples, contexts, strict=True)]
+    if strictly and any(each.row.group for each in examples):
+        return np.array(named)
     questions = [digest(each.row.question) for each in examples]
     enough = (groups for groups in (named, contexts, questions) if len(set(groups)) >= _MIN_GROUPS)
     return np.array(next(enough, np.arange(len(examples)).astype(str)))

@@ -23,36 +23,37 @@ _SHARES = [0, 0.25, 0.5, 0.75, 1]
 def render_report(assessment: Assessment, metrics: Mapping[str, Any], probe: Probe) -> str:
     environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
     environment.filters["excerpt"] = _excerpt
-    steps, fitted = _threshold_steps(assessment), probe.info.metrics
-    risks = [(step["coverage"], step["risk"]) for step in steps if step["coverage"]]
-    bins = [(said, seen) for said, seen, _ in reliability(assessment.cross_fitted, assessment.wrong)]
-    by_layer = {name: list(enumerate(values)) for name, values in fitted.get("by_layer", {}).items()}
-    by_labels = fitted.get("by_labels")
     return environment.get_template("report.html").render(
         summary=summary,
         frame=charts,
         metrics=metrics,
         facts=probe_facts(probe),
-        outlook=summary.outlook(fitted),
-        steps=steps,
-        first_step=next(index for index, step in enumerate(steps) if step["threshold"] == assessment.threshold),
-        risk=charts.Chart(
-            {"risk": risks},
-            "Questions answered",
-            "Wrong among them",
-            _SHARES,
-            charts.ticks([y for _, y in risks]),
-            True,
-        ),
-        reliability=charts.Chart(
+        needless=[each for each in assessment.refusals if not each.is_right][:_MISTAKES],
+        **(_ranking(assessment, probe) if assessment.examples else {}),
+    )
+
+
+def _ranking(assessment: Assessment, probe: Probe) -> dict[str, Any]:
+    steps, fitted = _threshold_steps(assessment), probe.info.metrics
+    risks = [(step["coverage"], step["risk"]) for step in steps if step["coverage"]]
+    risk_ticks = charts.ticks([y for _, y in risks])
+    bins = [(said, seen) for said, seen, _ in reliability(assessment.cross_fitted, assessment.wrong)]
+    by_layer = {name: list(enumerate(values)) for name, values in fitted.get("by_layer", {}).items()}
+    by_labels = fitted.get("by_labels")
+    return {
+        "outlook": summary.outlook(fitted),
+        "steps": steps,
+        "first_step": next(index for index, step in enumerate(steps) if step["threshold"] == assessment.threshold),
+        "risk": charts.Chart({"risk": risks}, "Questions answered", "Wrong among them", _SHARES, risk_ticks, True),
+        "reliability": charts.Chart(
             {"this probe": bins, "ideal": [(0, 0), (1, 1)]}, "Uncertainty", "Wrong in fact", _SHARES, _SHARES, True
         ),
-        by_layer=by_layer and charts.line_chart(by_layer, "Layer", "PRR"),
-        by_labels=by_labels and charts.line_chart({"PRR": by_labels}, "Labels", "PRR"),
-        shares=_signal_shares(assessment),
-        missed=_mistakes(assessment, wrong=True),
-        doubted=_mistakes(assessment, wrong=False),
-    )
+        "by_layer": by_layer and charts.line_chart(by_layer, "Layer", "PRR"),
+        "by_labels": by_labels and charts.line_chart({"PRR": by_labels}, "Labels", "PRR"),
+        "shares": _signal_shares(assessment),
+        "missed": _mistakes(assessment, wrong=True),
+        "doubted": _mistakes(assessment, wrong=False),
+    }
 
 
 def _threshold_steps(assessment: Assessment) -> list[dict[str, float]]:

@@ -10,6 +10,7 @@ _LEFT_OUT = {
     "no_context": "without a context",
     "empty_answer": "with an empty answer",
     "too_long": "past the model's window",
+    "unlabelled": "without a label",
     "error": "on which the model failed",
 }
 _OFTEN_TRUNCATED = 0.1
@@ -17,11 +18,13 @@ _WORTHWHILE_GAIN = 0.02  # of PRR
 
 
 def summarise(metrics: Metrics) -> list[str]:
-    return [verdict(metrics), *quality(metrics), *notes(metrics)]
+    return [verdict(metrics), *outcomes(metrics), *quality(metrics), *notes(metrics)]
 
 
 def verdict(metrics: Metrics) -> str:
-    wrong = f"{1 - metrics['accuracy']:.0%}"
+    if not metrics["n"]:
+        return "Every answer is a refusal, so there is nothing to score."
+    wrong = f"{1 - _answer_accuracy(metrics):.0%}"
     if metrics["risk"] is None:
         return f"Answers no question at the threshold {metrics['threshold']:.2f}; {wrong} of all answers are wrong."
     low, high = metrics["intervals"]["risk"]
@@ -31,10 +34,21 @@ def verdict(metrics: Metrics) -> str:
     )
 
 
+def outcomes(metrics: Metrics) -> Iterator[str]:
+    counts = metrics.get("outcomes", {})
+    if counts.get("rightly_refused") or counts.get("needlessly_refused"):
+        yield (
+            "{right} right answers, {wrong} wrong ones, {rightly_refused} right refusals (the context holds no answer) "
+            "and {needlessly_refused} needless refusals: {:.0%} right in all.".format(metrics["accuracy"], **counts)
+        )
+
+
 def quality(metrics: Metrics) -> Iterator[str]:
     count = metrics["n"]
     if metrics["prr"] is None:
-        yield f"All {count} answers are {'right' if metrics['accuracy'] else 'wrong'}, so there is nothing to rank."
+        if count:
+            kind = "right" if _answer_accuracy(metrics) else "wrong"
+            yield f"All {count} answers are {kind}, so there is nothing to rank."
         return
     yield (
         f"PRR {figure(metrics, 'prr')}, AUROC {figure(metrics, 'auroc')} and ECE {metrics['ece']:.2f}, "
@@ -59,6 +73,12 @@ def notes(metrics: Metrics) -> Iterator[str]:
             f"The threshold aims at a risk of {100 * risk:g}%. That is an estimate: the risk above was measured on "
             "rows that had no say in their threshold, and can lie higher. --certify gives a guarantee."
         )
+    if chosen := metrics.get("chosen"):
+        yield f"{chosen} more labels are of rows that were chosen for what they teach; only a fit uses those."
+    if metrics.get("tuned_to_marks"):
+        yield "The scores of sentences are tuned to those that were marked as wrong."
+    if unlabelled := metrics.get("unlabelled"):
+        yield f"{unlabelled} unlabelled rows helped to set the signals' scales and the record to tell drift by."
     if left_out := metrics.get("left_out"):
         yield "Left out: " + ", ".join(f"{count} {_LEFT_OUT[why]}" for why, count in left_out.items()) + "."
     if metrics["truncated"] > _OFTEN_TRUNCATED * metrics["n"]:
@@ -81,6 +101,11 @@ def figure(metrics: Metrics, name: str) -> str:
         return "–"
     ends = metrics["intervals"].get(name)
     return f"{metrics[name]:z.2f}" + (f" ({ends[0]:z.2f} to {ends[1]:z.2f})" if ends else "")
+
+
+def _answer_accuracy(metrics: Metrics) -> float:
+    """Stored probes may know only the one figure, which then leaves refusals out."""
+    return metrics.get("answer_accuracy", metrics["accuracy"])
 
 
 def _is_above_zero(ends: list[float] | None) -> bool:

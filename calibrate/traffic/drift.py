@@ -1,17 +1,17 @@
 """Whether traffic has moved away from what a probe was fitted on. Needs no labels."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.stats import kstwobign, norm
+from scipy.stats import ks_2samp, kstwobign, norm
 
+from featuregap_rag.engine.task import Result
 from featuregap_rag.errors import FeatureGapError
 from featuregap_rag.probe.choice import check_probe, model_for
 from featuregap_rag.probe.claim_head import VERDICTS
-from featuregap_rag.probe.linear import Linear
 from featuregap_rag.probe.probe import Probe
 from featuregap_rag.signals.reading import SIGNALS
 from featuregap_rag.text.passages import join_passages
@@ -52,10 +52,12 @@ class _Seen:
     contributions: Mapping[str, float]
 
 
-def traffic_of(assessment: Assessment, linear: Linear, left_out: Mapping[str, int]) -> dict[str, list[float]]:
+def traffic_of(
+    assessment: Assessment, probe: Probe, left_out: Mapping[str, int], unlabelled: Sequence[tuple[Row, Result]] = ()
+) -> dict[str, list[float]]:
     """What a probe keeps of its rows: quantiles only."""
     # A signal of a few numbers hardly overfits, and can take so few values that only the final probe's match a log's.
-    final = linear.contributions(readings_of(assessment.examples))
+    final = probe.linear.contributions(readings_of(assessment.examples))
     few = [*VERDICTS, *(name for name, source in SIGNALS.items() if source.is_portable)]
     exact = {name: final[name] for name in few if name in final}
     contributions = {**assessment.contributions, **exact}
@@ -68,8 +70,9 @@ def traffic_of(assessment: Assessment, linear: Linear, left_out: Mapping[str, in
         )
         for index, example in enumerate(assessment.examples)
     ]
+    seen += _seen_by(probe, unlabelled)
     traffic = {name: np.quantile(values, _LEVELS).round(4).tolist() for name, values in _measures(seen).items()}
-    unscored = sum(left_out.values())
+    unscored = sum(left_out.values()) + sum(not each.reading for _, each in unlabelled)
     return traffic | {_UNSCORED: [unscored / (unscored + len(seen))], _SIZE: [_distinct_contexts(seen)]}
 
 
@@ -92,16 +95,9 @@ def find_drift(rows: Sequence[Row], probe: Probe, model: Any = None, **loading: 
     limit = float(max(_LEAST_DISTANCE, kstwobign.isf(level) * noise))
     for name, values in _measures(seen).items():
         if known := traffic.get(name):
-            distance = _distance(np.array(known), np.sort(values).round(4))
+            distance = float(ks_2samp(known, np.round(values, 4), method="asymp").statistic)
             shifts.append(Shift(name, float(np.median(known)), float(np.median(values)), distance, limit))
     return shifts
-
-
-def _distance(first: np.ndarray, second: np.ndarray) -> float:
-    """Kolmogorov and Smirnov's, between two sorted samples."""
-    points = np.concatenate([first, second])
-    below = [np.searchsorted(sample, points, side="right") / len(sample) for sample in (first, second)]
-    return float(np.abs(below[0] - below[1]).max())
 
 
 def _scored(rows: Sequence[Row], probe: Probe, model: Any, loading: dict[str, Any]) -> list[_Seen]:
@@ -114,12 +110,13 @@ def _scored(rows: Sequence[Row], probe: Probe, model: Any, loading: dict[str, An
     if unread:
         reader = open_reader(model_for(model, probe), **loading)
         check_probe(reader.facts.name, reader.facts.fingerprint, probe)
-        results = read_answers(unread, reader, Framing.of(probe.info))
-        for row, each in zip(unread, results, strict=True):
-            if each.reading:
-                contributions = probe.contributions(each.reading)
-                seen.append(_Seen(row, each.answer, probe.uncertainty(contributions), contributions))
+        seen += _seen_by(probe, zip(unread, read_answers(unread, reader, Framing.of(probe.info)), strict=True))
     return seen
+
+
+def _seen_by(probe: Probe, read: Iterable[tuple[Row, Result]]) -> list[_Seen]:
+    scored = ((row, each.answer, probe.contributions(each.reading)) for row, each in read if each.reading)
+    return [_Seen(row, answer, probe.uncertainty(shares), shares) for row, answer, shares in scored]
 
 
 def _measures(seen: Sequence[_Seen]) -> dict[str, list[float]]:

@@ -55,6 +55,39 @@ def test_64_labels_lose_to_neither_the_start_nor_perplexity(head, trust, by_sign
     assert np.mean(gaps) > -0.02
 
 
+def marked_answers(chance, rows):
+    """Of three claims each. One measure, which the prior makes little of, gives a wrong claim away."""
+    places, readings, faults = np.column_stack([np.arange(6) // 2, np.arange(6), np.arange(1, 7)]), [], []
+    for index in range(rows):
+        standard, claim = chance.normal(size=(6, MEASURE_COUNT)) / 3, index // 2 % 3
+        standard[2 * claim : 2 * claim + 2, np.abs(PRIOR.claims.hidden[:-1]).sum(1).argmin()] += 4 * (index % 2)
+        readings.append({MEASURES: PRIOR.claims.centre + PRIOR.claims.scale * standard, PLACES: places})
+        faults.append([(2 * claim, 2 * claim + 2)] if index % 2 else [])
+    return readings, faults
+
+
+def test_marks_teach_which_sentence_is_wrong_and_which_answer():
+    chance, rows = np.random.default_rng(0), np.arange(64)
+    (readings, faults), (fresh, truth) = marked_answers(chance, 64), marked_answers(chance, 200)
+    plain = Fitter("auto", readings, rows % 2 == 1, rows, 1, PRIOR, claims=PRIOR.claims)
+    found, ranked = [], []
+    for linear in (plain.fit(rows, {}), replace(plain, faults=faults).fit(rows, {})):
+        pairs = zip(fresh[1::2], truth[1::2], strict=True)
+        found.append(np.mean([linear.claims(each).claims.argmax() == spans[0][0] // 2 for each, spans in pairs]))
+        ranked.append(prr(linear.logits(fresh), np.arange(200) % 2 == 1))
+    assert found[1] > max(0.9, found[0] + 0.2)
+    assert ranked[1] > ranked[0] + 0.2
+
+
+def test_meaningless_marks_do_not_flatter_the_figures():
+    chance, rows, reported = np.random.default_rng(0), np.arange(64), []
+    for _ in range(4):
+        readings, faults = marked_answers(chance, 128)
+        fitter = Fitter("auto", readings[::2], rows % 2 == 1, rows, 1, PRIOR, claims=PRIOR.claims, faults=faults[:64])
+        reported.append(prr(cross_validate(fitter, rows, with_curve=False).uncertainty, fitter.wrong))
+    assert np.mean(reported) < 0.2
+
+
 def test_the_claim_head_judges_each_answer_once(monkeypatch):
     chance, calls, verdict = np.random.default_rng(0), [], ClaimHead.verdict
     monkeypatch.setattr(ClaimHead, "verdict", lambda *arguments: calls.append(1) or verdict(*arguments))

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from featuregap_rag.calibrate.data.rows import Row
 from featuregap_rag.calibrate.fitting import thresholds
 from featuregap_rag.calibrate.fitting.claim_head import fit_claim_head
 from featuregap_rag.calibrate.fitting.folds import make_folds
 from featuregap_rag.calibrate.fitting.metrics import ece, prr
+from featuregap_rag.calibrate.fitting.thresholds import Graded
 from featuregap_rag.calibrate.fitting.validation import Fitter, cross_validate
 from featuregap_rag.calibrate.readings.examples import Example
 from featuregap_rag.signals.claims import MEASURE_COUNT, MEASURES, PLACES, STATES
@@ -38,9 +40,11 @@ def test_a_planted_direction_and_its_layer_are_recovered(method):
     direction, readings, wrong, differences = planted(256)
     fit = validated(method, readings, wrong, differences)
     head = fit.linear.heads["honesty"]
-    assert head.source == f"mean_state.{LAYER}" and np.argmax(fit.by_layer["honesty"]) == LAYER
+    assert head.source == f"mean_state.{LAYER}"
+    assert np.argmax(fit.by_layer["honesty"]) == LAYER
     assert head.weights @ direction / np.linalg.norm(head.weights) > 0.98
-    assert prr(fit.uncertainty, wrong) > 0.85 and ece(fit.cross_fitted, wrong) < 0.08
+    assert prr(fit.uncertainty, wrong) > 0.85
+    assert ece(fit.cross_fitted, wrong) < 0.08
 
 
 @pytest.mark.parametrize("method", ["paper", "auto"])
@@ -72,7 +76,7 @@ def test_folds_keep_groups_together_and_hold_each_row_out_once():
 def draw(chance, rows):
     """Uncertainties that are exactly right, so that the true risk below a threshold is half of it."""
     uncertainty = chance.random(rows)
-    return uncertainty, chance.random(rows) < uncertainty
+    return Graded(uncertainty, chance.random(rows) < uncertainty, np.arange(rows))
 
 
 def test_the_estimate_answers_most_within_the_risk():
@@ -84,23 +88,48 @@ def test_the_estimate_answers_most_within_the_risk():
 def test_the_guarantee_holds_in_simulation_where_the_estimate_does_not():
     chance = np.random.default_rng(0)
     certified = [thresholds.certify(draw(chance, 300), draw(chance, 300), 0.2) for _ in range(1000)]
-    estimated = [thresholds.threshold_for_risk(*draw(chance, 300), 0.2) for _ in range(200)]
+    estimated = [thresholds.threshold_for_risk(*draw(chance, 300)[:2], 0.2) for _ in range(200)]
     assert np.mean([each is not None for each in certified]) > 0.5
     assert np.mean([each is not None and each / 2 > 0.2 for each in certified]) <= 0.05
     assert np.mean([each / 2 > 0.2 for each in estimated]) > 0.3
 
 
+@pytest.mark.parametrize("sizes", [[8], [1, 2, 3, 10], [1] * 9 + [20]])
+def test_the_guarantee_holds_where_groups_err_together(sizes):
+    chance = np.random.default_rng(0)
+
+    def certified_share(risk):
+        def grouped():
+            groups = np.repeat(np.arange(150), chance.choice(sizes, 150))
+            return Graded(chance.random(150)[groups], (chance.random(150) < risk)[groups], groups)
+
+        return np.mean([thresholds.certify(grouped(), grouped(), 0.2) is not None for _ in range(300)])
+
+    assert certified_share(0.201) <= 0.05
+    assert certified_share(0.03) > 0.5
+
+
+def test_the_interval_of_a_risk_counts_a_group_that_errs_together_once():
+    wrong, groups = np.arange(40) < 6, np.arange(40)
+    exact = list(binomtest(6, 40).proportion_ci())
+    assert thresholds.risk_interval(wrong, groups) == pytest.approx(exact)
+    assert thresholds.risk_interval(np.repeat(wrong, 8), np.repeat(groups, 8)) == pytest.approx(exact)
+
+
 def test_the_number_of_labels_asked_for_is_about_right():
     chance = np.random.default_rng(0)
-    needed = thresholds.labels_to_certify(*draw(chance, 2000), 0.1)
+    needed = thresholds.labels_to_certify(draw(chance, 2000), 0.1)
 
     def success(rows):
         return np.mean(
             [thresholds.certify(draw(chance, rows), draw(chance, rows), 0.1) is not None for _ in range(200)]
         )
 
-    assert success(needed // 4) < 0.1 and success(3 * needed) > 0.5
-    assert thresholds.labels_to_certify(np.arange(100) / 100, np.arange(100) % 2 == 0, 0.1) is None
+    assert success(needed // 4) < 0.1
+    assert success(3 * needed) > 0.5
+    assert (
+        thresholds.labels_to_certify(Graded(np.arange(100) / 100, np.arange(100) % 2 == 0, np.arange(100)), 0.1) is None
+    )
 
 
 def test_a_claim_head_finds_a_planted_fault_and_an_answer_that_gives_nothing():

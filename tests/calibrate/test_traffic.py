@@ -36,7 +36,8 @@ def test_one_key_a_row_with_undo_and_resume(cli, log):
     assert [each.get("correct") for each in labels_of(log)] == [True, True, None]
     cli("label", log, keys="un")
     assert [each["correct"] for each in labels_of(log)] == [True, True, False]
-    assert len({each["id"] for each in labels_of(log)}) == 3 and log.read_bytes() == before
+    assert len({each["id"] for each in labels_of(log)}) == 3
+    assert log.read_bytes() == before
 
 
 def test_the_order_ignores_time_and_score_and_the_score_comes_after_the_label(cli, log):
@@ -44,12 +45,12 @@ def test_the_order_ignores_time_and_score_and_the_score_comes_after_the_label(cl
     first, second, *_ = cli("label", log, keys="y" * 30).stdout.split("[y] right")
     order = [each["id"] for each in labels_of(log)]
     scores = [logged[each]["score"]["uncertainty"] for each in order]
-    assert (
-        sorted(order) == sorted(logged)
-        and order != list(logged)
-        and scores not in (sorted(scores), sorted(scores)[::-1])
-    )
-    assert logged[order[0]]["question"] in first and f"{scores[0]:.2f}" not in first and f"{scores[0]:.2f}" in second
+    assert sorted(order) == sorted(logged)
+    assert order != list(logged)
+    assert scores not in (sorted(scores), sorted(scores)[::-1])
+    assert logged[order[0]]["question"] in first
+    assert f"{scores[0]:.2f}" not in first
+    assert f"{scores[0]:.2f}" in second
 
 
 def test_a_real_terminal_needs_no_enter_and_gets_no_control_codes(tmp_path, tiny_scorer):
@@ -68,7 +69,9 @@ def test_a_real_terminal_needs_no_enter_and_gets_no_control_codes(tmp_path, tiny
             assert run.wait(30) == 0
         finally:
             run.kill()
-    assert b"\\u001b]0;title" in screen and b"\x1b]0;" not in screen and labels_of(log)[0]["correct"] is False
+    assert b"\\u001b]0;title" in screen
+    assert b"\x1b]0;" not in screen
+    assert labels_of(log)[0]["correct"] is False
 
 
 def test_labels_become_a_probe(cli, log, tiny_folder, tmp_path):

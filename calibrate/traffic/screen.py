@@ -1,0 +1,70 @@
+"""The labelling screen: one key a row."""
+
+import sys
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+from ..data.rows import Row
+from ..terminal import printable
+from .labelling import Judgement, Labelling, background_of, sentences_of
+
+_VERDICTS = {"y": True, "n": False, "s": None}
+_SAID = {True: "right", False: "wrong", None: "skipped"}
+_MARKS = "123456789abcdefghijklmoprtvwxz"  # a key for each sentence
+
+
+def run_screen(labelling: Labelling) -> None:
+    console, note, marked = Console(markup=False, emoji=False, highlight=False, soft_wrap=True), "", set[int]()
+    while True:
+        offer = next(iter(labelling.offers(1)), None)
+        count = len(sentences_of(offer.row)) if offer else 0
+        marks = _MARKS[:count] if count > 1 else ""
+        console.clear()
+        if offer:
+            _show(console, offer.row, marks, marked)
+        tally = f"{labelling.count(True)} right, {labelling.count(False)} wrong, {labelling.left} left."
+        console.print(f"{tally} {note}", style="dim")
+        marking = f"[{marks[0]}-{marks[-1]}] mark a wrong sentence, then n  " if marks else ""
+        console.print(f"[y] right  [n] wrong  {marking}[s] skip" if offer else "All done.", " [u] undo  [q] quit")
+        if (key := _read_key([*_VERDICTS, *marks, "u"])) == "q":
+            return
+        if key in marks:
+            marked ^= {marks.index(key)}
+            continue
+        if key == "u":
+            note = "Undone." if labelling.labels else "There is nothing to undo."
+            labelling.undo()
+        elif offer:
+            labelling.give([Judgement(offer, _VERDICTS[key], marked)])
+            note = _reveal(offer.row, _VERDICTS[key])
+        marked = set()
+
+
+def _show(console: Console, row: Row, marks: str, marked: set[int]) -> None:
+    """The passages come first: if the screen overflows, the question and the answer are still on it."""
+    passages, answer = row.context or [], row.answer or ""
+    sources = (f" ({source})" if source else "" for source in row.sources or [None] * len(passages))
+    texts = {f"Passage {at}{source}": text for at, (source, text) in enumerate(zip(sources, passages, strict=True), 1)}
+    for title, text in (texts | background_of(row) | {"Question": row.question, "Answer": answer}).items():
+        console.print(Text.assemble((printable(title), "bold"), f"\n{printable(text)}\n"))
+    for at, (key, (start, end)) in enumerate(zip(marks, sentences_of(row), strict=False)):
+        sign, style = (" wrong:", "red") if at in marked else ("", None)
+        console.print(f"[{key}]{sign} {printable(answer[start:end])}", style=style)
+
+
+def _reveal(row: Row, correct: bool | None) -> str:
+    """A score that is seen first would sway the label."""
+    is_shown = correct is not None and row.score is not None
+    return f"Last: {_SAID[correct]}" + (f", scored {row.score.uncertainty:.2f}." if is_shown and row.score else ".")
+
+
+def _read_key(known: list[str]) -> str:
+    while True:
+        try:
+            key = (typer.getchar() if sys.stdin.isatty() else sys.stdin.read(1)).casefold() or "q"
+        except (KeyboardInterrupt, EOFError):
+            return "q"
+        if key in (*known, "q"):
+            return key

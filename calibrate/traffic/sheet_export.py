@@ -1,0 +1,99 @@
+"""Writes the rows to judge as a workbook, in which every cell is text."""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from openpyxl import Workbook
+from openpyxl.styles import Alignment, Font, PatternFill
+from openpyxl.utils import get_column_letter
+from openpyxl.worksheet.datavalidation import DataValidation
+from openpyxl.worksheet.worksheet import Worksheet
+
+from featuregap_rag.errors import FeatureGapError
+
+from ..saving import check_writable, write_together
+from ..terminal import printable
+from .labelling import Labelling, background_of, sentences_of
+from .offers import Offer
+from .sheet_import import KEY, MARKS, VERDICT, news_in, sheet_key
+
+_CELL_CHARACTERS = 16_000  # Excel holds 32,767 halves of a surrogate pair
+_MOST_COLUMNS = 16_384
+_WIDTHS, _WIDTH = {VERDICT: 10, MARKS: 12, "Question": 35, "Id": 12, KEY: 12}, 60
+_LEADING = (VERDICT, MARKS, "Question", "Answer", "Sentences", "Earlier messages")
+_HELP = (
+    f"For each row of the first sheet, write right or wrong under {VERDICT}, or skip if you cannot tell.",
+    "An answer is right if it answers the question and the passages back all that it says.",
+    f"If only some sentences of an answer are wrong, you may write their numbers under {MARKS}, such as 2, 3.",
+    "Work from the top, and stop wherever you like. Picking out rows would distort the figures.",
+    f"Leave {KEY} as it is. You may sort, hide and add columns; save as .xlsx or .csv.",
+)
+
+
+def export_sheet(labelling: Labelling, path: Path, count: int) -> int:
+    """Gives the number of rows written."""
+    _check_target(labelling, path)
+    if not (offers := labelling.offers(count)):
+        raise FeatureGapError("there is nothing to export: every row has a label")
+    workbook = Workbook()
+    workbook.active.title = "Answers"
+    _fill(workbook.active, [dict(_cells(offer)) for offer in offers])
+    notes = workbook.create_sheet("How to judge")
+    for line in _HELP:
+        notes.append([line])
+    workbook.save(content := io.BytesIO())
+    write_together({path: content.getvalue()})
+    return len(offers)
+
+
+def _check_target(labelling: Labelling, path: Path) -> None:
+    if path.suffix.casefold() != ".xlsx":
+        raise FeatureGapError(f"--export writes a workbook; end the name {path} in .xlsx")
+    check_writable(path, is_folder=False)
+    try:
+        is_spent = not path.exists() or not news_in(labelling, path)
+    except FeatureGapError:
+        is_spent = False
+    if not is_spent:
+        raise FeatureGapError(f"{path} exists, and may hold work that was not imported; --import it, or use a new name")
+
+
+def _cells(offer: Offer) -> Iterator[tuple[str, str]]:
+    row, spans = offer.row, sentences_of(offer.row)
+    texts = {VERDICT: "", MARKS: "", "Question": row.question, "Answer": (answer := row.answer or "")}
+    if len(spans) > 1:
+        texts["Sentences"] = "\n".join(f"{at}. {answer[start:end]}" for at, (start, end) in enumerate(spans, 1))
+    texts |= {f"Passage {at}": text for at, text in enumerate(row.context or (), 1)}
+    if any(row.sources or ()):
+        texts["Sources"] = "\n".join(f"Passage {at}: {each}" for at, each in enumerate(row.sources or (), 1) if each)
+    for title, text in (texts | background_of(row) | {"Id": str(row.name), KEY: sheet_key(offer)}).items():
+        text = re.sub("[\ufffe\uffff]", "\ufffd", printable(text))  # XML cannot hold these
+        for part, start in enumerate(range(0, len(text) or 1, _CELL_CHARACTERS), 1):
+            yield f"{title}, part {part}" if start else title, text[start : start + _CELL_CHARACTERS]
+
+
+def _place(title: str) -> tuple[int, str, list[int]]:
+    name = title.partition(",")[0].rstrip(" 0123456789")
+    names = [*_LEADING, "Passage", "Sources", "Metadata", "Id", KEY]
+    return names.index(name), name, [int(number) for number in re.findall(r"\d+", title)]
+
+
+def _fill(sheet: Worksheet, rows: Sequence[dict[str, str]]) -> None:
+    titles = sorted({title for row in rows for title in row}, key=_place)
+    if len(titles) > _MOST_COLUMNS:
+        raise FeatureGapError(f"a row has more passages than a workbook has columns ({_MOST_COLUMNS:,})")
+    columns = {title: at for at, title in enumerate(titles, 1)}
+    for number, row in enumerate([dict(zip(titles, titles, strict=True)), *rows], 1):
+        for title, text in row.items():
+            # A spreadsheet program would read _x0041_ as the letter A.
+            cell = sheet.cell(number, columns[title], re.sub(r"_(?=x[0-9A-Fa-f]{4}_)", "_x005F_", text) or None)
+            cell.data_type, cell.number_format, cell.quotePrefix = "s", "@", bool(text)  # never a formula or a date
+            cell.alignment, cell.font = Alignment(wrap_text=True, vertical="top"), Font(bold=number == 1)
+            if title in (VERDICT, MARKS):
+                cell.fill = PatternFill("solid", "FFF8DC")
+    for title, at in columns.items():
+        sheet.column_dimensions[get_column_letter(at)].width = _WIDTHS.get(title, _WIDTH)
+    sheet.freeze_panes = "C2"
+    sheet.add_data_validation(DataValidation(type="list", formula1='"right,wrong,skip"', sqref=f"A2:A{len(rows) + 1}"))
