@@ -17,6 +17,8 @@ from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
 from tests.core.test_exactness import ROWS, results_of
 from tests.support import PASSAGE, QUESTION, RIGHT, SMALL_MODEL, tiny_model, tiny_tokenizer
 
+pytestmark = pytest.mark.filterwarnings("ignore:no probe ships")
+
 SHARED_KEYS = {
     "num_kv_shared_layers": 2,
     "layer_types": ["sliding_attention", "full_attention"] * 2,
@@ -110,9 +112,9 @@ def test_gemma_3_never_runs_in_float16():
 
 
 def test_a_hub_model_knows_its_commit_and_a_folder_has_none(tiny_folder):
-    commit = LocalReader(SMALL_MODEL).facts.revision
+    commit = LocalReader(SMALL_MODEL, dtype="bfloat16").facts.revision
     assert re.fullmatch("[0-9a-f]{40}", commit)
-    assert LanguageModel.load(SMALL_MODEL, revision=commit).revision == commit
+    assert LanguageModel.load(SMALL_MODEL, dtype="bfloat16", revision=commit).revision == commit
     assert LanguageModel.load(tiny_folder, revision=commit).revision is None
 
 
