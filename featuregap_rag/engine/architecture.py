@@ -29,7 +29,7 @@ def auto_class(model_type: str) -> Any:
 
 def penalties(settings: Any) -> LogitsProcessorList:
     """What `generate` does to this checkpoint's logits even when it is greedy."""
-    steps = (
+    steps: tuple[tuple[Any, Any], ...] = (
         (
             RepetitionPenaltyLogitsProcessor,
             settings.repetition_penalty != 1 and float(settings.repetition_penalty or 0),
