@@ -16,7 +16,7 @@ from .extraction import extract
 from .reader import Reader
 
 _ASKING = Template.from_text(
-    'Sentence: {context}\n\nWrite one short question about this sentence, in its language, '
+    "Sentence: {context}\n\nWrite one short question about this sentence, in its language, "
     'whose answer is "{question}". Reply with the question only.'
 )
 _LEAST_SHARED_WORDS = 2

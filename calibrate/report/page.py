@@ -1,11 +1,14 @@
-"""One offline HTML file. Users' text enters it only through the template's escaping."""
+"""One offline HTML file. Users' text enters it only through the template's escaping, or the display's."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from scipy.special import expit, logit
 
+from featuregap_rag import display
+from featuregap_rag.backends.scoring import score_of
 from featuregap_rag.probe.probe import Probe
 
 from ..fitting.assessment import Assessment
@@ -51,8 +54,8 @@ def _ranking(assessment: Assessment, probe: Probe) -> dict[str, Any]:
         "by_layer": by_layer and charts.line_chart(by_layer, "Layer", "PRR"),
         "by_labels": by_labels and charts.line_chart({"PRR": by_labels}, "Labels", "PRR"),
         "shares": _signal_shares(assessment),
-        "missed": _mistakes(assessment, wrong=True),
-        "doubted": _mistakes(assessment, wrong=False),
+        "missed": _mistakes(assessment, probe, wrong=True),
+        "doubted": _mistakes(assessment, probe, wrong=False),
     }
 
 
@@ -80,12 +83,24 @@ def _signal_shares(assessment: Assessment) -> list[tuple[str, float]]:
     return sorted(((name, spread / total) for name, spread in spreads.items()), key=lambda pair: -pair[1])
 
 
-def _mistakes(assessment: Assessment, wrong: bool) -> list[tuple[Example, float]]:
+def _mistakes(assessment: Assessment, probe: Probe, wrong: bool) -> list[tuple[Example, str]]:
     """The wrong answers that the probe was surest of, or the right ones that it doubted most."""
     uncertainty = assessment.uncertainty
     rows = np.flatnonzero((assessment.wrong == wrong) & ((uncertainty < assessment.threshold) == wrong))
     surest = sorted(rows.tolist(), key=lambda row: uncertainty[row], reverse=not wrong)[:_MISTAKES]
-    return [(assessment.examples[row], float(uncertainty[row])) for row in surest]
+    return [(assessment.examples[row], _drawn(assessment.examples[row], probe, uncertainty[row])) for row in surest]
+
+
+def _drawn(example: Example, probe: Probe, uncertainty: float) -> str:
+    """At its out-of-fold uncertainty, since the final probe may have learned the row. Its sentences move alike."""
+    passages = example.row.context or []
+    score = score_of(probe, example.reading, example.row.question, passages, example.answer, "reread")
+    shift = np.subtract(*logit(np.clip([uncertainty, score.uncertainty or 0], 1e-9, 1 - 1e-9)))
+    sentences = [
+        each.model_copy(update={"uncertainty": expit(logit(each.uncertainty) + shift)}) for each in score.sentences
+    ]
+    moved = score.model_copy(update={"uncertainty": uncertainty, "sentences": sentences})
+    return display.html(moved.with_threshold(score.threshold), passages)
 
 
 def _excerpt(text: object, limit: int = 600) -> str:

@@ -6,6 +6,8 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
+from featuregap_rag import display
+
 from ..data.rows import Row
 from ..terminal import printable
 from .labelling import Judgement, Labelling, background_of, sentences_of
@@ -16,12 +18,15 @@ _MARKS = "123456789abcdefghijklmoprtvwxz"  # a key for each sentence
 
 
 def run_screen(labelling: Labelling) -> None:
-    console, note, marked = Console(markup=False, emoji=False, highlight=False, soft_wrap=True), "", set[int]()
+    console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+    note, marked, last = "", set[int](), None
     while True:
         offer = next(iter(labelling.offers(1)), None)
         count = len(sentences_of(offer.row)) if offer else 0
         marks = _MARKS[:count] if count > 1 else ""
         console.clear()
+        if last:
+            _show_score(console, last)
         if offer:
             _show(console, offer.row, marks, marked)
         tally = f"{labelling.count(True)} right, {labelling.count(False)} wrong, {labelling.left} left."
@@ -36,9 +41,10 @@ def run_screen(labelling: Labelling) -> None:
         if key == "u":
             note = "Undone." if labelling.labels else "There is nothing to undo."
             labelling.undo()
+            last = None
         elif offer:
             labelling.give([Judgement(offer, _VERDICTS[key], marked)])
-            note = _reveal(offer.row, _VERDICTS[key])
+            note, last = f"Last: {_SAID[_VERDICTS[key]]}.", None if key == "s" else offer.row
         marked = set()
 
 
@@ -54,10 +60,12 @@ def _show(console: Console, row: Row, marks: str, marked: set[int]) -> None:
         console.print(f"[{key}]{sign} {printable(answer[start:end])}", style=style)
 
 
-def _reveal(row: Row, correct: bool | None) -> str:
-    """A score that is seen first would sway the label."""
-    is_shown = correct is not None and row.score is not None
-    return f"Last: {_SAID[correct]}" + (f", scored {row.score.uncertainty:.2f}." if is_shown and row.score else ".")
+def _show_score(console: Console, row: Row) -> None:
+    """Of the row that was just judged: a score that is seen first would sway the label."""
+    if row.score:
+        console.rule("How the last answer was scored", style="dim")
+        console.print(display.terminal(row.score, row.context), soft_wrap=False)
+        console.rule(style="dim")
 
 
 def _read_key(known: list[str]) -> str:

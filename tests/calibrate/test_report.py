@@ -14,6 +14,7 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on the PATH")
 def test_the_report_in_a_browser(tiny_folder, tmp_path):
     rows = [row | {"question": row["question"] + MARKUP, "id": MARKUP} for row in labelled_rows(48, noise=0.15)]
+    rows = [row | {"answer": f"{row['answer']} {MARKUP}", "metadata": {MARKUP: MARKUP}} for row in rows]
     fitted = calibrate(rows, tiny_folder, tmp_path / "probe", report=tmp_path / "report.html")
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET).new_page()
@@ -35,6 +36,7 @@ def test_the_report_in_a_browser(tiny_folder, tmp_path):
         assert f"answers 100%, of which {1 - fitted.metrics['accuracy']:.0%} are wrong" in page.inner_text("#readout")
 
         assert MARKUP in page.inner_text("#mistakes")
+        assert "passage 1: The " in page.inner_text("#mistakes")
         assert page.locator("img").count() == 0
         assert (page.title(), len(requests), errors) == ("Probe report", 1, [])
 

@@ -50,7 +50,8 @@ def test_the_order_ignores_time_and_score_and_the_score_comes_after_the_label(cl
     assert scores not in (sorted(scores), sorted(scores)[::-1])
     assert logged[order[0]]["question"] in first
     assert f"{scores[0]:.2f}" not in first
-    assert f"{scores[0]:.2f}" in second
+    assert f"uncertainty {scores[0]:.2f}" in second
+    assert "passage 1: The " in second
 
 
 def test_a_real_terminal_needs_no_enter_and_gets_no_control_codes(tmp_path, tiny_scorer):
