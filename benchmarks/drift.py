@@ -4,14 +4,14 @@ import random
 from dataclasses import replace
 
 from featuregap_rag import Score
-from featuregap_rag.calibrate import calibrate
 from featuregap_rag.calibrate.data.rows import Row
 from featuregap_rag.calibrate.readings.examples import Example
 from featuregap_rag.calibrate.traffic.drift import find_drift
 from featuregap_rag.probe.probe import Probe
 
 from . import store
-from .models import DEFAULT, examples_of
+from .models import DEFAULT, examples_of, shipped
+from .quality import probe_of
 from .sets import MAIN_SETS, load
 
 _LOGS, _ROWS = 25, 100
@@ -27,7 +27,7 @@ def logged(example: Example, probe: Probe) -> Row:
 def main() -> None:
     traffic, found = {name: examples_of(DEFAULT, load(name, "test")) for name in MAIN_SETS}, []
     for fitted in MAIN_SETS:
-        probe = calibrate(load(fitted, "calibration"), DEFAULT).probe
+        probe = probe_of(examples_of(DEFAULT, load(fitted, "calibration")), shipped(DEFAULT))
         for name, examples in traffic.items():
             rows = [logged(each, probe) for each in examples]
             logs = (random.Random(seed).sample(rows, _ROWS) for seed in range(_LOGS))

@@ -6,24 +6,23 @@ from pathlib import PurePath
 from typing import Any
 
 from featuregap_rag.calibrate.data.files import read_rows
-from featuregap_rag.calibrate.data.rows import Row
 from featuregap_rag.calibrate.graders import Grader, make_grader
-from featuregap_rag.calibrate.readings.examples import Example, make_examples, read_answers
+from featuregap_rag.calibrate.readings.curriculum import Lessons, own_sources, take_lessons
+from featuregap_rag.calibrate.readings.examples import Example, make_examples
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.calibrate.readings.reader import Reader
 from featuregap_rag.probe.probe import Method, Probe
 from featuregap_rag.probe.store import shipped_probe
 from featuregap_rag.score import Writer
-from featuregap_rag.signals import claims
-from featuregap_rag.signals.reading import PERPLEXITY, SIGNALS, mean_state_name
-from featuregap_rag.signals.states import spread_layers
 
 from .workers import ParallelReader
 
 Rows = Sequence[dict[str, Any]]
 
 DEFAULT = "ibm-granite/granite-4.0-350m"
+OLMO = "allenai/OLMo-2-0425-1B-Instruct"
 SMALL, MEDIUM, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
+SHARES = {OLMO: 0.25, MEDIUM: 0.5}  # of the practice set, where all of it would take too long
 
 
 def folder_of(model: str) -> str:
@@ -51,19 +50,15 @@ def graded(reader: Reader, rows: Rows, grader: Grader) -> list[Example]:
     return make_examples(read_rows(rows), reader, framing_of(reader), grader)[0]
 
 
+def sources_of(model: str) -> tuple[str, ...]:
+    """All but `attention`, which no shipped probe reads and which would slow every run."""
+    return *own_sources(reader_of(model).facts.depth), "states"
+
+
 def examples_of(model: str, rows: Rows, grader: str = "match") -> list[Example]:
-    return make_examples(read_rows(rows), reader_of(model), Framing(), make_grader(grader))[0]
+    return make_examples(read_rows(rows), reader_of(model), Framing(), make_grader(grader), sources_of(model))[0]
 
 
-def light_sources(model: str) -> tuple[str, ...]:
-    """What the probes for other writers read: no attention, and the states of five layers."""
-    portable = (name for name, source in SIGNALS.items() if source.is_portable)
-    return *portable, PERPLEXITY, *claims.SOURCES, *map(mean_state_name, spread_layers(reader_of(model).facts.depth))
-
-
-def given_examples(model: str, rows: Sequence[Row]) -> list[Example]:
-    return make_examples(rows, reader_of(model), Framing(), make_grader("match"), light_sources(model))[0]
-
-
-def answers_of(model: str, rows: Rows) -> list[str]:
-    return [each.answer for each in read_answers(read_rows(rows), reader_of(model), Framing())]
+@cache
+def lessons_of(model: str) -> Lessons:
+    return take_lessons(reader_of(model), Framing(), make_grader("match"), SHARES.get(model, 1.0))

@@ -1,18 +1,17 @@
 """RAGTruth's answers and their sentences, reread by the default model: `python -m benchmarks.other_writers`."""
 
-from featuregap_rag.calibrate import calibrate
 from featuregap_rag.signals.reading import PERPLEXITY
 from featuregap_rag.text.words import sentence_spans
 
 from . import store
 from .models import DEFAULT, examples_of, shipped
+from .quality import probe_of
 from .sets import load
 
 
 def main() -> None:
-    labelled = load("ragtruth", "calibration")
-    examples_of(DEFAULT, labelled)  # fills the cache on every core
-    probes = {"shipped": shipped(DEFAULT, writer="other"), "calibrated": calibrate(labelled, DEFAULT).probe}
+    start = shipped(DEFAULT, writer="other")
+    probes = {"shipped": start, "calibrated": probe_of(examples_of(DEFAULT, load("ragtruth", "calibration")), start)}
     rows = {row["id"]: row for row in load("ragtruth", "test") if not row["model"].startswith("gpt")}
     found = []
     for example in examples_of(DEFAULT, list(rows.values())):

@@ -16,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 
 from featuregap_rag.calibrate.data.practice import Twins, practice_twins
 from featuregap_rag.calibrate.data.rows import Row
+from featuregap_rag.calibrate.readings.curriculum import given_sources
 from featuregap_rag.calibrate.readings.examples import read_answers
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.score import Sentence
@@ -23,7 +24,7 @@ from featuregap_rag.text.claims import split_claims
 from featuregap_rag.text.passages import join_passages
 
 from . import store
-from .models import DEFAULT, folder_of, light_sources, reader_of, shipped
+from .models import DEFAULT, folder_of, reader_of, shipped
 
 HELD_OUT = tomllib.loads(Path(__file__).with_name("dress.toml").read_text(encoding="utf-8"))
 _TWINS_PER_DRESS = 5
@@ -32,7 +33,9 @@ _TWINS_PER_DRESS = 5
 def scored(model: str, rows: Sequence[Row]) -> Iterator[tuple[dict[str, Any], list[Sentence]]]:
     """An answer that is not scored is not accepted, and ranks last."""
     probe = shipped(model, writer="other")
-    for result in read_answers(rows, reader_of(model), Framing.of(probe.info), light_sources(model)):
+    for result in read_answers(
+        rows, reader_of(model), Framing.of(probe.info), given_sources(reader_of(model).facts.depth)
+    ):
         shares = probe.contributions(result.reading) if result.reading else None
         uncertainty = probe.uncertainty(shares) if shares else 1.0
         verdict = {"status": result.status, "uncertainty": uncertainty, "accepted": uncertainty < probe.info.threshold}

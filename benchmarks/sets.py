@@ -9,6 +9,7 @@ from typing import Any
 
 DATA = Path(os.environ.get("FEATUREGAP_DATA", Path(__file__).parents[2] / "shared" / "data"))
 MAIN_SETS = ("hotpotqa", "qasper", "narrativeqa", "squad")
+LANGUAGES, _XQUAD_ROWS = ("en", "de", "es", "ru", "zh"), 352
 SIZES = {
     "pretrain": {
         "hotpotqa": 200,
@@ -26,9 +27,9 @@ SIZES = {
 
 def load(name: str, split: str, count: int | None = None) -> list[dict[str, Any]]:
     """The questions of a file's first contexts, since questions on one context share most of their cost."""
-    folder = "hotpotqa" if name.startswith("hotpotqa") else name
+    path = DATA / ("hotpotqa" if name.startswith("hotpotqa") else name) / f"{split}.jsonl"
     by_context = defaultdict(list)
-    for line in (DATA / folder / f"{split}.jsonl").read_text(encoding="utf-8").split("\n"):
+    for line in path.read_text(encoding="utf-8").split("\n"):
         if line:
             row = json.loads(line)
             by_context[tuple(row["context"])].append(row)
@@ -38,6 +39,10 @@ def load(name: str, split: str, count: int | None = None) -> list[dict[str, Any]
     if name == "hotpotqa-mixed":
         return [{**row, "id": f"{row['id']}-mixed", "context": _gold_among_distractors(row)} for row in rows]
     return rows
+
+
+def xquad(language: str) -> list[dict[str, Any]]:
+    return load("xquad", language, _XQUAD_ROWS)
 
 
 def _gold_among_distractors(row: dict[str, Any]) -> list[str]:
