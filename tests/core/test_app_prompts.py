@@ -1,0 +1,134 @@
+"""The same pass under an app's own messages, and conversations. The documents are invented."""
+
+import json
+
+import pytest
+
+from featuregap_rag.text.finding import find_prompt
+from featuregap_rag.text.history import history_of, meaning_of
+from tests.support import DISTRACTOR, PASSAGE, QUESTION, assert_clearly, counting_passes, prompt_passes
+
+CONTEXT = f"{PASSAGE}\n\n{DISTRACTOR}"
+CALL = {"type": "function", "id": "call00001", "function": {"name": "search", "arguments": {"query": "Curlew"}}}
+SEARCHED = {"role": "assistant", "content": "", "tool_calls": [CALL]}
+RULES = "You are a helpful assistant. Answer from the documents."
+
+
+def chat(*turns):
+    return [turn if isinstance(turn, dict) else {"role": turn[0], "content": turn[1]} for turn in turns]
+
+
+PROMPTS = {
+    "system holds it": chat(("system", f"{RULES}\n\n{CONTEXT}"), ("user", QUESTION)),
+    "system is it": chat(("system", CONTEXT), ("user", QUESTION)),
+    "labelled": chat(("system", RULES), ("user", f"Context: {CONTEXT}\nQuestion: {QUESTION}\nHelpful Answer:")),
+    "question first": chat(("user", f"Question: {QUESTION}\nContext: {CONTEXT}\nAnswer:")),
+    "question first, bare": chat(("user", f"{QUESTION}\n\n{CONTEXT}")),
+    "question last, bare": chat(("user", f"{CONTEXT}\n\n{QUESTION}")),
+    "tags": chat(("user", f"Read this.\n<documents>\n{CONTEXT}\n</documents>\n<query>{QUESTION}</query>\nBe brief.")),
+    "fences": chat(("user", f"Notes follow.\n-----\n{CONTEXT}\n-----\nUse the notes.\nQuery: {QUESTION}\nAnswer: ")),
+    "headings": chat(("user", f"## Sources\n{CONTEXT}\n\n## Question\n{QUESTION}\n\n## Answer")),
+    "german labels": chat(("user", f"Kontext:\n{CONTEXT}\n\nFrage: {QUESTION}\nAntwort:")),
+    "tool": chat(("system", RULES), ("user", QUESTION), SEARCHED, ("tool", CONTEXT)),
+    "two tools": chat(("user", QUESTION), SEARCHED, ("tool", PASSAGE), SEARCHED, ("tool", DISTRACTOR)),
+    "history": chat(("user", "Hi"), ("assistant", "It sank in 1432."), ("user", f"{CONTEXT}\n\nQ: {QUESTION}")),
+}
+
+
+@pytest.mark.parametrize("known", [(), (QUESTION, [PASSAGE, DISTRACTOR])], ids=["guessed", "given"])
+@pytest.mark.parametrize("name", PROMPTS)
+def test_the_question_and_the_passages_are_found(name, known):
+    prompt = find_prompt(PROMPTS[name], *known)
+    assert prompt.question == QUESTION
+    assert prompt.passages == (PASSAGE, DISTRACTOR)
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        chat(("user", QUESTION)),
+        chat(("system", "You are the Curlew's assistant."), ("user", QUESTION)),
+        chat(("user", f"Context:\n\nQuestion: {QUESTION}\nAnswer:")),
+        chat(("user", f"Context:\n\nAnswer briefly.\n\nQuestion: {QUESTION}")),
+        chat(("user", "Tell me of the Curlew."), ("assistant", PASSAGE), ("user", QUESTION)),
+        chat(("user", "Hi?"), SEARCHED, ("tool", PASSAGE), ("assistant", "Hello."), ("user", QUESTION)),
+    ],
+)
+def test_instructions_and_the_models_own_words_are_no_context(messages):
+    assert find_prompt(messages) is None
+
+
+def test_a_passage_that_is_not_shown_is_not_found_but_a_quoted_one_is():
+    passage = 'The "Curlew"\nwas built in Tromsø.'
+    messages = chat(("user", QUESTION), SEARCHED, ("tool", json.dumps([passage])))
+    assert find_prompt(messages, QUESTION, [passage]).passages == (passage,)
+    assert find_prompt(messages, QUESTION, [passage, DISTRACTOR]) is None
+
+
+def test_a_list_of_questions_in_a_passage_is_not_the_question():
+    faq = "Q: May dogs board?\nA: Yes."
+    prompt = find_prompt(chat(("user", f"Context:\n{faq}\n\nQuestion: {QUESTION}\nAnswer:")))
+    assert (prompt.question, prompt.passages) == (QUESTION, (faq,))
+
+
+@pytest.mark.parametrize("name", ["system holds it", "question first", "tool"])
+def test_a_reply_is_scored_in_the_pass_that_wrote_it(name, default_scorer):
+    with counting_passes(default_scorer) as shapes:
+        score = default_scorer.chat(PROMPTS[name], max_new_tokens=16).score
+    assert prompt_passes(shapes) == 1
+    assert score.mode == "same_pass"
+    assert "1998" in score.answer
+    assert_clearly(score, accepted=True)
+    assert score.sentences[0].source.passage == 0
+
+
+def test_a_reply_without_a_context_is_unscored(tiny_scorer):
+    score = tiny_scorer.chat(chat(("user", QUESTION)), max_new_tokens=3).score
+    assert score.status == "no_context"
+    assert "no question and passages were found" in score.detail
+
+
+FLEET = ["The Curlew carries 140 passengers and was built in 1998.", "The Avocet carries 220 passengers."]
+EARLIER = [("user", "How many passengers does the Curlew carry?"), ("assistant", "It carries 140 passengers.")]
+
+
+@pytest.mark.parametrize(
+    ("question", "taken"),
+    [
+        ("And the Avocet?", "passengers carry"),
+        ("And the other one?", "Avocet passengers carry"),
+        ("When was it built?", "Curlew"),
+        ("When was the Avocet built?", ""),
+    ],
+)
+def test_a_follow_up_takes_what_it_lacks_from_the_last_question(question, taken):
+    assert meaning_of(question, history_of(EARLIER), " ".join(FLEET)) == f"{question} {taken}".strip()
+
+
+def test_a_follow_up_is_judged_as_what_it_means(default_scorer):
+    right, stale = (
+        default_scorer.score("And the other one?", FLEET, f"It carries {count} passengers.", history=EARLIER)
+        for count in (220, 140)
+    )
+    assert_clearly(right, accepted=True)
+    assert stale.uncertainty > right.uncertainty + 0.1
+    assert "220" in default_scorer.answer("And the Avocet?", FLEET, history=EARLIER, max_new_tokens=12).answer
+
+
+def test_a_history_may_come_in_any_frameworks_form():
+    from langchain_core.load import dumpd
+    from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, messages_to_dict
+    from llama_index.core.llms import ChatMessage
+
+    messages = [SystemMessage("Be brief."), HumanMessage("Hi?"), AIMessage([{"type": "text", "text": "Hello."}])]
+    nodes = [ChatMessage(role="user", content="Hi?"), ChatMessage(role="assistant", content="Hello.")]
+    forms = [messages, messages_to_dict(messages), list(map(dumpd, messages)), nodes, [("Hi?", "Hello.")]]
+    for form in [*forms, [node.model_dump() for node in nodes]]:
+        assert history_of(form) == chat(("user", "Hi?"), ("assistant", "Hello."))
+
+
+@pytest.mark.parametrize("history", ["Hi", ["Hi"], [{"content": "Hi"}]])
+def test_a_history_that_is_not_messages_is_an_error(history, tiny_scorer):
+    score = tiny_scorer.score(QUESTION, PASSAGE, "1998", history=history)
+    assert score.status == "error"
+    assert "history" in score.detail

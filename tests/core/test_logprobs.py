@@ -1,0 +1,91 @@
+"""Scoring from a writer's own log-probabilities."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from featuregap_rag import FeatureGapError, Scorer
+from featuregap_rag.calibrate import calibrate
+from featuregap_rag.log import Observers
+from tests.support import PASSAGE, QUESTION, RIGHT, assert_clearly, labelled_rows, read_lines
+
+
+def tokens(text, logprob=-0.05):
+    return [{"token": token, "logprob": logprob} for token in re.findall(r"\s*(?:\w+|\W)", text)]
+
+
+def score(answer, logprobs, question=QUESTION, context=PASSAGE):
+    return Scorer.from_logprobs().score(question, context, answer, logprobs=logprobs)
+
+
+def test_a_sure_writers_wrong_value_is_rejected():
+    wrong = RIGHT.replace("1998", "1962")
+    assert_clearly(score(RIGHT, tokens(RIGHT)), accepted=True)
+    assert_clearly(score(wrong, tokens(wrong)), accepted=False)
+
+
+def test_an_unsure_writer_raises_the_score():
+    assert score(RIGHT, tokens(RIGHT, -2.0)).uncertainty > score(RIGHT, tokens(RIGHT)).uncertainty + 0.05
+
+
+def test_reasoning_json_and_the_enclosing_object_change_nothing():
+    plain = score(RIGHT, tokens(RIGHT)).uncertainty
+    thought = tokens("<think>Or was it 1432?</think>", -9999) + tokens(RIGHT)
+    for logprobs in (thought, {"content": tokens(RIGHT)}, tokens(json.dumps({"answer": RIGHT}))):
+        assert score(RIGHT, logprobs).uncertainty == pytest.approx(plain)
+
+
+def test_tokens_may_hold_parts_of_characters():
+    answer = "渡轮建于1987年。"
+    split = [{"token": "\ufffd", "logprob": -0.01, "bytes": [byte]} for byte in answer.encode()]
+    assert_clearly(score(answer, split, "渡轮建于哪一年？", "马洛号渡轮建于1987年。"), accepted=True)
+
+
+@pytest.mark.parametrize(
+    ("logprobs", "said"),
+    [
+        (None, "logprobs=True"),
+        ([], "logprobs=True"),
+        (tokens("Something else entirely."), "do not spell this answer"),
+        ([{"token": "The"}], "logprobs[0]['logprob']"),
+        ([{"token": RIGHT, "logprob": float("nan")}], "logprobs[0]['logprob']"),
+    ],
+)
+def test_without_them_the_answer_is_unscored(logprobs, said):
+    found = score(RIGHT, logprobs)
+    assert (found.status, found.accepted) == ("error", False)
+    assert said in found.detail
+
+
+def test_it_cannot_write():
+    assert "no model" in Scorer.from_logprobs().answer(QUESTION, PASSAGE).detail
+
+
+def test_it_imports_no_torch():
+    program = (
+        "import sys; from featuregap_rag import Scorer\n"
+        f"score = Scorer.from_logprobs().score({QUESTION!r}, {PASSAGE!r}, {RIGHT!r}, logprobs={tokens(RIGHT)!r})\n"
+        "print(score.status, 'torch' in sys.modules, 'transformers' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["scored", "False", "False"]
+
+
+def test_a_log_keeps_them_and_calibrate_learns_from_them(tmp_path, tiny_folder, tiny_probe):
+    """Here the labels follow the writer's doubt alone."""
+    observers, rows = Observers(log=tmp_path / "log.jsonl"), labelled_rows(64, noise=0.5)
+    for row in rows:
+        given = tokens(row["answer"], -0.1 if row["correct"] else -1.0)
+        found = score(row["answer"], given, row["question"], row["context"])
+        observers.tell(row["question"], row["context"], found, "other", logprobs=given)
+    logged = read_lines(tmp_path / "log.jsonl")
+    labelled = [line | {"correct": row["correct"]} for line, row in zip(logged, rows, strict=True)]
+    assert calibrate(labelled, out=tmp_path / "probe").metrics["auroc"] > 0.95
+    for scorer in (Scorer.from_logprobs(tmp_path / "probe"), Scorer.load(probe=tmp_path / "probe")):
+        assert scorer.score(QUESTION, PASSAGE, RIGHT, logprobs=tokens(RIGHT)).calibrated
+    with pytest.raises(FeatureGapError, match=r"Scorer\.from_logprobs"):
+        Scorer.load(tiny_folder, tmp_path / "probe")
+    with pytest.raises(FeatureGapError, match=r"Scorer\.load"):
+        Scorer.from_logprobs(tiny_probe)

@@ -1,0 +1,131 @@
+"""Sources, citations, doubtful words, structured answers and the drawing. The documents are invented."""
+
+import io
+import re
+
+import pytest
+from pydantic import BaseModel
+from rich.console import Console
+
+from featuregap_rag import Score
+from featuregap_rag.text.claims import split_claims
+from featuregap_rag.text.sources import explained
+from tests.support import DISTRACTOR, PASSAGE, QUESTION, RIGHT
+
+PASSAGES = [DISTRACTOR, f"file: fleet.pdf\nThe fleet has two boats. {PASSAGE}", "The Avocet was built in 2011."]
+
+
+def sentences_of(answer, passages=PASSAGES, uncertainty=0.1):
+    spans = [claim.span for claim in split_claims(answer, QUESTION).each]
+    sentences = [{"start": start, "end": end, "uncertainty": uncertainty} for start, end in spans]
+    label = {"threshold": 0.5, "probe_id": "test", "calibrated": False, "mode": "reread", "status": "scored"}
+    return explained(Score(answer=answer, uncertainty=uncertainty, sentences=sentences, **label), QUESTION, passages)
+
+
+@pytest.mark.parametrize(
+    ("answer", "cited"),
+    [
+        ("It was built in 1998 [{}].", [1]),
+        ("It was built in 1998.[^{}]", [1]),
+        ("It was built in 1998 (Source {}).", [1]),
+        ("It was built in 1998 [doc{}].", [1]),
+        ("It was built in 1998【{}†source】.", [1]),
+        ("According to passage {}, it was built in 1998.", [1]),
+        ("**It was built in 1998.** [{}]\n\nSources:\n[3] other.pdf", [1]),
+    ],
+)
+def test_a_wrong_citation_is_told_from_a_right_one(answer, cited):
+    (right,), (wrong,) = (sentences_of(answer.format(number)).sentences for number in (2, 1))
+    assert (right.cited, right.miscited) == (cited, False)
+    assert (wrong.cited, wrong.miscited) == ([0], True)
+
+
+@pytest.mark.parametrize(
+    ("ending", "cited", "miscited"),
+    [
+        (".", [], False),
+        (" [1, 2].", [0, 1], False),
+        (" [1-3].", [0, 1, 2], False),
+        (" [3].", [2], True),
+        (" [9].", [], True),
+        (" [fleet.pdf, p. 3].", [1], False),
+        (" (see page 3).", [], False),
+        (" [1].\n\nSources:\n[1] fleet.pdf", [1], False),
+    ],
+)
+def test_citations_of_several_passages_of_files_and_of_nothing(ending, cited, miscited):
+    (sentence,) = sentences_of(f"The Curlew was built in 1998{ending}").sentences
+    assert (sentence.cited, sentence.miscited) == (cited, miscited)
+
+
+def test_passages_that_carry_numbers_are_cited_by_them():
+    (sentence,) = sentences_of("It was built in 1998 [7].", [f"Source 7:\n{PASSAGE}", f"Source 1:\n{DISTRACTOR}"]).sentences
+    assert (sentence.cited, sentence.miscited) == ([0], False)
+
+
+def test_each_claim_has_its_own_source_and_citation():
+    answer = "It was built in 1998. [2] Lost property is kept for 30 days [1]. Penguins steer by moonlight."
+    built, lost, invented = sentences_of(answer).sentences
+    assert PASSAGES[built.source.passage][built.source.start : built.source.end] == PASSAGE
+    assert (built.cited, lost.cited, invented.cited) == ([1], [0], [])
+    assert lost.source.passage == 0
+    assert invented.source is None
+
+
+def test_the_wrong_value_is_the_doubtful_word(scorer):
+    right, wrong = scorer.score_batch([(QUESTION, PASSAGES, text) for text in (RIGHT, RIGHT.replace("1998", "1962"))])
+    assert right.sentences[0].doubtful == []
+    assert [wrong.answer[start:end] for start, end in wrong.sentences[0].doubtful] == ["1962"]
+    assert wrong.sentences[0].source.passage == 1
+    (hidden,) = wrong.as_metadata()["sentences"]
+    assert (hidden["source"], hidden["doubtful"]) == (None, [])
+
+
+def test_a_drawing_shows_the_evidence_and_keeps_text_as_text():
+    attack = "<script>x</script> [red]y[/red] \x1b[2J"
+    score = sentences_of(f"The Curlew was built in 1998 `{attack}` [1].", [DISTRACTOR, f"{PASSAGE[:-1]} {attack}."])
+    console = Console(file=io.StringIO(), force_terminal=True, width=300)
+    console.print(score)
+    drawn, page = console.file.getvalue(), score._repr_html_()
+    assert "\x1b[2J" not in drawn
+    assert drawn.count("[red]y[/red]") == 2
+    assert "\x1b[3" in drawn
+    assert "<script" not in page
+    assert page.count("&lt;script&gt;") == 2
+    for text in (drawn, page):
+        assert "carries 140 passengers" in text
+        assert "not backed by the passage it cites: 1" in text
+
+
+def test_an_unscored_answer_is_drawn_as_such_and_passages_are_never_stored(tiny_scorer):
+    assert "not scored (no_context)" in tiny_scorer.score(QUESTION, [], RIGHT)._repr_html_()
+    score = tiny_scorer.score(QUESTION, PASSAGES, RIGHT)
+    assert "140 passengers" not in score.model_dump_json()
+    assert Score.model_validate_json(score.model_dump_json()) == score
+
+
+class Reply(BaseModel):
+    answer: str
+    notes: list[dict] = [{"text": "Built in 1998."}]
+
+
+@pytest.mark.parametrize(
+    ("answer", "field", "text"),
+    [
+        ({"answer": RIGHT}, None, f'{{"answer": "{RIGHT}"}}'),
+        (Reply(answer=RIGHT), "answer", RIGHT),
+        (Reply(answer=RIGHT), "notes.0.text", "Built in 1998."),
+        (Reply(answer=RIGHT), "notes.text", '["Built in 1998."]'),
+        ('```json\n{"year": 1998}\n```', "year", "1998"),
+    ],
+)
+def test_a_structured_answer_is_scored_whole_or_by_its_field(answer, field, text, tiny_scorer):
+    score = tiny_scorer.score(QUESTION, PASSAGE, answer, field=field)
+    assert (score.status, score.answer) == ("scored", text)
+
+
+@pytest.mark.parametrize(("answer", "said"), [({"answer": RIGHT}, "no field 'year'; it has answer"), (RIGHT, "JSON")])
+def test_a_field_that_is_not_there_is_named(answer, said, tiny_scorer):
+    score = tiny_scorer.score(QUESTION, PASSAGE, answer, field="year")
+    assert score.status == "error"
+    assert re.search(said, score.detail)
