@@ -170,6 +170,8 @@ def _marked(text: str, start: int, end: int) -> Span | None:
     if not label:
         return None
     # Instructions may follow the passages, and are all that follows an empty context.
+    last = len(text[:end].rstrip())
+    end = next((cue.start() for cue in _CUE.finditer(text, label.end(), end) if cue.end() >= last), end)
     paragraphs = list(_PARAGRAPH.finditer(text, label.end(), end))
     while paragraphs and (_CUE.match(paragraphs[-1][0]) or _is_brief_instruction(paragraphs[-1][0])):
         paragraphs.pop()

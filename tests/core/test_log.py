@@ -36,4 +36,5 @@ def test_a_log_that_cannot_be_written_fails_no_app(tmp_path, tiny_scorer, caplog
     log.unlink()
     log.mkdir()
     observers.tell(QUESTION, PASSAGE, tiny_scorer.score(QUESTION, PASSAGE, RIGHT), "other")
-    assert len(seen) == 1 and "cannot write to the log" in caplog.text
+    assert len(seen) == 1
+    assert "cannot write to the log" in caplog.text

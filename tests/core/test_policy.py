@@ -40,6 +40,12 @@ def run(request):
         (Policy(max_retries=5), ["0.8", "0.7", "0.8"], "abstain", 2, "did not change"),
         (Policy(max_retries=5), ["0.8", "too_long", "0.1"], "abstain", 2, "too_long"),
         (Policy(max_retries=5), ["0.8"], "abstain", 1, "retrieval failed: IndexError"),
+        (Policy(), ["0.8", "0.3"], "abstain", 2, "not below the threshold 0.25"),
+        (Policy(max_retries=2), ["0.8", "0.3", "0.2"], "abstain", 3, "not below the threshold 0.17"),
+        (Policy(retry_threshold=0.5), ["0.8", "0.3"], "accept", 2, "below the threshold 0.50"),
+        (Policy(on_rejected="flag"), ["0.2"], "accept", 1, "below"),
+        (Policy(on_rejected="flag"), ["0.8", "error"], "flag", 2, "0.80 is not below"),
+        (Policy(on_rejected="flag"), ["error"], "abstain", 1, "error: why"),
         (Policy(), ["refused", "0.1"], "accept", 2, "below"),
         (Policy(), ["error", "0.1"], "abstain", 1, "error: why"),
         (Policy(on_unscored="pass"), ["error"], "pass", 1, "error: why"),
@@ -48,7 +54,8 @@ def run(request):
 )
 async def test_decisions(run, policy, passages, action, attempts, reason):
     outcome = await run(policy, passages[0], lambda _question, attempt: [passages[attempt]])
-    assert (outcome.action, len(outcome.attempts)) == (action, attempts) and reason in outcome.reason
+    assert (outcome.action, len(outcome.attempts)) == (action, attempts)
+    assert reason in outcome.reason
     assert outcome.answer == (policy.abstain_message if action == "abstain" else outcome.score.answer)
     assert outcome.score.accepted == (action == "accept")
 
@@ -56,7 +63,18 @@ async def test_decisions(run, policy, passages, action, attempts, reason):
 async def test_what_is_attached_omits_rejected_drafts(run):
     outcome = await run(Policy(), "0.8", lambda *_: ["0.1"])
     attached = json.dumps(outcome.as_metadata())
-    assert "draft 0.8" not in attached and "draft 0.1" in attached and "draft 0.8" in outcome.attempts[0].answer
+    assert "draft 0.8" not in attached
+    assert "draft 0.1" in attached
+    assert "draft 0.8" in outcome.attempts[0].answer
+
+
+async def test_a_flag_shows_the_least_uncertain_draft_alone_with_a_notice(run):
+    outcome = await run(Policy(on_rejected="flag", flag_notice="Check it."), "0.6", lambda *_: ["0.9"])
+    assert outcome.shown == "draft 0.6 to q\n\nCheck it."
+    attached = outcome.as_metadata()
+    assert (attached["uncertainty"], attached["accepted"]) == (0.6, False)
+    assert attached["outcome"]["notice"] == "Check it."
+    assert "draft 0.9" not in json.dumps(attached)
 
 
 async def test_a_rewritten_query_is_scored_against_the_original(run):
