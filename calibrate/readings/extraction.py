@@ -49,7 +49,8 @@ def extract(reader: Reader, tasks: Sequence[Task], title: str) -> list[Result]:
     return [done[key] for key in keys]
 
 
-def _place(task: Task) -> tuple[int, str, str]:
-    """Longest first, so that the time left is never understated."""
+def _place(task: Task) -> tuple[bool, float, int, str, str]:
+    """Tasks that can share a batch come together, the slowest first, so that the time left is never understated."""
     assert isinstance(task.prompt, Prompt)
-    return -len(task.prompt.context), task.prompt.context, task.prompt.question
+    kind = task.answer is not None, task.sampling.temperature
+    return *kind, -len(task.prompt.context), task.prompt.context, task.prompt.question
