@@ -21,7 +21,7 @@ from .models import DEFAULT, OLMO, SMALL, lessons_of
 
 FAMILIES = (DEFAULT, SMALL, OLMO)
 _MOST_DOCUMENTS = 120  # of each family, so that none outweighs the others by far
-_ANY_MODEL = {"model": None, "metrics": {}, "languages": {"en": True}}
+_ANY_MODEL = {"model": None, "revision": None, "metrics": {}, "languages": {"en": True}}
 _SURPRISE = claims.MEASURE_COUNT - 9  # among a token's measures
 
 

@@ -9,6 +9,7 @@ from typing import Any, get_args
 from featuregap_rag.engine.task import Result
 from featuregap_rag.errors import FeatureGapError
 from featuregap_rag.probe.choice import DEFAULT_MODEL, check_probe
+from featuregap_rag.probe.fingerprint import LOGPROBS
 from featuregap_rag.probe.probe import Method, Probe
 from featuregap_rag.probe.store import ProbeSource, load_probe, probe_files, shipped_probe
 from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
@@ -65,7 +66,7 @@ def folder_files(probe: Probe) -> dict[str, bytes]:
 
 def calibrate(
     rows: Data,
-    model: Any = DEFAULT_MODEL,
+    model: Any = None,
     out: str | os.PathLike[str] | None = None,
     *,
     method: Method = "auto",
@@ -89,6 +90,7 @@ def calibrate(
 ) -> Calibration:
     """Fit a probe to `rows`, a file or dictionaries. The arguments are the flags of `featuregap calibrate`.
 
+    Without `model`, rows that all have `logprobs` fit a probe for `Scorer.from_logprobs`, and others the default model.
     Everything that can be checked without the model is checked before it loads.
     """
     _check_options(method, max_risk, certify, max_new_tokens, unlabelled)
@@ -107,8 +109,11 @@ def calibrate(
     read = with_passages(read, retriever, source)
     rest = labelled.unlabelled(unlabelled, read[0].writer or wrote)
 
-    reader = open_reader(model, tokenizer, device, dtype, ray)
+    if model is None:
+        model = LOGPROBS if all(row.logprobs for row in read) else DEFAULT_MODEL
+    reader = open_reader(model, tokenizer, device, dtype, ray, start)
     if start:
+        start = start.for_writer(wrote)
         check_probe(reader.facts.name, reader.facts.fingerprint, start)
     elif not pretrain:
         start = shipped_probe(reader.facts.fingerprint, method, wrote)

@@ -54,7 +54,7 @@ def evaluate(
     given = None if probe is None else load_probe(probe)
     read = with_passages(read, retriever, source)
 
-    reader = open_reader(model_for(model, given), tokenizer, device, dtype, ray)
+    reader = open_reader(model_for(model, given), tokenizer, device, dtype, ray, given)
     fingerprint = reader.facts.fingerprint
     chosen = choose_probes(reader.facts.name, fingerprint, given, method)[wrote]
     info = chosen.info

@@ -38,11 +38,19 @@ def _scoring_work(writer: Writer | None, loading: dict[str, Any]) -> Callable[[S
 
 
 def _score_rows(scorer: Scorer, stated: Writer | None, rows: Sequence[Row]) -> list[dict[str, Any]]:
-    open_rows = [row for row in rows if row.answer is None]
+    scores = {row.number: _score_alone(scorer, stated, row) for row in rows if row.history or row.logprobs}
+    open_rows = [row for row in rows if row.answer is None and row.number not in scores]
     answered = scorer.answer_batch((row.question, row.context or []) for row in open_rows)
-    scores: dict[int, Score] = {row.number: score for row, score in zip(open_rows, answered, strict=True)}
+    scores |= {row.number: score for row, score in zip(open_rows, answered, strict=True)}
     for writer in get_args(Writer):
-        given = [row for row in rows if row.answer is not None and (stated or row.writer or "other") == writer]
-        read = scorer.score_batch(((row.question, row.context or [], row.answer or "") for row in given), writer=writer)
+        given = [row for row in rows if row.number not in scores and (stated or row.writer or "other") == writer]
+        read = scorer.score_batch(((row.question, row.context or [], row.answer) for row in given), writer=writer)
         scores |= {row.number: score for row, score in zip(given, read, strict=True)}
     return [{"id": row.name, **scores[row.number].model_dump(mode="json")} for row in rows]
+
+
+def _score_alone(scorer: Scorer, stated: Writer | None, row: Row) -> Score:
+    asked, writer = (row.question, row.context or []), stated or row.writer or "other"
+    if row.answer is None:
+        return scorer.answer(*asked, history=row.history)
+    return scorer.score(*asked, row.answer, writer=writer, history=row.history, logprobs=row.logprobs)

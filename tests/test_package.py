@@ -27,7 +27,8 @@ PUBLIC = {
 @pytest.mark.parametrize("name", PUBLIC)
 def test_the_public_names(name):
     module = importlib.import_module(f"featuregap_rag{name}")
-    assert module.__all__ == PUBLIC[name].split() and all(getattr(module, each) for each in module.__all__)
+    assert module.__all__ == PUBLIC[name].split()
+    assert all(getattr(module, each) for each in module.__all__)
 
 
 def test_help_and_check_import_no_torch(write_rows):
@@ -39,7 +40,8 @@ def test_help_and_check_import_no_torch(write_rows):
         "print('torch' in sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert "--max-risk" in output and output.endswith("False\n")
+    assert "--max-risk" in output
+    assert output.endswith("False\n")
 
 
 def test_a_missing_framework_names_its_extra():
@@ -61,8 +63,8 @@ def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     assert output.startswith(str(site))
     assert output.count("Q: ") == 6
     right, wrong = (part.strip() for part in output.split("in the style of a hosted model")[1:])
-    assert "accepted" in right
-    assert wrong.endswith("rejected")
+    assert "accepted: " in right
+    assert "rejected: " in wrong
     assert (site / "featuregap_rag/calibrate/data/practice/train/a1.toml").exists()
 
 

@@ -12,8 +12,13 @@ from . import options
 
 def calibrate(
     data: options.Data,
-    model: options.ModelToFit,
     out: options.Out,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            help="A hub name, a folder, or logprobs.  [default: logprobs if the rows have them, or granite-4.0-350m]"
+        ),
+    ] = None,
     method: options.Method = "auto",
     prompt: options.Prompt = None,
     max_new_tokens: options.MaxNewTokens = DEFAULT_MAX_NEW_TOKENS,

@@ -1,12 +1,7 @@
 """`featuregap demo`."""
 
-from textwrap import indent
-
 import typer
 
-from featuregap_rag import Score, Scorer
-
-from ..terminal import printable
 from . import options
 
 
@@ -18,21 +13,17 @@ def demo(
     dtype: options.Dtype = None,
 ) -> None:
     """Answer six questions from a small knowledge base, and score them and a hosted model's answer."""
+    from rich.console import Console
+
+    from featuregap_rag import Scorer
+
     from ..demo import run_demo, score_hosted
 
-    scorer = Scorer.load(probe=probe, model=model, method=method, device=device, dtype=dtype)
-    typer.echo(f"{scorer.info.model} answers from a knowledge base about a ferry.")
+    scorer, console = Scorer.load(probe=probe, model=model, method=method, device=device, dtype=dtype), Console()
+    typer.echo(f"{scorer.info.model} answers from a knowledge base about an invented ferry.")
     for question, truth, score in run_demo(scorer):
-        typer.echo(f"\nQ: {question}\nA: {printable(score.answer)}")
-        typer.echo(f"   {_verdict(score)}  (the knowledge base {f'says: {truth}' if truth else 'does not say'})")
+        typer.echo(f"\nQ: {question}  (the knowledge base {f'says: {truth}' if truth else 'does not say'})")
+        console.print(score)
     for question, version, score in score_hosted(scorer):
         typer.echo(f'\nA {version} answer in the style of a hosted model, to "{question}"')
-        typer.echo(indent(score.answer, " | ", lambda _line: True))
-        for claim in score.sentences:
-            typer.echo(f"   {claim.uncertainty:.2f}  {score.answer[claim.start : claim.end].replace('**', '')}")
-        typer.echo(f"   {_verdict(score)}")
-
-
-def _verdict(score: Score) -> str:
-    decision = typer.style("accepted", fg="green") if score.accepted else typer.style("rejected", fg="red")
-    return f"{score.status if score.uncertainty is None else f'uncertainty {score.uncertainty:.2f}'}, {decision}"
+        console.print(score)

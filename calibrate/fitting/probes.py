@@ -1,5 +1,6 @@
 """From graded examples to a probe with its threshold and its measured figures."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,8 +13,9 @@ from featuregap_rag.probe.probe import Method, Probe, ProbeInfo
 from featuregap_rag.score import Writer
 from featuregap_rag.signals.reading import SIGNALS, Reading
 from featuregap_rag.signals.states import PAPER_FEATURES
+from featuregap_rag.text.language import Language
 
-from ..data.checks import check_enough
+from ..data.checks import MIN_ROWS, check_enough
 from ..readings.examples import Example, groups_of, readings_of, wrong_of
 from ..readings.framing import Framing
 from ..readings.reader import ModelFacts
@@ -63,13 +65,16 @@ def fit_probe(
     metrics["tuned_to_marks"] = fit.linear.claims is not recipe.claims
     if recipe.max_risk is not None:
         metrics |= {"max_risk": recipe.max_risk, "certified": recipe.certify}
-    wanted = [*PAPER_FEATURES, *(SIGNALS if recipe.method == "auto" else ())]
+    wanted = [*PAPER_FEATURES, *(SIGNALS if recipe.method == "auto" else ())] if model.depth else []
     info = ProbeInfo(
         model=model.name,
+        revision=model.revision,
         method=recipe.method,
         writer=recipe.writer,
         calibrated=True,
         template=recipe.framing.template,
+        any_prompt=bool(recipe.method == "auto" and recipe.start and recipe.start.info.any_prompt),
+        languages=_languages(examples, recipe.start),
         max_new_tokens=recipe.framing.max_new_tokens,
         reads=recipe.framing.reads,
         threshold=assessment.threshold,
@@ -80,6 +85,13 @@ def fit_probe(
         metrics=metrics,
     )
     return Probe(info, fit.linear.heads, model.fingerprint, fit.directions, fit.linear.claims), assessment
+
+
+def _languages(examples: Sequence[Example], start: Probe | None) -> dict[str, bool]:
+    """The starting probe's, and those in which there are rows enough for the report to tell how well it does."""
+    counts = Counter(Language.of(each.row.question, each.context).code for each in examples)
+    inherited = (start.info.languages or {"en": True}) if start else {}
+    return inherited | {code: True for code, count in counts.items() if count >= min(MIN_ROWS, len(examples) / 2)}
 
 
 def faults_of(examples: Sequence[Example]) -> list[Faults]:

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from featuregap_rag.engine.task import Result, Task
+from featuregap_rag.probe.choice import revision_for
 from featuregap_rag.probe.fingerprint import LOGPROBS
+from featuregap_rag.probe.probe import Probe
 from featuregap_rag.text.prompt import Prompt
 
 from ..progress import progress_bar
@@ -17,17 +19,23 @@ ROWS_AT_ONCE = 64
 
 
 def open_reader(
-    model: Any, tokenizer: Any = None, device: str | None = None, dtype: Any = None, ray: bool = False
+    model: Any,
+    tokenizer: Any = None,
+    device: str | None = None,
+    dtype: Any = None,
+    ray: bool = False,
+    probe: Probe | None = None,
 ) -> Reader:
+    """The model is loaded as it was when `probe` was fitted."""
     if model == LOGPROBS:
         return LogprobReader()
     if ray:
         from .cluster import RayReader
 
-        return RayReader(model, device, dtype)
+        return RayReader(model, device, dtype, revision_for(model, probe))
     from .local_reader import LocalReader
 
-    return LocalReader(model, tokenizer, device, dtype)
+    return LocalReader(model, tokenizer, device, dtype, revision_for(model, probe))
 
 
 def extract(reader: Reader, tasks: Sequence[Task], title: str) -> list[Result]:

@@ -108,7 +108,7 @@ def _scored(rows: Sequence[Row], probe: Probe, model: Any, loading: dict[str, An
         elif row.score.uncertainty is not None:
             seen.append(_Seen(row, row.answer or row.score.answer, row.score.uncertainty, row.score.contributions))
     if unread:
-        reader = open_reader(model_for(model, probe), **loading)
+        reader = open_reader(model_for(model, probe), probe=probe, **loading)
         check_probe(reader.facts.name, reader.facts.fingerprint, probe)
         seen += _seen_by(probe, zip(unread, read_answers(unread, reader, Framing.of(probe.info)), strict=True))
     return seen

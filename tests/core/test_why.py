@@ -59,7 +59,9 @@ def test_citations_of_several_passages_of_files_and_of_nothing(ending, cited, mi
 
 
 def test_passages_that_carry_numbers_are_cited_by_them():
-    (sentence,) = sentences_of("It was built in 1998 [7].", [f"Source 7:\n{PASSAGE}", f"Source 1:\n{DISTRACTOR}"]).sentences
+    (sentence,) = sentences_of(
+        "It was built in 1998 [7].", [f"Source 7:\n{PASSAGE}", f"Source 1:\n{DISTRACTOR}"]
+    ).sentences
     assert (sentence.cited, sentence.miscited) == ([0], False)
 
 
