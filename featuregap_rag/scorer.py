@@ -10,6 +10,7 @@ from .backends.protocol import off_the_loop as off_the_loop
 from .errors import FeatureGapError, describe
 from .sampling import Sampling
 from .score import Score, Writer
+from .telemetry import each_recorded, recorded
 from .text.history import History, history_of
 from .text.logprobs import Logprobs, logprobs_of
 from .text.passages import Context, passages_of
@@ -137,7 +138,7 @@ class Scorer:
         """Pieces of the answer as they are written, then its score."""
         request = self._to_answer(question, context, history, sampling)
         for event in [request] if isinstance(request, Reply) else self._backend.stream(request):
-            yield event.score if isinstance(event, Reply) else event
+            yield recorded(request, event).score if isinstance(event, Reply) else event
 
     def chat(
         self,
@@ -152,7 +153,8 @@ class Scorer:
 
         Pass `question` and `context` where you know them: they are then looked for, and not guessed.
         """
-        return self._backend.run([_chat_request(messages, tools, question, context, **sampling)])[0]
+        request = _chat_request(messages, tools, question, context, **sampling)
+        return recorded(request, self._backend.run([request])[0])
 
     def stream_chat(
         self,
@@ -164,7 +166,8 @@ class Scorer:
         **sampling: Any,
     ) -> Iterator[str | Reply]:
         """As `chat`: pieces of text, then the reply."""
-        return self._backend.stream(_chat_request(messages, tools, question, context, **sampling))
+        request = _chat_request(messages, tools, question, context, **sampling)
+        return (recorded(request, event) for event in self._backend.stream(request))
 
     async def aanswer(
         self, question: str, context: Context, *, history: History | None = None, **sampling: Any
@@ -192,19 +195,21 @@ class Scorer:
         """As `stream`."""
         request = self._to_answer(question, context, history, sampling)
         if isinstance(request, Reply):
-            yield request.score
+            yield recorded(request, request).score
             return
         async with aclosing(self._backend.astream(request)) as events:
             async for event in events:
-                yield event.score if isinstance(event, Reply) else event
+                yield recorded(request, event).score if isinstance(event, Reply) else event
 
     async def achat(self, messages: Sequence[Message], **options: Any) -> Reply:
         """As `chat`."""
-        return (await self._backend.arun([_chat_request(messages, **options)]))[0]
+        request = _chat_request(messages, **options)
+        return recorded(request, (await self._backend.arun([request]))[0])
 
     def astream_chat(self, messages: Sequence[Message], **options: Any) -> AsyncGenerator[str | Reply, None]:
         """As `stream_chat`."""
-        return self._backend.astream(_chat_request(messages, **options))
+        request = _chat_request(messages, **options)
+        return each_recorded(request, self._backend.astream(request))
 
     def __deepcopy__(self, _memo: dict) -> "Scorer":
         return self  # frameworks copy their components; the weights must not be
@@ -248,7 +253,7 @@ class Scorer:
 
 def _scores(requests: list[Request | Reply], replies: list[Reply]) -> list[Score]:
     rest = iter(replies)
-    return [(request if isinstance(request, Reply) else next(rest)).score for request in requests]
+    return [recorded(each, each if isinstance(each, Reply) else next(rest)).score for each in requests]
 
 
 def _request(question: str, context: Context, history: History | None, **fields: Any) -> Request:

@@ -1,13 +1,16 @@
 """`featuregap serve`."""
 
 import os
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
-import typer
+from typer import BadParameter, Option
 
-from featuregap_rag import FeatureGapError, Scorer
+from featuregap_rag import FeatureGapError
 
 from . import options
+
+_UPSTREAM_KEY_VARIABLE = "FEATUREGAP_UPSTREAM_KEY"
 
 
 def serve(
@@ -17,24 +20,56 @@ def serve(
     device: options.Device = None,
     dtype: options.Dtype = None,
     window_tokens: options.WindowTokens = None,
-    host: Annotated[str, typer.Option(help="Any but loopback needs FEATUREGAP_TOKEN set.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
-    max_queue: Annotated[int, typer.Option(min=1, help="Rows; past it comes 429.")] = 64,
-    max_body_bytes: Annotated[int, typer.Option(min=1)] = 2**22,
+    host: Annotated[str, Option(help="Any but loopback needs FEATUREGAP_TOKEN set.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    max_queue: Annotated[int, Option(min=1, help="Rows; past it comes 429.")] = 64,
+    max_body_bytes: Annotated[int, Option(min=1)] = 2**22,
+    upload_timeout: Annotated[float, Option(min=0.1, help="Seconds for a body to arrive.")] = 10.0,
+    log: Annotated[Path | None, Option(readable=False, help="Append scored traffic to this file.")] = None,
+    upstream: Annotated[
+        str | None, Option(help=f"Forward chats to this server; its key is {_UPSTREAM_KEY_VARIABLE}.", metavar="URL")
+    ] = None,
+    guard: Annotated[bool, Option("--guard", help="Withhold rejected chat completions.")] = False,
+    threshold: Annotated[float | None, Option(help="With --guard.  [default: the probe's]", min=0, max=1)] = None,
+    on_rejected: Annotated[Literal["abstain", "flag"] | None, Option(help="With --guard.  [default: abstain]")] = None,
+    on_unscored: Annotated[Literal["abstain", "pass"] | None, Option(help="With --guard.  [default: abstain]")] = None,
+    stream: Annotated[Literal["buffer", "sentences"] | None, Option(help="With --guard.  [default: buffer]")] = None,
+    abstain_message: Annotated[str | None, Option(help="Shown in place of a withheld answer.")] = None,
+    flag_notice: Annotated[str | None, Option(help="Shown after a flagged answer.")] = None,
 ) -> None:
-    """Serve one model to many workers over HTTP."""
+    """Serve one model to many workers, and to OpenAI's clients, over HTTP.
+
+    `--model logprobs` loads no model, and scores from the upstream's log-probabilities.
+    """
+    settings = {"threshold": threshold, "on_rejected": on_rejected, "on_unscored": on_unscored, "stream": stream}
+    settings |= {"abstain_message": abstain_message, "flag_notice": flag_notice}
+    settings = {name: value for name, value in settings.items() if value is not None}
+    if settings and not guard:
+        raise BadParameter(f"--{next(iter(settings)).replace('_', '-')} is a setting of the guard; add --guard")
+
+    from featuregap_rag import Policy, Scorer
     from featuregap_rag.backends.remote import TOKEN_VARIABLE
 
     try:
         from featuregap_rag.integrations.server.app import check_address, create_app
+        from featuregap_rag.integrations.server.chat.upstream import base_url
     except ImportError as error:
         raise FeatureGapError(str(error)) from None
     import uvicorn
 
     token = os.environ.get(TOKEN_VARIABLE)
     check_address(host, token)
-    scorer = Scorer.load(
-        probe=probe, model=model, method=method, device=device, dtype=dtype, window_tokens=window_tokens
+    upstream = None if upstream is None else base_url(upstream)  # before the model, which takes far longer to fail
+    scorer = Scorer.load(model, probe, method=method, device=device, dtype=dtype, window_tokens=window_tokens)
+    app = create_app(
+        scorer,
+        token=token,
+        max_queue=max_queue,
+        max_body_bytes=max_body_bytes,
+        upload_timeout=upload_timeout,
+        upstream=upstream,
+        upstream_key=os.environ.get(_UPSTREAM_KEY_VARIABLE),
+        policy=Policy.model_validate(settings) if guard else None,
+        log=log,
     )
-    app = create_app(scorer, token=token, max_queue=max_queue, max_body_bytes=max_body_bytes)
     uvicorn.run(app, host=host, port=port, access_log=False)

@@ -1,24 +1,37 @@
 """The backend that calls `featuregap serve`. It must not import torch."""
 
 import json
+import logging
 import os
-from collections.abc import Iterator, Sequence
+import random
+import time
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import aclosing, closing
 from typing import Any
 
 import httpx
+from tenacity import AsyncRetrying, RetryCallState, Retrying, retry_if_exception_type, stop_before_delay
 
 from ..errors import FeatureGapError, describe
 from ..sampling import DEFAULT_MAX_NEW_TOKENS
 from ..text.prompt import DEFAULT_TEMPLATE
-from .protocol import MAX_ROWS_PER_CALL, NO_PROBE, Backend, ChatRequest, Reply, Request, ScorerInfo, unscored
+from .protocol import MAX_ROWS_PER_CALL, NO_PROBE, Backend, ChatRequest, ReadAhead, Reply, Request, ScorerInfo, unscored
+from .remote_ahead import RemoteReadAhead
 
 TOKEN_VARIABLE = "FEATUREGAP_TOKEN"
 
 _FAULTS = (httpx.HTTPError, FeatureGapError, ValueError, TypeError)
+_QUICK_SECONDS = 5.0  # to connect, and for the calls that run no model
+
+_logger = logging.getLogger("featuregap_rag")
 
 
 class _TooLarge(FeatureGapError):
     pass
+
+
+class _Busy(FeatureGapError):
+    retry_after = 1.0
 
 
 class RemoteBackend(Backend):
@@ -27,56 +40,126 @@ class RemoteBackend(Backend):
             raise FeatureGapError(f"the server's address must begin with http:// or https://, not {url!r}")
         token = token or os.environ.get(TOKEN_VARIABLE)
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._client = httpx.Client(base_url=url, headers=headers, timeout=httpx.Timeout(timeout, connect=5.0))
+        self._tls, self._timeout = httpx.create_ssl_context(), timeout
+        self._client = httpx.Client(base_url=url, headers=headers, timeout=_QUICK_SECONDS, verify=self._tls)
         self._info: ScorerInfo | None = None
+        self._is_current = self._has_warned = False
         self._stand_in = ScorerInfo(
             model=url,
             window=4096,
             max_new_tokens=DEFAULT_MAX_NEW_TOKENS,
-            supports_tools=False,
+            supports_tools=True,  # binding tools at start-up must not fail for want of a server
             template=DEFAULT_TEMPLATE,
             probes={"self": NO_PROBE, "other": NO_PROBE},
         )
 
     @property
     def info(self) -> ScorerInfo:
-        """The server's, once it has been reached; an app may well start before it does."""
-        if self._info is None:
+        """The server's. An app may start before it does, and it may come back with another probe."""
+        if not self._is_current:
             try:
                 self._info = ScorerInfo.model_validate(_checked(self._client.get("v1/info")).json())
-            except _FAULTS:
-                return self._stand_in
-        return self._info
+                self._is_current = True
+            except _FAULTS as error:
+                if not (self._info or self._has_warned):
+                    self._has_warned = True
+                    _logger.warning("until the server answers, its window and prompt are guessed: %s", describe(error))
+        return self._info or self._stand_in
 
     def run(self, requests: Sequence[Request | ChatRequest]) -> list[Reply]:
+        if not requests:
+            return []
         if len(requests) <= MAX_ROWS_PER_CALL:
             try:
-                return self._post(requests) if requests else []
+                return self._replies(requests, self._post("v1/batch", _wire(requests)))
             except _FAULTS as error:
                 if len(requests) == 1 or not isinstance(error, _TooLarge):
                     return [self._failed(request, error) for request in requests]
         half = len(requests) // 2
         return self.run(requests[:half]) + self.run(requests[half:])
 
+    async def arun(self, requests: Sequence[Request | ChatRequest]) -> list[Reply]:
+        if not requests:
+            return []
+        if len(requests) <= MAX_ROWS_PER_CALL:
+            try:
+                async with self._async_client() as client:
+                    return self._replies(requests, await self._apost(client, "v1/batch", _wire(requests)))
+            except _FAULTS as error:
+                if len(requests) == 1 or not isinstance(error, _TooLarge):
+                    return [self._failed(request, error) for request in requests]
+        half = len(requests) // 2
+        return await self.arun(requests[:half]) + await self.arun(requests[half:])
+
     def stream(self, request: Request | ChatRequest) -> Iterator[str | Reply]:
         try:
-            with self._client.stream(
-                "POST", "v1/stream", json=request.model_dump(mode="json", exclude_defaults=True)
-            ) as response:
-                for line in _checked(response).iter_lines():
-                    event = json.loads(line)
-                    if not isinstance(event, str):
-                        yield Reply.model_validate(event)
+            with closing(self._post("v1/stream", *_wire([request]), stream=True)) as response:
+                for line in response.iter_lines():
+                    yield (event := self._event(json.loads(line)))
+                    if isinstance(event, Reply):
                         return
-                    yield event
             raise FeatureGapError("the stream ended before its score")
         except _FAULTS as error:
             yield self._failed(request, error)
 
-    def _post(self, requests: Sequence[Request | ChatRequest]) -> list[Reply]:
-        body: list[Any] = [request.model_dump(mode="json", exclude_defaults=True) for request in requests]
-        replies = _checked(self._client.post("v1/batch", json=body)).json()
-        return [Reply.model_validate(reply) for _, reply in zip(requests, replies, strict=True)]
+    async def astream(self, request: Request | ChatRequest) -> AsyncGenerator[str | Reply, None]:
+        try:
+            async with (
+                self._async_client() as client,
+                aclosing(await self._apost(client, "v1/stream", *_wire([request]), stream=True)) as response,
+            ):
+                async for line in response.aiter_lines():
+                    yield (event := self._event(json.loads(line)))
+                    if isinstance(event, Reply):
+                        return
+            raise FeatureGapError("the stream ended before its score")
+        except _FAULTS as error:
+            yield self._failed(request, error)
+
+    def read_ahead(self, request: Request) -> ReadAhead:
+        return RemoteReadAhead(self._client, *_wire([request]))
+
+    def _post(self, path: str, body: Any, stream: bool = False) -> httpx.Response:
+        def attempt() -> httpx.Response:
+            return _checked(self._client.send(self._request(path, body, started), stream=stream))
+
+        started = time.monotonic()
+        return Retrying(**self._while_busy())(attempt)
+
+    async def _apost(self, client: httpx.AsyncClient, path: str, body: Any, stream: bool = False) -> httpx.Response:
+        async def attempt() -> httpx.Response:
+            response = await client.send(self._request(path, body, started), stream=stream)
+            if not response.is_success:
+                await response.aread()
+            return _checked(response)
+
+        started = time.monotonic()
+        return await AsyncRetrying(**self._while_busy())(attempt)
+
+    def _async_client(self) -> httpx.AsyncClient:
+        """One a call, since its connections belong to an event loop and a scorer does not."""
+        return httpx.AsyncClient(verify=self._tls)
+
+    def _request(self, path: str, body: Any, started: float) -> httpx.Request:
+        left = max(self._timeout - (time.monotonic() - started), 0.001)
+        timeout = httpx.Timeout(left, connect=min(left, _QUICK_SECONDS))
+        return self._client.build_request("POST", path, json=body, timeout=timeout)
+
+    def _while_busy(self) -> dict[str, Any]:
+        stop = stop_before_delay(self._timeout)
+        return {"retry": retry_if_exception_type(_Busy), "wait": _as_asked, "stop": stop, "reraise": True}
+
+    def _replies(self, requests: Sequence[Request | ChatRequest], response: httpx.Response) -> list[Reply]:
+        return [self._reply(reply) for _, reply in zip(requests, response.json(), strict=True)]
+
+    def _event(self, event: Any) -> str | Reply:
+        return event if isinstance(event, str) else self._reply(event)
+
+    def _reply(self, fields: Any) -> Reply:
+        reply = Reply.model_validate(fields)
+        if self._info and all(reply.score.probe_id != probe.probe_id for probe in self._info.probes.values()):
+            self._is_current = False
+        return reply
 
     def _failed(self, request: Request | ChatRequest, error: Exception) -> Reply:
         detail = f"the server at {self._client.base_url} gave no score: {describe(error)}"
@@ -84,9 +167,22 @@ class RemoteBackend(Backend):
         return unscored(self._info or self._stand_in, request, status, detail)  # type: ignore[arg-type]
 
 
+def _wire(requests: Sequence[Request | ChatRequest]) -> list[Any]:
+    return [request.model_dump(mode="json", exclude_defaults=True) for request in requests]
+
+
+def _as_asked(state: RetryCallState) -> float:
+    """`Retry-After`, spread a little so that clients that were refused together do not return together."""
+    return state.outcome.exception().retry_after * random.uniform(1, 1.3)  # type: ignore[union-attr]
+
+
 def _checked(response: httpx.Response) -> httpx.Response:
-    if not response.is_success:
-        response.read()
-        kind = _TooLarge if response.status_code == httpx.codes.REQUEST_ENTITY_TOO_LARGE else FeatureGapError
-        raise kind(f"HTTP {response.status_code} {response.text[:200]}")
-    return response
+    if response.is_success:
+        return response
+    response.read()
+    error = {413: _TooLarge, 429: _Busy}.get(response.status_code, FeatureGapError)(
+        f"HTTP {response.status_code} {response.text[:200]}"
+    )
+    if isinstance(error, _Busy) and (seconds := response.headers.get("retry-after", "")).isdecimal():
+        error.retry_after = max(float(seconds), 0.1)
+    raise error

@@ -1,8 +1,8 @@
-"""One model for many workers: the HTTP server behind `featuregap serve` and `Scorer.connect`."""
+"""The HTTP server behind `featuregap serve`, for `Scorer.connect` and for OpenAI's clients."""
 
 from ..extras import require
 
-require("serve", "fastapi", "uvicorn", "prometheus_client")
+require("serve", "fastapi", "uvicorn", "prometheus_client", "httpx2")
 
 from .app import create_app  # noqa: E402
 

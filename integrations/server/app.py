@@ -1,39 +1,21 @@
-"""The routes. Requests that overlap are batched by the scorer itself."""
+"""Puts the routes together behind the gate."""
 
 import ipaddress
-import json
-import time
-from collections.abc import Iterator, Sequence
-from typing import Annotated, Any
+import os
 
-import anyio
-from fastapi import Body, FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import StreamingResponse
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, Histogram, generate_latest
-from pydantic import BaseModel, ConfigDict
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
 
-from featuregap_rag import FeatureGapError, Score, Scorer
-from featuregap_rag.backends.protocol import MAX_ROWS_PER_CALL, ChatRequest, Reply, Request, ScorerInfo
-from featuregap_rag.sampling import Sampling
-from featuregap_rag.score import Writer
-from featuregap_rag.text.passages import passages_of
+from featuregap_rag import FeatureGapError, Policy, Scorer
 
-from .gate import Gate, Queue, busy
-
-
-class AnswerBody(Sampling):
-    question: str
-    context: str | list[str]
-
-
-class ScoreBody(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    question: str
-    context: str | list[str]
-    answer: str
-    writer: Writer = "other"
+from .chat.routes import chat_routes
+from .chat.upstream import Refused, Upstream
+from .gate import Gate
+from .responses import error_response
+from .scoring import read_ahead_routes, scoring_routes
+from .service import Service
 
 
 def check_address(host: str, token: str | None) -> None:
@@ -47,81 +29,43 @@ def check_address(host: str, token: str | None) -> None:
         )
 
 
-class _Metrics:
-    def __init__(self, queue: Queue) -> None:
-        self.registry = registry = CollectorRegistry()
-        self.requests = Counter("featuregap_requests", "POST requests", ["code"], registry=registry)
-        self.seconds = Histogram("featuregap_seconds", "Time to score a request, waiting included", registry=registry)
-        self._scores = Counter("featuregap_scores", "Scores", ["status", "accepted"], registry=registry)
-        tenths = [tenth / 10 for tenth in range(1, 11)]
-        self._uncertainty = Histogram("featuregap_uncertainty", "Of scored answers", buckets=tenths, registry=registry)
-        Gauge("featuregap_queue_rows", "Rows that wait or run", registry=registry).set_function(lambda: queue.rows)
-
-    def count(self, score: Score) -> None:
-        self._scores.labels(score.status, str(score.accepted).lower()).inc()
-        if score.uncertainty is not None:
-            self._uncertainty.observe(score.uncertainty)
-
-
 def create_app(
-    scorer: Scorer, *, token: str | None = None, max_queue: int = 64, max_body_bytes: int = 2**22
+    scorer: Scorer,
+    *,
+    token: str | None = None,
+    max_queue: int = 64,
+    max_body_bytes: int = 2**22,
+    upload_timeout: float = 10.0,
+    upstream: str | None = None,
+    upstream_key: str | None = None,
+    policy: Policy | None = None,
+    log: str | os.PathLike[str] | None = None,
 ) -> FastAPI:
-    backend, queue = scorer._backend, Queue(max_queue)
-    metrics, threads = _Metrics(queue), anyio.CapacityLimiter(max_queue)
-    app = FastAPI(title="featuregap", docs_url=None, redoc_url=None)
-    app.add_middleware(Gate, token, max_body_bytes, queue, lambda code: metrics.requests.labels(code).inc())
+    """The ASGI app of `featuregap serve`.
 
-    async def run(requests: Sequence[Request | ChatRequest]) -> list[Reply]:
-        more = len(requests) - 1  # the gate holds the first row's place
-        if queue.rows > 1 and not queue.has_room(more):
-            raise busy()
-        queue.rows += more
-        started = time.monotonic()
-        try:
-            replies = await anyio.to_thread.run_sync(backend.run, requests, limiter=threads)
-        finally:
-            queue.rows -= more
-        metrics.seconds.observe(time.monotonic() - started)
-        for reply in replies:
-            metrics.count(reply.score)
-        return replies
+    Chat completions are written by the OpenAI-compatible server at `upstream`, or else by the scorer's model. They
+    are guarded by `policy`, and only annotated without one.
+    """
+    service = Service(scorer, max_queue, log)
+    app = FastAPI(title="featuregap", docs_url=None, redoc_url=None)
+    count = service.metrics.requests.labels
+    app.add_middleware(Gate, token, max_body_bytes, upload_timeout, service.queue, lambda code: count(code).inc())
+    app.include_router(scoring_routes(service))
+    app.include_router(read_ahead_routes(service))
+    app.include_router(chat_routes(service, Upstream(upstream, upstream_key, token) if upstream else None, policy))
+
+    @app.exception_handler(HTTPException)
+    async def refused(request: Request, error: HTTPException) -> Response:
+        return error_response(request.scope["path"], error)
+
+    @app.exception_handler(Refused)
+    async def passed_on(_request: Request, error: Refused) -> Response:
+        return error.response
 
     @app.exception_handler(RequestValidationError)
-    async def invalid(_request: Any, error: RequestValidationError) -> Response:
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
         faults = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10]]  # not the text
-        return Response(json.dumps({"detail": "; ".join(faults)}), 422, media_type="application/json")
-
-    @app.post("/v1/answer")
-    async def answer(body: AnswerBody) -> Score:
-        sampling = Sampling(**body.model_dump(exclude={"question", "context"}))
-        request = Request(question=body.question, context=passages_of(body.context), sampling=sampling)
-        return (await run([request]))[0].score
-
-    @app.post("/v1/score")
-    async def score(body: ScoreBody) -> Score:
-        request = Request(context=passages_of(body.context), **body.model_dump(exclude={"context"}))
-        return (await run([request]))[0].score
-
-    @app.post("/v1/batch")
-    async def batch(
-        body: Annotated[list[Request | ChatRequest], Body(min_length=1, max_length=MAX_ROWS_PER_CALL)],
-    ) -> list[Reply]:
-        return await run(body)
-
-    @app.post("/v1/stream")
-    async def stream(body: Request | ChatRequest) -> StreamingResponse:
-        def lines() -> Iterator[str]:
-            is_generation = isinstance(body, ChatRequest) or body.answer is None
-            for event in backend.stream(body) if is_generation else backend.run([body]):
-                if isinstance(event, Reply):
-                    metrics.count(event.score)
-                yield (event.model_dump_json() if isinstance(event, Reply) else json.dumps(event)) + "\n"
-
-        return StreamingResponse(lines(), media_type="application/x-ndjson")
-
-    @app.get("/v1/info")
-    async def info() -> ScorerInfo:
-        return scorer.info
+        return error_response(request.scope["path"], HTTPException(422, "; ".join(faults)))
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -129,6 +73,6 @@ def create_app(
 
     @app.get("/metrics")
     async def prometheus() -> Response:
-        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     return app

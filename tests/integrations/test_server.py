@@ -1,13 +1,15 @@
+import json
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import httpx
 import pytest
 from llama_index.core.schema import NodeWithScore, TextNode
 
-from featuregap_rag import Policy, Scorer
+from featuregap_rag import Policy, Score, Scorer
 from featuregap_rag.integrations import langchain, llama_index
 from featuregap_rag.integrations.server import create_app
 from tests.integrations.langchain_parts import PROMPT, Hosted, rag
@@ -39,7 +41,8 @@ def test_the_client_gives_what_the_scorer_gives(url, tiny_scorer):
         *tiny_scorer.stream(QUESTION, PASSAGE, max_new_tokens=5)
     ]
     theirs, ours = ([each.uncertainty for each in scorer.score_batch(rows)] for scorer in (remote, tiny_scorer))
-    assert theirs == pytest.approx(ours, abs=1e-4) and None not in ours
+    assert theirs == pytest.approx(ours, abs=1e-4)
+    assert None not in ours
 
 
 def test_the_routes(url):
@@ -49,7 +52,61 @@ def test_the_routes(url):
     assert httpx.get(f"{url}/health").json() == {"status": "ok"}
     assert 'featuregap_requests_total{code="200"}' in httpx.get(f"{url}/metrics").text
     invalid = httpx.post(f"{url}/v1/score", json={"question": QUESTION})
-    assert invalid.status_code == 422 and "context" in invalid.json()["detail"]
+    assert invalid.status_code == 422
+    assert "context" in invalid.json()["detail"]
+
+
+HISTORY = [{"role": "user", "content": "Tell me about the Curlew."}, {"role": "assistant", "content": "It is a boat."}]
+
+
+def test_a_history_and_a_structured_answer(url, tiny_scorer):
+    asked = {"question": "When was it built?", "context": PASSAGE, "history": HISTORY}
+    given = asked | {"answer": {"reply": {"text": RIGHT}, "mood": "sunny"}, "field": "reply.text"}
+    expected = tiny_scorer.score(**given)
+    assert expected.uncertainty != tiny_scorer.score(**given | {"history": None}).uncertainty
+    assert httpx.post(f"{url}/v1/score", json=given).json()["uncertainty"] == pytest.approx(expected.uncertainty)
+    assert Scorer.connect(url).score(**given).uncertainty == pytest.approx(expected.uncertainty)
+    written = httpx.post(f"{url}/v1/answer", json=asked | {"max_new_tokens": 4}).json()
+    assert written["uncertainty"] == pytest.approx(tiny_scorer.answer(**asked, max_new_tokens=4).uncertainty)
+    assert "needs a role" in httpx.post(f"{url}/v1/score", json=BODY | {"history": ["hello"]}).json()["detail"]
+
+
+def test_log_probabilities():
+    scorer, tokens = Scorer.from_logprobs(), [{"token": f" {word}", "logprob": -0.3} for word in RIGHT.split()]
+    expected = scorer.score(**BODY, logprobs=tokens)
+    assert expected.status == "scored"
+    with serving(create_app(scorer)) as url:
+        assert Scorer.connect(url).score(**BODY, logprobs=tokens) == expected
+        for form in (tokens, {"content": tokens, "refusal": None}):
+            assert Score(**httpx.post(f"{url}/v1/score", json=BODY | {"logprobs": form}).json()) == expected
+
+
+async def test_the_async_client_gives_what_the_blocking_one_gives(url):
+    remote, rows = Scorer.connect(url), [(QUESTION, PASSAGE * 12, RIGHT)] * 33
+    assert [each.status for each in await remote.ascore_batch(rows)] == ["scored"] * 33
+    events = [event async for event in remote.astream(QUESTION, PASSAGE, max_new_tokens=5)]
+    assert events[:-1] == [*remote.stream(QUESTION, PASSAGE, max_new_tokens=5)][:-1]
+    assert events[-1].answer == "".join(events[:-1]).strip()
+
+
+@pytest.mark.parametrize(
+    ("sent", "read"),
+    [("\ud83d", "\ufffd"), ("\ude00\ud83d", "\ufffd\ufffd"), ("😀", "😀"), ("\\ud83d", "\\ud83d")],
+    ids=ascii,
+)
+def test_half_an_emoji_is_scored(url, sent, read):
+    row = BODY | {"context": [PASSAGE + sent], "answer": RIGHT + sent}
+    post = partial(httpx.post, headers={"content-type": "application/json"})
+    scores = [post(f"{url}/v1/score", content=json.dumps(row)).json()]
+    scores += [post(f"{url}/v1/batch", content=json.dumps([row])).json()[0]["score"]]
+    assert [(each["status"], each["answer"]) for each in scores] == [("scored", RIGHT + read)] * 2
+
+
+@pytest.mark.parametrize("content", [b"{", b"[" * 5000, b'{"question": NaN}', b'{"question": "\xff"}'], ids=len)
+def test_a_body_that_is_not_json_is_named(url, content):
+    refused = httpx.post(f"{url}/v1/score", content=content, headers={"content-type": "application/json"})
+    assert refused.status_code == 422
+    assert "not JSON" in refused.json()["detail"]
 
 
 def test_a_large_body_is_refused_with_or_without_a_length(url):
@@ -69,12 +126,14 @@ def test_waiting_requests_share_a_batch_and_a_full_queue_answers_429():
     ):
         waiting = [pool.submit(httpx.post, f"{url}/v1/score", json=BODY, timeout=60) for _ in range(4)]
         wait_until(lambda: "featuregap_queue_rows 4.0" in httpx.get(f"{url}/metrics").text)
-        refused, score = httpx.post(f"{url}/v1/score", json=BODY), Scorer.connect(url).score(QUESTION, PASSAGE, RIGHT)
+        refused = httpx.post(f"{url}/v1/score", json=BODY)
+        score = Scorer.connect(url, timeout=0.9).score(QUESTION, PASSAGE, RIGHT)  # too short to wait as it is asked to
         release.set()
         assert [each.result().status_code for each in waiting] == [200] * 4
         assert httpx.post(f"{url}/v1/score", json=BODY).status_code == 200
     assert refused.status_code == 429
     assert score.status == "error"
+    assert "429" in score.detail
     assert (
         sum(tokens for _, tokens in passes) < 4 * passes[-1][1]
     )  # five requests, of which three or more were read as one

@@ -1,0 +1,81 @@
+"""Records scores as OpenTelemetry's GenAI evaluation events, in an app that has set OpenTelemetry up."""
+
+import json
+import os
+import sys
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager
+from contextvars import ContextVar
+from time import time_ns
+from typing import Any
+
+from .backends.protocol import ChatRequest, Event, Reply, Request
+from .score import Score
+
+_EVENT = "gen_ai.evaluation.result"
+_CAPTURE_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+
+_is_silenced = ContextVar("featuregap_silenced", default=False)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """For scores of an unfinished answer, and those that the caller will record with a policy's verdict."""
+    token = _is_silenced.set(True)
+    try:
+        yield
+    finally:
+        _is_silenced.reset(token)
+
+
+def record(score: Score, question: str | None = None, action: str | None = None, reply_id: str | None = None) -> None:
+    """As a log event under the current span or, in an app that exports only traces, as an event of that span."""
+    if _is_silenced.get():
+        return
+    # Setting OpenTelemetry up imports these, so no other app pays for importing them.
+    logs, trace = sys.modules.get("opentelemetry.logs"), sys.modules.get("opentelemetry.trace")
+    if logs and (logger := logs.get_logger("featuregap_rag")).enabled(event_name=_EVENT):
+        logger.emit(event_name=_EVENT, timestamp=time_ns(), attributes=_attributes(score, question, action, reply_id))
+    elif trace and (span := trace.get_current_span()).is_recording():
+        span.add_event(_EVENT, _attributes(score, question, action, reply_id))
+
+
+def recorded(request: Request | ChatRequest | Reply, event: Event) -> Event:
+    """The event, which is recorded if it is a reply."""
+    if isinstance(event, Reply):
+        record(event.score, getattr(request, "question", None))
+    return event
+
+
+async def each_recorded(request: ChatRequest, events: AsyncGenerator[Event, None]) -> AsyncGenerator[Event, None]:
+    async with aclosing(events):
+        async for event in events:
+            yield recorded(request, event)
+
+
+def _attributes(score: Score, question: str | None, action: str | None, reply_id: str | None) -> dict[str, Any]:
+    is_scored = score.status == "scored"
+    explanation = f"not scored: {score.status}"
+    if is_scored:
+        explanation = f"uncertainty {score.uncertainty:.2f} against the threshold {score.threshold:.2f}"
+    attributes = {
+        "gen_ai.evaluation.name": "featuregap.uncertainty",
+        "gen_ai.evaluation.score.value": score.uncertainty,
+        "gen_ai.evaluation.score.label": "pass" if score.accepted else "fail" if is_scored else "unscored",
+        "gen_ai.evaluation.explanation": explanation,
+        "gen_ai.response.id": reply_id,
+        "error.type": {"error": "_OTHER", "too_long": "too_long"}.get(score.status),
+        "featuregap.action": action,
+    }
+    for name in ("status", "threshold", "mode", "probe_id", "calibrated"):
+        attributes[f"featuregap.{name}"] = getattr(score, name)
+    if os.environ.get(_CAPTURE_VARIABLE, "").casefold() in ("true", "event_only", "span_and_event"):
+        finish = "length" if score.truncated else "stop"
+        attributes["gen_ai.input.messages"] = _messages("user", question) if question else None
+        attributes["gen_ai.output.messages"] = _messages("assistant", score.answer, finish_reason=finish)
+        attributes["featuregap.detail"] = score.detail  # an error's message may quote the input
+    return {name: value for name, value in attributes.items() if value is not None}
+
+
+def _messages(role: str, text: str, **more: str) -> str:
+    return json.dumps([{"role": role, "parts": [{"type": "text", "content": text}], **more}], ensure_ascii=False)

@@ -1,0 +1,150 @@
+"""The writer that is the scorer's model. It speaks as an upstream does, and its choices bring their own score."""
+
+import json
+import time
+import uuid
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import Literal
+
+from fastapi import HTTPException
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field, ValidationError
+
+from featuregap_rag.backends.protocol import Backend, ChatRequest, Reply
+from featuregap_rag.score import METADATA_KEY
+
+from ..bodies import Few
+from ..responses import openai_error
+from .request import Chat, Json, plain_messages
+
+
+class _TextFormat(BaseModel):
+    type: Literal["text"]
+
+
+class _Settings(BaseModel):
+    """What the model honours. A value that it cannot, such as a JSON schema, is refused and not ignored."""
+
+    max_tokens: int | None = Field(default=None, ge=1)
+    max_completion_tokens: int | None = Field(default=None, ge=1)
+    temperature: float | None = Field(default=None, ge=0)
+    top_p: float | None = Field(default=None, gt=0, le=1)
+    top_k: int | None = Field(default=None, ge=1)
+    seed: int | None = None
+    stop: str | Few[str] | None = None
+    tools: Few[Json] | None = None
+    tool_choice: Literal["auto", "none"] | None = None
+    response_format: _TextFormat | None = None
+    logprobs: Literal[False] | None = None
+
+
+class OwnModel:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    def models(self) -> Json:
+        model = {"id": self._backend.info.model, "object": "model", "created": 0, "owned_by": "featuregap"}
+        return {"object": "list", "data": [model]}
+
+    async def complete(self, chat: Chat) -> Json:
+        replies = [_checked(reply) for reply in await self._backend.arun(self._requests(chat))]
+        choices = [_ending(at, reply) | {"message": _message(reply)} for at, reply in enumerate(replies)]
+        return self._head("chat.completion") | {"choices": choices, "usage": _usage(replies)}
+
+    @asynccontextmanager
+    async def stream(self, chat: Chat) -> AsyncIterator[AsyncIterator[Json]]:
+        """Waits for the first chunk, so that a prompt which is too long still gets its HTTP status."""
+
+        async def all_chunks() -> AsyncGenerator[Json, None]:
+            yield first
+            try:
+                async for chunk in chunks:
+                    yield chunk
+            except HTTPException as error:
+                yield openai_error(error.detail, error.status_code)
+
+        async with aclosing(self._chunks(chat)) as chunks:
+            first = await anext(chunks)
+            yield all_chunks()
+
+    async def _chunks(self, chat: Chat) -> AsyncGenerator[Json, None]:
+        head, replies = self._head("chat.completion.chunk"), []
+        for at, request in enumerate(self._requests(chat)):
+            async with aclosing(self._backend.astream(request)) as events:
+                async for event in events:
+                    if isinstance(event, str):
+                        yield head | {"choices": [{"index": at, "delta": {"content": event}, "finish_reason": None}]}
+                        continue
+                    replies.append(_checked(event))
+                    rest = {name: value for name, value in _message(event).items() if name not in ("role", "content")}
+                    yield head | {"choices": [_ending(at, event) | {"delta": rest}]}
+        if (chat.fields.get("stream_options") or {}).get("include_usage"):
+            yield head | {"choices": [], "usage": _usage(replies)}
+
+    def _requests(self, chat: Chat) -> list[ChatRequest]:
+        try:
+            settings = _Settings.model_validate(chat.fields)
+        except ValidationError as error:
+            raise RequestValidationError(error.errors()) from None
+        tools = [] if settings.tool_choice == "none" else settings.tools or []
+        if tools and not self._backend.info.supports_tools:
+            raise HTTPException(400, f"the chat template of {self._backend.info.model} has no place for tools")
+        sampling = settings.model_dump(include={"temperature", "top_p", "top_k"}, exclude_none=True)
+        sampling["max_new_tokens"] = settings.max_completion_tokens or settings.max_tokens
+        sampling["stop"] = list(
+            filter(None, [settings.stop] if isinstance(settings.stop, str) else settings.stop or [])
+        )
+        asked = {"messages": self._messages(chat), "tools": tools}
+        asked |= {"question": chat.question, "context": chat.passages} if chat.passages else {}
+        seeds = [None if settings.seed is None else settings.seed + at for at in range(chat.choices)]
+        return [ChatRequest.model_validate(asked | {"sampling": sampling | {"seed": seed}}) for seed in seeds]
+
+    def _messages(self, chat: Chat) -> list[Json]:
+        given = chat.fields["messages"]
+        parts = (part for each in given if isinstance(each.get("content"), list) for part in each["content"])
+        if any(part.get("type", "text") != "text" for part in parts):
+            raise HTTPException(400, "the model reads only text, and a message holds another kind of content")
+        if chat.was_given_passages and all(each["role"] in ("user", "assistant") for each in given):
+            return self._backend.info.template.fill(chat.question, chat.passages, chat.history).messages
+        return [_with_parsed_arguments(message) for message in plain_messages(given)]
+
+    def _head(self, kind: str) -> Json:
+        name, model = f"chatcmpl-{uuid.uuid4().hex}", self._backend.info.model
+        return {"id": name, "object": kind, "created": int(time.time()), "model": model}
+
+
+def _checked(reply: Reply) -> Reply:
+    score = reply.score
+    if score.status in ("too_long", "error") and not score.answer:
+        raise HTTPException(400 if score.status == "too_long" else 500, f"the model could not answer: {score.detail}")
+    return reply
+
+
+def _ending(index: int, reply: Reply) -> Json:
+    reason = "tool_calls" if reply.tool_calls else "length" if reply.score.truncated else "stop"
+    return {"index": index, "finish_reason": reason, "logprobs": None, METADATA_KEY: reply.score}
+
+
+def _message(reply: Reply) -> Json:
+    functions = ({"name": each["name"], "arguments": json.dumps(each["arguments"])} for each in reply.tool_calls)
+    calls = [
+        {"index": at, "id": f"call_{uuid.uuid4().hex[:24]}", "type": "function", "function": function}
+        for at, function in enumerate(functions)
+    ]
+    more = {"tool_calls": calls, "reasoning_content": reply.reasoning}
+    content = reply.score.answer or (None if calls else "")
+    return {"role": "assistant", "content": content} | {name: value for name, value in more.items() if value}
+
+
+def _usage(replies: Sequence[Reply]) -> Json:
+    read, written = replies[0].input_tokens, sum(reply.output_tokens for reply in replies)
+    return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+
+
+def _with_parsed_arguments(message: Json) -> Json:
+    """OpenAI writes a call's arguments as text, and chat templates expect a dictionary."""
+    with suppress(KeyError, TypeError, ValueError):
+        for call in message["tool_calls"]:
+            call["function"]["arguments"] = json.loads(call["function"]["arguments"])
+    return message

@@ -1,0 +1,98 @@
+"""Scores as OpenTelemetry's evaluation events."""
+
+import asyncio
+import json
+import subprocess
+import sys
+
+import httpx
+import pytest
+from opentelemetry import logs
+from opentelemetry.sdk.logs import LoggerProvider
+from opentelemetry.sdk.logs.export import InMemoryLogRecordExporter, SimpleLogRecordProcessor
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as names
+
+from featuregap_rag import Policy, Scorer
+from featuregap_rag.integrations.server import create_app
+from tests.integrations.server_parts import MESSAGES, Scripted, YearBackend
+from tests.support import PASSAGE, QUESTION, RIGHT, WRONG, serving
+
+EVENT, CAPTURE = "gen_ai.evaluation.result", "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+TRACER = TracerProvider().get_tracer("app")
+
+
+@pytest.fixture
+def events(monkeypatch):
+    """Gives those recorded so far. The global provider can be set only once, and other tests must not meet it."""
+    exporter, provider = InMemoryLogRecordExporter(), LoggerProvider()
+    provider.add_log_record_processor(SimpleLogRecordProcessor(exporter))
+    monkeypatch.setattr(logs._internal, "_LOGGER_PROVIDER", provider)
+    monkeypatch.delenv(CAPTURE, raising=False)
+    return lambda: [each.log_record for each in exporter.get_finished_logs() if each.log_record.event_name == EVENT]
+
+
+def test_a_score_is_an_event_under_the_current_span(events):
+    with TRACER.start_as_current_span("chat") as span:
+        Scorer(YearBackend()).score_batch([(QUESTION, PASSAGE, answer) for answer in (RIGHT, WRONG, "", 3)])
+    right, wrong, empty, error = (event.attributes for event in events())
+    assert {event.span_id for event in events()} == {span.get_span_context().span_id}
+    assert right[names.GEN_AI_EVALUATION_NAME] == "featuregap.uncertainty"
+    assert [each.get(names.GEN_AI_EVALUATION_SCORE_VALUE) for each in (right, wrong, empty)] == [0.1, 0.9, None]
+    assert [each[names.GEN_AI_EVALUATION_SCORE_LABEL] for each in (right, wrong, empty)] == ["pass", "fail", "unscored"]
+    assert ["error.type" in each for each in (empty, error)] == [False, True]
+    assert not span.events
+
+
+def test_text_is_recorded_only_when_asked_for(events, monkeypatch):
+    scorer = Scorer(YearBackend())
+    scorer.score(QUESTION, PASSAGE, RIGHT)
+    scorer.score(QUESTION, PASSAGE, {"Curlew": 1998}, field="year")
+    assert "Curlew" not in repr([(event.body, dict(event.attributes)) for event in events()])
+    monkeypatch.setenv(CAPTURE, "true")
+    scorer.score(QUESTION, PASSAGE, RIGHT)
+    sides = (events()[-1].attributes[name] for name in (names.GEN_AI_INPUT_MESSAGES, names.GEN_AI_OUTPUT_MESSAGES))
+    assert [json.loads(side)[0]["parts"][0]["content"] for side in sides] == [QUESTION, RIGHT]
+
+
+async def test_every_form_of_call_records_once(events, tiny_scorer):
+    def blocking():
+        tiny_scorer.answer(QUESTION, PASSAGE, **brief), [*tiny_scorer.stream(QUESTION, PASSAGE, **brief)]
+        tiny_scorer.chat(MESSAGES, **brief), [*tiny_scorer.stream_chat(MESSAGES, **brief)]
+
+    brief = {"max_new_tokens": 2}
+    await asyncio.to_thread(blocking)
+    assert len(events()) == 4
+    await tiny_scorer.aanswer(QUESTION, PASSAGE, **brief), await tiny_scorer.achat(MESSAGES, **brief)
+    for stream in (tiny_scorer.astream(QUESTION, PASSAGE, **brief), tiny_scorer.astream_chat(MESSAGES, **brief)):
+        [event async for event in stream]
+    assert len(events()) == 8
+
+
+def test_a_client_and_its_server_record_a_score_once_between_them(events):
+    with serving(create_app(Scorer(YearBackend()))) as url:
+        Scorer.connect(url).score(QUESTION, PASSAGE, RIGHT)
+        httpx.post(f"{url}/v1/score", json={"question": QUESTION, "context": PASSAGE, "answer": WRONG})
+    assert [event.attributes[names.GEN_AI_EVALUATION_SCORE_LABEL] for event in events()] == ["pass", "fail"]
+
+
+def test_the_proxy_records_the_policys_verdict_and_no_unfinished_answer(events):
+    upstream, policy = Scripted(), Policy(stream="sentences", threshold=0.95)
+    upstream.texts = [f"{RIGHT} {WRONG} {RIGHT}"]
+    with serving(upstream.app) as far, serving(create_app(Scorer(YearBackend()), upstream=far, policy=policy)) as url:
+        httpx.post(f"{url}/v1/chat/completions", json={"messages": MESSAGES, "stream": True})
+    (event,) = events()
+    assert event.attributes[names.GEN_AI_EVALUATION_SCORE_LABEL] == "pass"
+    assert event.attributes["featuregap.action"] == "accept"
+    assert event.attributes[names.GEN_AI_RESPONSE_ID] == "reply-1"
+
+
+def test_an_app_with_only_traces_gets_an_event_of_its_span():
+    with TRACER.start_as_current_span("chat") as span:
+        Scorer(YearBackend()).score(QUESTION, PASSAGE, WRONG)
+    assert [(each.name, each.attributes[names.GEN_AI_EVALUATION_SCORE_VALUE]) for each in span.events] == [(EVENT, 0.9)]
+
+
+def test_an_app_without_it_never_imports_it():
+    program = "import sys, featuregap_rag as f; f.Scorer.from_logprobs().score('q', 'c', 'a'); print(*sys.modules)"
+    assert "opentelemetry" not in subprocess.check_output([sys.executable, "-c", program], text=True)
