@@ -44,7 +44,7 @@ def adapt(
 ) -> tuple[Linear, np.ndarray]:
     """One regression for each belief, averaged by how likely it made the labels. Also gives held-out log-odds."""
     values = {name: head.standardised(readings) for name, head in heads.items()}
-    start = sum(values[name] @ head.weights for name, head in heads.items())
+    start = np.sum([values[name] @ head.weights for name, head in heads.items()], 0)
     perplexity = values[PERPLEXITY_HEAD][:, 0] if PERPLEXITY_HEAD in values else np.zeros(len(wrong))
     for name in heads.keys() & PAPER_FEATURES:  # the direction stays, and only its weight moves
         values[name] = values[name] @ heads[name].weights[:, None]

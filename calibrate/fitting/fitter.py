@@ -68,7 +68,7 @@ class Fitter:
         else:
             judged = self._judged
         readings = [apart.get(row, judged[row]) for row in rows]
-        start = self.start and starting_heads(self.start.heads, [*readings, *self.unlabelled])
+        start = starting_heads(self.start.heads, [*readings, *self.unlabelled]) if self.start else None
         linear = fit_auto(readings, wrong, folds, directions, self.depth, start)
         return Fit(replace(linear, claims=claims), judged)
 

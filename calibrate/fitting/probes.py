@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -56,9 +56,8 @@ def fit_probe(
 ) -> tuple[Probe, Assessment]:
     """`facts` go among the probe's metrics."""
     rows = readings_of(examples), wrong_of(examples), groups_of(examples)
-    faults = faults_of(examples) if recipe.uses_marks else []
-    known = recipe.start, differences, recipe.directions, recipe.claims, faults, recipe.unlabelled
-    fitter = Fitter(recipe.method, *rows, model.depth, *known)
+    fitter = Fitter(recipe.method, *rows, model.depth, recipe.start, differences, recipe.directions, recipe.claims)
+    fitter = replace(fitter, faults=faults_of(examples) if recipe.uses_marks else (), unlabelled=recipe.unlabelled)
     fit, assessment = (_certified if recipe.certify else _estimated)(examples, fitter, recipe)
     metrics = assessment.metrics() | facts
     metrics |= plain_json({"by_layer": fit.by_layer, "by_labels": fit.by_labels, "rows_digest": digest_of(examples)})
@@ -115,7 +114,7 @@ def _estimated(examples: Sequence[Example], fitter: Fitter, recipe: Recipe) -> t
             accepted[held] = uncertainty[held] < (elsewhere or 0)
     contributions = {name: values[fair] for name, values in fit.contributions.items()}
     scores = uncertainty, fit.cross_fitted[fair], accepted, threshold, contributions
-    return fit, Assessment([examples[row] for row in fair], *scores, recipe.start)
+    return fit, Assessment([examples[row] for row in fair.tolist()], *scores, recipe.start)
 
 
 def _certified(examples: Sequence[Example], fitter: Fitter, recipe: Recipe) -> tuple[Validated, Assessment]:
@@ -128,7 +127,7 @@ def _certified(examples: Sequence[Example], fitter: Fitter, recipe: Recipe) -> t
         raise FeatureGapError(f"--certify finds no group to keep apart; {_GROUPS_COUNT}")
     check_enough(fitter.wrong[fitted].tolist(), " in the half that --certify leaves for fitting")
     fit = cross_validate(fitter, fitted, measured=is_fair[fitted])
-    apart = [examples[row] for row in held]
+    apart = [examples[row] for row in held.tolist()]
     seen = Assessment.of_probe(fit.linear, DEFAULT_THRESHOLD, apart, recipe.start)
     guide = Graded(*(each[is_fair[fitted]] for each in (fit.uncertainty, fitter.wrong[fitted], groups[fitted])))
     held_out = Graded(seen.uncertainty, seen.wrong, groups[held])

@@ -49,7 +49,7 @@ def cross_validate(
         directions = fitter.directions(rows[fitted])
         fit = fitter.fitted(rows[fitted], directions)
         by_signal = fit.contributions(rows)
-        everywhere = fit.linear.bias + sum(by_signal.values())
+        everywhere = fit.linear.bias + np.sum(list(by_signal.values()), 0)
         logits[held], aligned[held] = everywhere[held], _aligned(everywhere)[held]
         for name, values in by_signal.items():
             contributions[name][held] = values[held] - values.mean()  # folds share the bias among signals differently

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from featuregap_rag.errors import FeatureGapError, FeatureGapWarning
 from featuregap_rag.probe.fingerprint import digest
@@ -15,7 +15,9 @@ from ..data.checks import is_unlabelled
 from ..data.files import Data, iter_rows, name_of, read_rows
 from ..data.files.json_files import json_lines
 from ..data.rows import Row, labels_path
-from ..readings.examples import Example
+
+if TYPE_CHECKING:  # `label` starts without the model's libraries
+    from ..readings.examples import Example
 
 LABELS_FORMAT = 2
 _LOG_SUFFIXES = (".jsonl", ".ndjson", ".log")
@@ -46,7 +48,7 @@ class Labelled:
     rest: list[Row]  # logged rows among them that nobody has judged
     _log: Path | None = None
 
-    def flagged(self, examples: Iterable[Example]) -> list[Example]:
+    def flagged(self, examples: Iterable["Example"]) -> list["Example"]:
         return [replace(each, chosen=key_of(each.row) in self.chosen) for each in examples]
 
     def unlabelled(self, count: int, writer: str) -> list[Row]:
@@ -78,7 +80,7 @@ def read_labelled(data: Data, columns: Mapping[str, str] | None = None, needs_co
     return Labelled(name_of(data), labelled or rows, _chosen(lines), rest, log)
 
 
-def fair_share(examples: Sequence[Example], source: str) -> list[Example]:
+def fair_share(examples: Sequence["Example"], source: str) -> list["Example"]:
     """Those that figures may rest on."""
     if examples and all(each.chosen for each in examples):
         raise FeatureGapError(f"no row of {source} was drawn at random, so none can be measured; label a few more")

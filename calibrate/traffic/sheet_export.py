@@ -89,7 +89,9 @@ def _fill(sheet: Worksheet, rows: Sequence[dict[str, str]]) -> None:
         for title, text in row.items():
             # A spreadsheet program would read _x0041_ as the letter A.
             cell = sheet.cell(number, columns[title], re.sub(r"_(?=x[0-9A-Fa-f]{4}_)", "_x005F_", text) or None)
-            cell.data_type, cell.number_format, cell.quotePrefix = "s", "@", bool(text)  # never a formula or a date
+            cell.number_format = "@"  # what the judge types stays text too
+            if text:
+                cell.data_type, cell.quotePrefix = "s", True  # never a formula
             cell.alignment, cell.font = Alignment(wrap_text=True, vertical="top"), Font(bold=number == 1)
             if title in (VERDICT, MARKS):
                 cell.fill = PatternFill("solid", "FFF8DC")

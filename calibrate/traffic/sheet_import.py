@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -56,13 +57,13 @@ def news_in(labelling: Labelling, path: Path) -> list[Judgement]:
 
 
 def _judgement(labelling: Labelling, key: Any, verdict: Any, marks: Any) -> Judgement:
-    key, word = str(key).strip().casefold(), str(verdict).strip().casefold()
+    key, word = (unicodedata.normalize("NFKC", str(cell)).strip().casefold() for cell in (key, verdict))
     if key[1:] not in labelling.rows:
         raise BadRow(f"its {KEY} names no row of this log; was the sheet exported from another, or the cell changed?")
     row, label = labelling.rows[key[1:]], labelling.labels.get(key[1:])
     offer = Offer(key[1:], row, bool(label.get("chosen")) if label else key[0] == _CHOSEN)
     try:
-        correct = None if word in _SKIPS else Labels({}).correct(verdict, true_means_right=True) if word else False
+        correct = None if word in _SKIPS else Labels({}).correct(word, true_means_right=True) if word else False
     except BadRow:
         raise BadRow(f"{VERDICT} holds {word[:40]!r}; write right, wrong or skip") from None
     marked = _marked(marks, len(sentences_of(row)))

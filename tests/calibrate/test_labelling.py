@@ -169,12 +169,13 @@ def test_verdicts_come_back_however_the_sheet_was_sorted_and_saved(cli, log, she
 
 
 def test_bad_cells_are_all_named_and_nothing_is_saved(cli, log, sheet, tmp_path):
-    table = filled(sheet, ("right", None), ("partly", None), ("wrong", 3), ("right", 1), ("wrong", None))
+    table = filled(sheet, ("ｒｉｇｈｔ", None), ("partly", None), ("wrong", 3), ("right", 1), ("wrong", None))
     table[5][-1] = "k123"
     result = cli("label", log, "--import", save(tmp_path / "done.xlsx", [*table, ["wrong", *table[1][1:]]]))
     assert result.exit_code == 1
     for cause in ("3: Verdict holds 'partly'", "4: Wrong sentences", "5: the answer is", "6: its Key", "8: an earlier"):
         assert f"row {cause}" in result.stderr
+    assert "row 2" not in result.stderr
     assert not log.with_suffix(".labels.jsonl").exists()
 
 
