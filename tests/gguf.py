@@ -15,8 +15,8 @@ from safetensors.torch import load_file
 from tests.support import wait_until
 
 
-def write_gguf(model, path, dtype=torch.float16):
-    """`dtype` is that of the matrices: float16 or float32."""
+def write_gguf(model, path, dtype=torch.float32):
+    """`dtype` is that of the matrices. float16 works too, but conda-forge's build has no instructions for it."""
     folder = Path(snapshot_download(model, allow_patterns=["config.json", "tokenizer*.json", "model.safetensors"]))
     config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
     writer = GGUFWriter(path, "llama")
