@@ -41,9 +41,9 @@ def serve(
 
     `--model logprobs` loads no model, and scores from the upstream's log-probabilities.
     """
-    settings = {"threshold": threshold, "on_rejected": on_rejected, "on_unscored": on_unscored, "stream": stream}
-    settings |= {"abstain_message": abstain_message, "flag_notice": flag_notice}
-    settings = {name: value for name, value in settings.items() if value is not None}
+    choices = {"threshold": threshold, "on_rejected": on_rejected, "on_unscored": on_unscored, "stream": stream}
+    texts = {"abstain_message": abstain_message, "flag_notice": flag_notice}
+    settings = {name: value for name, value in (choices | texts).items() if value is not None}
     if settings and not guard:
         raise BadParameter(f"--{next(iter(settings)).replace('_', '-')} is a setting of the guard; add --guard")
 

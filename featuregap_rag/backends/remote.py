@@ -71,7 +71,7 @@ class RemoteBackend(Backend):
             return []
         if len(requests) <= MAX_ROWS_PER_CALL:
             try:
-                return self._replies(requests, self._post("v1/batch", _wire(requests)))
+                return self._replies(requests, self._post("v1/batch", [*map(_wire, requests)]))
             except _FAULTS as error:
                 if len(requests) == 1 or not isinstance(error, _TooLarge):
                     return [self._failed(request, error) for request in requests]
@@ -84,7 +84,7 @@ class RemoteBackend(Backend):
         if len(requests) <= MAX_ROWS_PER_CALL:
             try:
                 async with self._async_client() as client:
-                    return self._replies(requests, await self._apost(client, "v1/batch", _wire(requests)))
+                    return self._replies(requests, await self._apost(client, "v1/batch", [*map(_wire, requests)]))
             except _FAULTS as error:
                 if len(requests) == 1 or not isinstance(error, _TooLarge):
                     return [self._failed(request, error) for request in requests]
@@ -93,7 +93,7 @@ class RemoteBackend(Backend):
 
     def stream(self, request: Request | ChatRequest) -> Iterator[str | Reply]:
         try:
-            with closing(self._post("v1/stream", *_wire([request]), stream=True)) as response:
+            with closing(self._post("v1/stream", _wire(request), stream=True)) as response:
                 for line in response.iter_lines():
                     yield (event := self._event(json.loads(line)))
                     if isinstance(event, Reply):
@@ -106,7 +106,7 @@ class RemoteBackend(Backend):
         try:
             async with (
                 self._async_client() as client,
-                aclosing(await self._apost(client, "v1/stream", *_wire([request]), stream=True)) as response,
+                aclosing(await self._apost(client, "v1/stream", _wire(request), stream=True)) as response,
             ):
                 async for line in response.aiter_lines():
                     yield (event := self._event(json.loads(line)))
@@ -117,7 +117,7 @@ class RemoteBackend(Backend):
             yield self._failed(request, error)
 
     def read_ahead(self, request: Request) -> ReadAhead:
-        return RemoteReadAhead(self._client, *_wire([request]))
+        return RemoteReadAhead(self._client, _wire(request))
 
     def _post(self, path: str, body: Any, stream: bool = False) -> httpx.Response:
         def attempt() -> httpx.Response:
@@ -167,8 +167,8 @@ class RemoteBackend(Backend):
         return unscored(self._info or self._stand_in, request, status, detail)  # type: ignore[arg-type]
 
 
-def _wire(requests: Sequence[Request | ChatRequest]) -> list[Any]:
-    return [request.model_dump(mode="json", exclude_defaults=True) for request in requests]
+def _wire(request: Request | ChatRequest) -> dict[str, Any]:
+    return request.model_dump(mode="json", exclude_defaults=True)
 
 
 def _as_asked(state: RetryCallState) -> float:

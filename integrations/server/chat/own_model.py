@@ -95,7 +95,7 @@ class OwnModel:
         sampling["stop"] = list(
             filter(None, [settings.stop] if isinstance(settings.stop, str) else settings.stop or [])
         )
-        asked = {"messages": self._messages(chat), "tools": tools}
+        asked: Json = {"messages": self._messages(chat), "tools": tools}
         asked |= {"question": chat.question, "context": chat.passages} if chat.passages else {}
         seeds = [None if settings.seed is None else settings.seed + at for at in range(chat.choices)]
         return [ChatRequest.model_validate(asked | {"sampling": sampling | {"seed": seed}}) for seed in seeds]
