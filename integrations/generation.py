@@ -1,27 +1,55 @@
-"""What both frameworks' model classes do with a reply."""
+"""What both frameworks' model classes do with the scorer's model."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from featuregap_rag import FeatureGapError, Score
+from featuregap_rag import FeatureGapError, Score, Scorer
 from featuregap_rag.backends.protocol import Reply
 from featuregap_rag.score import METADATA_KEY
+from featuregap_rag.text.prompt import Message, Prompt
+
+from .grounds import Grounds, digest
+from .sources import pointed_at
+
+AGAINST_KEY, PASSAGES_KEY = "against", "passages"
 
 
-def reply_metadata(reply: Reply) -> dict[str, Any]:
-    """A model that wrote nothing because it failed raises, as the frameworks' fallbacks and retries expect."""
-    score = reply.score
-    if score.status == "error" and not score.answer:
-        raise FeatureGapError(f"the model could not answer: {score.detail}")
-    is_cut = score.truncated or score.status == "too_long"
-    return {METADATA_KEY: score.as_metadata(score.answer), "finish_reason": "length" if is_cut else "stop"}
+@dataclass(frozen=True)
+class Generation:
+    """One call. `options` go to `Scorer.chat`, and `prompt` is what the reply will be scored against."""
+
+    messages: Sequence[Message]
+    options: dict[str, Any]
+    prompt: Prompt | None
+
+    @classmethod
+    def of(cls, scorer: Scorer, messages: Sequence[Message], known: Grounds | None, **options: Any) -> "Generation":
+        """Passages that an adapter knows are looked for. Only without an adapter are any told by their form."""
+        question, passages = known.in_prompt if known else (None, None)
+        prompt = scorer.info.prompt_in(messages, question, passages)
+        return cls(messages, options | {"question": question, "context": passages}, prompt)
+
+    def metadata(self, reply: Reply) -> dict[str, Any]:
+        """A model that failed raises, even midway, as the frameworks' fallbacks and retries expect."""
+        score = reply.score
+        if score.status == "error":
+            raise FeatureGapError(f"the model could not answer: {score.detail}")
+        stored = score.as_metadata(score.answer)
+        if self.prompt:
+            passages = self.prompt.passages
+            stored[AGAINST_KEY] = digest(self.prompt.question, passages)
+            stored[PASSAGES_KEY] = [{"passage": index, "text": passages[index]} for index in pointed_at(score)]
+        is_cut = score.truncated or score.status == "too_long"
+        return {METADATA_KEY: stored, "finish_reason": "length" if is_cut else "stop"}
 
 
-def explain_reread(score: Score, attached: Score) -> Score:
-    """Say why the score that came with the model's own answer could not be used."""
-    why = attached.detail if attached.status == "no_context" else None
-    return score.model_copy(
-        update={
-            "detail": score.detail or why or "the model answered under another probe, question or context",
-            "truncated": attached.truncated,
-        }
-    )
+def stored_score(stored: Mapping[str, Any]) -> Score:
+    """With the passages that its sentences point at, which it quotes when it draws itself."""
+    texts = {each["passage"]: each["text"] for each in stored.get(PASSAGES_KEY, ())}
+    return Score.model_validate(stored).with_passages(texts.get(at, "") for at in range(max(texts, default=-1) + 1))
+
+
+def is_scored_in_passing(scorer: Scorer, messages: Sequence[Message], grounds: Grounds) -> bool:
+    """Whether the scorer's own model, given these messages, needs no reread."""
+    return scorer.info.prompt_in(messages, *grounds.in_prompt) is not None

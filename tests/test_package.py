@@ -17,9 +17,9 @@ PUBLIC = {
     "": "FeatureGapError FeatureGapWarning Outcome Policy Score Scorer",
     ".retrieval": "fallback more_passages rewritten_query",
     ".calibrate": "calibrate evaluate pretrain",
-    ".integrations.langchain": "ChatFeatureGap FeatureGapCallback FeatureGapMiddleware get_score guard",
+    ".integrations.langchain": "ChatFeatureGap FeatureGapCallback FeatureGapMiddleware get_score get_sources guard",
     ".integrations.llama_index": "FeatureGapChatEngine FeatureGapEvaluator FeatureGapLLM FeatureGapPostprocessor "
-    "FeatureGapQueryEngine get_score",
+    "FeatureGapQueryEngine get_score get_sources",
     ".integrations.server": "create_app",
 }
 
@@ -47,7 +47,7 @@ def test_help_and_check_import_no_torch(write_rows):
 def test_a_missing_framework_names_its_extra():
     program = "import sys; sys.modules['llama_index'] = None; import featuregap_rag.integrations.llama_index"
     assert (
-        "featuregap-rag[llama-index]"
+        'pip install "llama-index-core<'
         in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
     )
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from featuregap_rag.engine.task import Result
 from featuregap_rag.errors import FeatureGapError
+from featuregap_rag.extras import install_command
 
 from .reader import Chunk, ModelFacts
 
@@ -64,7 +65,7 @@ def _connect() -> Any:
         import ray
         import ray.data
     except ImportError:
-        raise FeatureGapError("--ray needs Ray; run: pip install 'featuregap-rag[ray]'") from None
+        raise FeatureGapError(f"--ray needs Ray; run: {install_command('ray')}") from None
     if not ray.is_initialized():  # RAY_ADDRESS names a cluster; without it, a local one starts
         ray.init(log_to_driver=False, logging_level=logging.WARNING, include_dashboard=False)
         logging.getLogger("ray.data").setLevel(logging.ERROR)

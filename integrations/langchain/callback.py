@@ -1,47 +1,43 @@
 """Scores the answers of a chain, graph or agent that is otherwise unchanged."""
 
+import asyncio
 import os
-import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.documents import Document
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 
 from featuregap_rag import FeatureGapError, Score, Scorer
-from featuregap_rag.log import Observers
 from featuregap_rag.score import Writer
-from featuregap_rag.text.passages import Context
+from featuregap_rag.text.structured import answer_text
 
-from .messages import last_question, to_chat
-from .pairing import Retrieval, Run, pair, squash
-from .scores import reread, same_pass_score
+from ..draft import Draft, Setup
+from ..sources import Sourced
+from . import calls
+from .late_answers import answers_among, direct_result
+from .messages import to_chat
+from .pairing import Run
+from .passages import Passage, Shown, documents_of, squash, whole
+from .scores import pointed_passages, sources_among
+from .tool_results import RETURNED_DIRECTLY, tool_names, tool_results
+from .tracker import Tracker
 
-SKIP_TAG = "featuregap:skip"
 CONTEXT_KEY, QUESTION_KEY = "featuregap_context", "featuregap_question"
 
 _OPEN_RUNS_PER_KEPT = 16
 _UNSEEN = f"no retrieved document was seen in the prompt; pass the passages as the config's metadata {CONTEXT_KEY!r}"
 
 
-@dataclass(eq=False)
-class _Open(Run):
-    messages: Sequence[BaseMessage] = ()  # set on a model call that may be an answer
-    question: str = ""
-    context: Context | None = None
-    # On a root: calls without documents. Whether one was an answer or, say, a rewritten query shows only later.
-    unpaired: list[tuple["_Open", BaseMessage]] = field(default_factory=list)
-
-
-class FeatureGapCallback(BaseCallbackHandler):
+class FeatureGapCallback(Tracker):
     """Calls `on_score(score)` and appends to `log` for each answer, and keeps the scores of the last `max_runs` runs.
 
     It only observes: it changes no result and fails no run. Tag a model call `featuregap:skip` to leave it out.
+    `field` names the part of a structured answer to score, and `retrieval_tools` the tools whose results are evidence.
     """
 
     def __init__(
@@ -52,126 +48,125 @@ class FeatureGapCallback(BaseCallbackHandler):
         log: str | os.PathLike[str] | None = None,
         writer: Writer = "other",
         max_runs: int = 1024,
+        field: str | None = None,
+        retrieval_tools: Iterable[Any] | None = None,
     ) -> None:
-        self._scorer, self._writer, self._max_runs = scorer, writer, max_runs
-        self._observers = Observers(on_score, log)
-        self._lock = threading.Lock()
-        self._open: OrderedDict[UUID, _Open] = OrderedDict()
-        self._scores: OrderedDict[str, list[Score]] = OrderedDict()
+        super().__init__(None, max_runs * _OPEN_RUNS_PER_KEPT, tool_names(retrieval_tools))
+        self._setup, self._max_runs = Setup(scorer, None, on_score, log, writer, field), max_runs
+        self._scores: OrderedDict[str, list[tuple[Score, dict[int, Passage]]]] = OrderedDict()
 
     def get_scores(self, run_id: UUID | str) -> list[Score]:
         """The scores of a top-level run, whose id is the config's `run_id`, in the order of their answers."""
         with self._lock:
-            return list(self._scores.get(str(run_id), []))
+            return [score for score, _ in self._scores.get(str(run_id), [])]
 
     def get_score(self, run_id: UUID | str) -> Score:
         """The score of a run's last answer."""
-        if scores := self.get_scores(run_id):
-            return scores[-1]
-        raise FeatureGapError(
-            f"the run {run_id} has no score: it gave no answer, or is not among the last {self._max_runs}"
-        )
+        return self._last(run_id)[0]
 
-    def on_chain_start(self, serialized: Any, inputs: Any, **run: Any) -> None:
-        with self._lock:
-            self._start(run).note_inputs(inputs)
-
-    def on_tool_start(self, serialized: Any, input_str: str, **run: Any) -> None:
-        with self._lock:
-            self._start(run)
+    def get_sources(self, run_id: UUID | str) -> list[Sourced[Document]]:
+        """Each claim of a run's last answer, with the documents that it rests on and cites."""
+        return sources_among(*self._last(run_id))
 
     def on_retriever_start(self, serialized: Any, query: str, **run: Any) -> None:
         with self._lock:
-            opened = self._start(run)
-            opened.query = query if isinstance(query, str) else ""
-            if wanted := squash(opened.query):
-                waiting = _root(opened).unpaired
+            super().on_retriever_start(serialized, query, **run)
+            opened = self._open[run["run_id"]]
+            if wanted := squash(opened.query or ""):  # a reply that is searched for was no answer
+                waiting = opened.root.waiting
                 waiting[:] = [(call, reply) for call, reply in waiting if squash(reply.text) != wanted]
 
-    def on_retriever_end(self, documents: Sequence[Document], **run: Any) -> None:
-        with self._lock:
-            if opened := self._open.get(run["run_id"]):
-                opened.note_documents([document.page_content for document in documents])
-        self._end(None, **run)
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **run: Any) -> None:
+        if (call := self._open.get(run["run_id"])) and call.draft:
+            calls.add(call.draft, token, chunk)
 
-    def on_llm_start(self, serialized: Any, prompts: list[str], **run: Any) -> None:
-        self.on_chat_model_start(serialized, [[HumanMessage(prompts[0])]], **run)
+    @property
+    def on_llm_end(self) -> Callable[..., Any]:  # type: ignore[override]
+        """LangChain awaits a handler's coroutine, but gives its plain method a thread for as long as that takes."""
+        return self._on_llm_end if asyncio._get_running_loop() is None else self._aon_llm_end
 
-    def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **run: Any) -> None:
-        metadata = run.get("metadata") or {}
-        with self._lock:
-            call = self._start(run)
-            if call.is_inside_retriever or SKIP_TAG in (run.get("tags") or ()):
-                return
-            found = pair(call, messages[0])
-            asked = next((each.inputs[-1].question for each in call.ancestors() if each.inputs), None)
-            call.messages = messages[0]
-            call.question = (
-                metadata.get(QUESTION_KEY) or (found and found.query) or asked or last_question(messages[0])[1]
-            )
-            call.context = metadata.get(CONTEXT_KEY, found and found.passages)
+    def on_llm_error(self, error: BaseException, **run: Any) -> None:  # type: ignore[override]
+        if (call := self._end(None, **run)) and call.draft:
+            call.draft.close()
+            if any(call.draft.pieces):
+                self._tell(call, call.draft.broken(error))
 
-    def on_llm_end(self, response: LLMResult, **run: Any) -> None:
-        call = self._open.get(run["run_id"])
-        try:
-            for generation in response.generations[0] if call and call.messages else []:
-                reply = getattr(generation, "message", None) or AIMessage(generation.text)
-                if call and not getattr(reply, "tool_calls", None):
-                    self._score(call, reply)
-        finally:
-            self._end(None, **run)
-
-    def _end(self, outputs: Any, **run: Any) -> None:
-        with self._lock:
-            ended = self._open.pop(run["run_id"], None)
-        if ended is None or not ended.unpaired:
+    def on_chain_end(self, outputs: Any, **run: Any) -> None:  # type: ignore[override]
+        if not (root := self._end(None, **run)) or not root.waiting:
             return
-        shown = list(_texts_in(outputs))
-        answers = [each for each in ended.unpaired if any(each[1].text.strip() == text.strip() for text in shown)]
-        for call, reply in answers or ([] if self.get_scores(ended.id) else ended.unpaired[-1:]):
-            score = self._scorer.info.probes[self._writer].unscored("no_context", _UNSEEN, "reread", str(reply.text))
-            self._tell(call, Retrieval(call.question, []), score, self._writer)
+        for call, answer in answers_among(root.waiting, outputs, has_answer=bool(self.get_scores(root.id))):
+            assert call.draft is not None
+            call.draft.answer = answer
+            self._tell(call, call.draft.score() if call.draft.grounds.passages else self._unseen(call.draft))
+        if result := direct_result(outputs):
+            self._tell(root.waiting[-1][0], self._setup.unscored(result, RETURNED_DIRECTLY))
 
-    on_chain_end = on_tool_end = on_chain_error = on_tool_error = on_retriever_error = on_llm_error = _end  # type: ignore[assignment]
+    on_chain_error = on_chain_end  # type: ignore[assignment]
 
-    def _start(self, run: dict[str, Any]) -> _Open:
-        # A handler that is bound to a sub-chain never meets the real root, so a run with an unknown parent is one.
-        opened = self._open[run["run_id"]] = _Open(run["run_id"], self._open.get(run.get("parent_run_id")))  # type: ignore[arg-type]
-        if len(self._open) > self._max_runs * _OPEN_RUNS_PER_KEPT:  # an abandoned stream never ends
-            self._open.popitem(last=False)
-        return opened
+    def began(self, call: Run, messages: Sequence[BaseMessage], metadata: Mapping[str, Any]) -> None:
+        assert call.grounds is not None
+        grounds = replace(call.grounds, metadata=calls.config_metadata(metadata))
+        if question := metadata.get(QUESTION_KEY):
+            grounds = replace(grounds, question=question, asked="")
+        if CONTEXT_KEY in metadata:
+            given = documents_of(metadata[CONTEXT_KEY])
+            shown = Shown("\0".join(call.prompt)).passages(given, grounds.question)
+            grounds = replace(grounds, passages=shown if len(shown) == len(given) else whole(given))
+        # Where no retriever was seen, the scorer's own model may still find passages in its prompt.
+        infers = not (grounds.passages or tool_results(messages)) and calls.is_local(self._setup.scorer, metadata)
+        if infers and (found := self._setup.scorer.info.prompt_in([to_chat(each) for each in messages])):
+            grounds = replace(grounds, question=found.question, passages=[*map(Passage, found.passages)], asked="")
+        call.grounds, call.draft = grounds, Draft(self._setup, grounds)
+        calls.begin(call.draft, self._setup.scorer, grounds, messages, metadata)
 
-    def _score(self, call: _Open, reply: BaseMessage) -> None:
-        score = same_pass_score(self._scorer, reply)
-        prompt = score and self._scorer.info.template.match([to_chat(message) for message in call.messages])
-        if score and prompt:
-            self._tell(call, Retrieval(prompt.question, [prompt.context]), score, "self")
-        elif call.context is not None:
-            score, writer = reread(self._scorer, call.question, call.context, reply, self._writer)
-            self._tell(call, Retrieval(call.question, call.context), score, writer)  # type: ignore[arg-type]
-        else:
-            with self._lock:
-                waiting = _root(call).unpaired
-                waiting[:] = [*waiting[1 - self._max_runs :], (call, reply)]
+    def _on_llm_end(self, response: LLMResult, **run: Any) -> None:
+        for call, draft in self._answers(response, run):
+            self._tell(call, draft.score())
 
-    def _tell(self, call: _Open, seen: Retrieval, score: Score, writer: Writer) -> None:
-        run_id = str(call.root.id)
-        score = score.model_copy(update={"run_id": run_id})
+    async def _aon_llm_end(self, response: LLMResult, **run: Any) -> None:
+        for call, draft in self._answers(response, run):
+            await asyncio.to_thread(self._tell, call, await draft.ascore())
+
+    def _answers(self, response: LLMResult, run: dict[str, Any]) -> Iterable[tuple[Run, Draft]]:
+        """Each reply that is surely an answer, in its call's draft. The others wait for the run's output."""
+        call, replies = self._replies(response, run) or (None, [])
+        if not (call and (draft := call.draft)):
+            return
+        try:
+            for reply in replies:
+                calls.end(draft, self._setup.scorer, reply)
+                draft.answer = str(reply.text)
+                if not getattr(reply, "tool_calls", None) and draft.grounds.passages:
+                    yield call, draft
+                else:
+                    self._postpone(call, reply)
+                if reply is not replies[-1]:
+                    draft.restart()
+        finally:
+            draft.close()
+
+    def _postpone(self, call: Run, reply: AIMessage) -> None:
+        if call.parent is None and call.draft and not reply.tool_calls:
+            self._tell(call, self._unseen(call.draft))
         with self._lock:
-            self._scores.setdefault(run_id, []).append(score)
+            call.root.waiting[:] = [*call.root.waiting[1 - self._max_runs :], (call, reply)]
+
+    def _unseen(self, draft: Draft) -> Score:
+        return self._setup.unscored(answer_text(draft.answer), _UNSEEN)
+
+    def _tell(self, call: Run, score: Score) -> None:
+        assert call.draft is not None
+        score = score.model_copy(update={"run_id": (run_id := str(call.root.id))})
+        with self._lock:
+            self._scores.setdefault(run_id, []).append((score, pointed_passages(score, call.draft.grounds.passages)))
             if len(self._scores) > self._max_runs:
                 self._scores.popitem(last=False)
-        self._observers.tell(seen.query, seen.passages, score, writer)
+        call.draft.tell(score)
 
-
-def _root(run: _Open) -> _Open:
-    assert isinstance(run.root, _Open)
-    return run.root
-
-
-def _texts_in(value: Any, depth: int = 6) -> Iterator[str]:
-    if isinstance(value, str | BaseMessage):
-        yield value if isinstance(value, str) else value.text
-    elif depth and isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _texts_in(item, depth - 1)
+    def _last(self, run_id: UUID | str) -> tuple[Score, dict[int, Passage]]:
+        with self._lock:
+            if scores := self._scores.get(str(run_id)):
+                return scores[-1]
+        raise FeatureGapError(
+            f"the run {run_id} has no score: it gave no answer, or is not among the last {self._max_runs}"
+        )

@@ -1,16 +1,14 @@
 """The scorer's model as a LangChain chat model."""
 
-import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import aclosing
 from typing import Any
 
-from langchain_core.callbacks import CallbackManagerForLLMRun
 from langchain_core.language_models import BaseChatModel, LangSmithParams, LanguageModelInput
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, UsageMetadata
-from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.prompts import ChatPromptTemplate
-from langchain_core.runnables import Runnable
+from langchain_core.runnables import Runnable, ensure_config
 from langchain_core.tools import BaseTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field
@@ -18,17 +16,21 @@ from pydantic import Field
 from featuregap_rag import FeatureGapError, Scorer
 from featuregap_rag.backends.protocol import Reply
 
-from ..generation import reply_metadata
-from .messages import split_tool_calls, to_chat
+from ..generation import Generation
+from .calls import PROVIDER
+from .messages import new_tool_call, to_chat
+from .streams import last_chunk
+from .tracker import Tracker
 
 _SETTINGS = ("max_tokens", "temperature", "top_p", "top_k", "seed")
 
 
 class ChatFeatureGap(BaseChatModel):
-    """Its messages carry a score, from the same pass where the prompt is the probe's template (see `prompt`)."""
+    """Its messages carry a score, from the same pass wherever a question and passages are found in the prompt."""
 
     scorer: Scorer = Field(exclude=True)
     max_tokens: int | None = None
+    max_thinking_tokens: int | None = None
     temperature: float = 0.0
     top_p: float = 1.0
     top_k: int | None = None
@@ -68,50 +70,71 @@ class ChatFeatureGap(BaseChatModel):
 
     def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
         params = super()._get_ls_params(stop=stop or self.stop, **kwargs)
-        return {**params, "ls_provider": "featuregap", "ls_model_name": kwargs.get("model", self.scorer.info.model)}
+        return {**params, "ls_provider": PROVIDER, "ls_model_name": kwargs.get("model", self.scorer.info.model)}
 
     def _generate(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: CallbackManagerForLLMRun | None = None,
-        **kwargs: Any,
+        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        tools = kwargs.get("tools", [])
-        reply = self.scorer.chat([to_chat(each) for each in messages], tools=tools, **self._sampling(stop, kwargs))
-        text, calls = split_tool_calls(reply.score.answer, {tool["function"]["name"] for tool in tools})
-        return ChatResult(
-            generations=[ChatGeneration(message=AIMessage(text, tool_calls=calls, **self._fields(reply)))]
-        )
+        call = self._generation(messages, stop, run_manager, kwargs)
+        return self._result(call, self.scorer.chat(call.messages, **call.options))
+
+    async def _agenerate(
+        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        call = self._generation(messages, stop, run_manager, kwargs)
+        return self._result(call, await self.scorer.achat(call.messages, **call.options))
 
     def _stream(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: CallbackManagerForLLMRun | None = None,
-        **kwargs: Any,
+        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> Iterator[ChatGenerationChunk]:
-        tools = kwargs.get("tools", [])
-        chat = [to_chat(each) for each in messages]
-        for event in self.scorer.stream_chat(chat, tools=tools, **self._sampling(stop, kwargs)):
-            if isinstance(event, Reply):  # the score goes on this chunk alone, since merging chunks adds numbers up
-                text, calls = split_tool_calls(event.score.answer, {tool["function"]["name"] for tool in tools})
-                chunks = [
-                    tool_call_chunk(name=call["name"], args=json.dumps(call["args"]), id=call["id"], index=index)
-                    for index, call in enumerate(calls)
-                ]
-                fields = self._fields(event) | {"tool_call_chunks": chunks, "chunk_position": "last"}
-                yield ChatGenerationChunk(message=AIMessageChunk(content=text if tools else "", **fields))
-            elif not tools:  # with tools, text may turn out to be a call
-                yield ChatGenerationChunk(message=AIMessageChunk(content=event))
+        call = self._generation(messages, stop, run_manager, kwargs)
+        pieces: list[str] = []
+        for event in self.scorer.stream_chat(call.messages, **call.options):
+            yield from self._chunks(call, event, pieces)
+
+    async def _astream(
+        self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
+    ) -> AsyncIterator[ChatGenerationChunk]:
+        call = self._generation(messages, stop, run_manager, kwargs)
+        pieces: list[str] = []
+        async with aclosing(self.scorer.astream_chat(call.messages, **call.options)) as events:
+            async for event in events:
+                for chunk in self._chunks(call, event, pieces):
+                    yield chunk
+
+    def _generation(
+        self, messages: list[BaseMessage], stop: list[str] | None, run_manager: Any, kwargs: dict[str, Any]
+    ) -> Generation:
+        """A callback or a guard above this call knows its passages. `stream` passes no manager, but a config is set."""
+        callbacks = run_manager or ensure_config()["callbacks"] or ()
+        trackers = [each for each in getattr(callbacks, "handlers", callbacks) if isinstance(each, Tracker)]
+        known = next(filter(None, (each.grounds_of(messages) for each in trackers)), None)
+        chat, tools = [to_chat(each) for each in messages], kwargs.get("tools", [])
+        return Generation.of(self.scorer, chat, known, tools=tools, **self._sampling(stop, kwargs))
+
+    def _result(self, call: Generation, reply: Reply) -> ChatResult:
+        calls = [new_tool_call(each["name"], each["arguments"]) for each in reply.tool_calls]
+        message = AIMessage(reply.score.answer, tool_calls=calls, **self._fields(call, reply))
+        return ChatResult(generations=[ChatGeneration(message=message)])
+
+    def _chunks(self, call: Generation, event: str | Reply, pieces: list[str]) -> Iterator[ChatGenerationChunk]:
+        if isinstance(event, Reply):
+            message = self._result(call, event).generations[0].message
+            yield ChatGenerationChunk(message=last_chunk(message, event.score.answer[len("".join(pieces)) :]))
+        elif not call.options["tools"]:  # with tools, text may turn out to be a call
+            pieces.append(event)
+            yield ChatGenerationChunk(message=AIMessageChunk(content=event))
 
     def _sampling(self, stop: list[str] | None, overrides: dict[str, Any]) -> dict[str, Any]:
         settings = {name: overrides.get(name, getattr(self, name)) for name in _SETTINGS}
+        if (thinking := overrides.get("max_thinking_tokens", self.max_thinking_tokens)) is not None:
+            settings["max_thinking_tokens"] = thinking
         return {"max_new_tokens": settings.pop("max_tokens"), "stop": stop or self.stop or [], **settings}
 
-    def _fields(self, reply: Reply) -> dict[str, Any]:
+    def _fields(self, call: Generation, reply: Reply) -> dict[str, Any]:
         read, written = reply.input_tokens, reply.output_tokens
         return {
-            "response_metadata": reply_metadata(reply) | {"model_name": self.scorer.info.model},
+            "additional_kwargs": {"reasoning_content": reply.reasoning} if reply.reasoning else {},
+            "response_metadata": call.metadata(reply) | {"model_name": self.scorer.info.model},
             "usage_metadata": UsageMetadata(input_tokens=read, output_tokens=written, total_tokens=read + written),
         }

@@ -1,31 +1,25 @@
 """A Runnable that shows an answer only once a policy has accepted it."""
 
-import asyncio
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator, Mapping
+from contextlib import aclosing, closing
+from functools import partial
 from typing import Any
 
-from langchain_core.documents import Document
 from langchain_core.messages import AIMessage
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
+from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.base import coerce_to_runnable
+from langchain_core.runnables.history import RunnableWithMessageHistory
 from langchain_core.vectorstores import VectorStore
 
 from featuregap_rag import FeatureGapError, Policy, Score, Scorer
-from featuregap_rag.log import Observers
 from featuregap_rag.policy import Retrieve
 from featuregap_rag.score import Writer
-from featuregap_rag.text.passages import Context, join_passages, passages_of
 
-from .pairing import QUESTION_KEYS
-from .scores import final_message, reread, same_pass_score
-
-
-class _Documents(list[Document]):
-    """Documents for a chain that formats them itself, and their text for a prompt that takes them as they are."""
-
-    def __str__(self) -> str:
-        return join_passages(self)
+from ..draft import Setup
+from .chain_turn import ChainTurn
+from .chain_watch import STORES_HISTORY
+from .streams import Relay
 
 
 def guard(
@@ -38,63 +32,103 @@ def guard(
     on_score: Callable[[Score], Any] | None = None,
     log: str | os.PathLike[str] | None = None,
     writer: Writer = "other",
+    field: str | None = None,
 ) -> Runnable[str | Mapping[str, Any], AIMessage]:
     """Wrap `chain`, which answers from `{"question": …, "context": …}`, such as `prompt | model`.
 
     The result takes a question, or a dictionary with one and whatever else the chain needs. The first passages are the
-    input's `context` or come from `retriever`; those of retries come from `retrieve`. Drafts run without callbacks,
-    which is what keeps them out of every stream.
+    input's `context` or come from `retriever`; those of retries come from `retrieve`. With neither, the chain gets the
+    input as it is and must retrieve by itself. A structured answer, of which `field` names the part to score, comes
+    back in the message's `additional_kwargs["parsed"]`. Drafts run without callbacks, which keeps them out of streams.
     """
     if isinstance(retriever, VectorStore):
         raise FeatureGapError(f"{type(retriever).__name__} is a vector store; pass its .as_retriever()")
-    rules, observers, answerer = policy or Policy(), Observers(on_score, log), coerce_to_runnable(chain)
+    if isinstance(chain, RunnableWithMessageHistory) or getattr(chain, "memory", None):
+        raise FeatureGapError(STORES_HISTORY)
     search = None if retriever is None else coerce_to_runnable(retriever)
-
-    def judge(question: str, context: Context, output: Any, drafts: list[AIMessage]) -> Score:
-        if not isinstance(output, str | AIMessage):
-            raise FeatureGapError(f"a guarded chain must return text or a message, not {type(output).__name__}")
-        drafts.append(AIMessage(str(output)) if isinstance(output, str) else output)
-        own = same_pass_score(scorer, drafts[-1])
-        score, wrote = (own, "self") if own else reread(scorer, question, context, drafts[-1], writer)
-        observers.tell(question, context, score.with_threshold(rules.threshold), wrote)  # type: ignore[arg-type]
-        return score
-
-    def run(given: Any, config: RunnableConfig) -> AIMessage:
-        inputs, question = _read_input(given, can_search=search is not None)
-        drafts: list[AIMessage] = []
-
-        def answer(question: str, context: Context) -> Score:
-            output = answerer.invoke({**inputs, "context": _documents(context)}, {**config, "callbacks": []})
-            return judge(question, context, output, drafts)
-
-        context = inputs["context"] if search is None or "context" in inputs else search.invoke(question, config)
-        return final_message(rules.run(answer, question, context, retrieve), drafts)
-
-    async def arun(given: Any, config: RunnableConfig) -> AIMessage:
-        inputs, question = _read_input(given, can_search=search is not None)
-        drafts: list[AIMessage] = []
-
-        async def answer(question: str, context: Context) -> Score:
-            output = await answerer.ainvoke({**inputs, "context": _documents(context)}, {**config, "callbacks": []})
-            return await asyncio.to_thread(judge, question, context, output, drafts)
-
-        context = inputs["context"] if search is None or "context" in inputs else await search.ainvoke(question, config)
-        return final_message(await rules.arun(answer, question, context, retrieve), drafts)
-
-    return RunnableLambda(run, arun, name="featuregap_guard")
+    return _Guard(coerce_to_runnable(chain), search, Setup(scorer, policy, on_score, log, writer, field), retrieve)
 
 
-def _read_input(given: Any, can_search: bool) -> tuple[dict[str, Any], str]:
-    inputs = dict(given) if isinstance(given, Mapping) else dict.fromkeys(("question", "input"), given)
-    question = next((inputs[key] for key in QUESTION_KEYS if isinstance(inputs.get(key), str)), None)
-    if question is None:
-        raise FeatureGapError(f"guard takes a question, or a dictionary with text under one of {QUESTION_KEYS}")
-    if not (can_search or "context" in inputs):
-        raise FeatureGapError("guard needs a `retriever`, or a `context` in its input")
-    return {"question": question, **inputs}, question
+class _Guard(Runnable[str | Mapping[str, Any], AIMessage]):
+    name = "featuregap_guard"
 
+    def __init__(self, chain: Runnable, search: Runnable | None, setup: Setup, retrieve: Retrieve | None) -> None:
+        self._chain, self._search = chain, search
+        self._turn = partial(ChainTurn, setup, retrieve, chain, search is not None)
 
-def _documents(context: Context) -> _Documents:
-    if isinstance(context, list) and all(isinstance(each, Document) for each in context):
-        return _Documents(context)
-    return _Documents(Document(text) for text in passages_of(context))
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> AIMessage:
+        def run(given: Any, config: RunnableConfig) -> AIMessage:
+            return [*self._run(given, config, streams=False)][-1]
+
+        return self._call_with_config(run, input, config)
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> AIMessage:
+        async def run(given: Any, config: RunnableConfig) -> AIMessage:
+            return [each async for each in self._arun(given, config, streams=False)][-1]
+
+        return await self._acall_with_config(run, input, config)
+
+    def stream(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> Iterator[AIMessage]:
+        def run(inputs: Iterator[Any], config: RunnableConfig) -> Iterator[AIMessage]:
+            return self._run(next(inputs), config, streams=True)
+
+        return self._transform_stream_with_config(iter([input]), run, config)
+
+    def astream(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> AsyncIterator[AIMessage]:
+        async def once() -> AsyncIterator[Any]:
+            yield input
+
+        def run(_inputs: AsyncIterator[Any], config: RunnableConfig) -> AsyncIterator[AIMessage]:
+            return self._arun(input, config, streams=True)
+
+        return self._atransform_stream_with_config(once(), run, config)
+
+    def _run(self, given: Any, config: RunnableConfig, streams: bool) -> Generator[AIMessage, None, None]:
+        """Any released sentences, and then the message or, for a stream by sentences, its last chunk."""
+        relay = Relay(config, is_async=False)
+        with self._turn(given, config, streams or relay.has_readers) as turn:
+            context = self._search.invoke(turn.question, config) if self._search and turn.searches else turn.context
+
+            def write(passages: Any) -> None:
+                with turn.writing(passages) as arguments:
+                    turn.wrote(self._chain.invoke(*arguments))
+
+            if streams or (relay.has_readers and turn.flows):
+                with turn.writing(context) as arguments, closing(self._chain.stream(*arguments)) as chunks:  # type: ignore[type-var]
+                    for chunk in chunks:
+                        if text := turn.release(turn.add(chunk)):
+                            relay.send(text)
+                            yield relay.chunk(text)
+                        if turn.has_failed:
+                            break
+                turn.wrote(turn.streamed)
+            else:
+                write(context)
+            message, rest = turn.message(turn.decide(context, write))
+        relay.finish(message, rest)
+        yield relay.last_chunk(message, rest) if streams and turn.released else message
+
+    async def _arun(self, given: Any, config: RunnableConfig, streams: bool) -> AsyncGenerator[AIMessage, None]:
+        relay, search = Relay(config, is_async=True), self._search
+        with self._turn(given, config, streams or relay.has_readers) as turn:
+            context = await search.ainvoke(turn.question, config) if search and turn.searches else turn.context
+
+            async def write(passages: Any) -> None:
+                with turn.writing(passages) as arguments:
+                    turn.wrote(await self._chain.ainvoke(*arguments))
+
+            if streams or (relay.has_readers and turn.flows):
+                with turn.writing(context) as arguments:
+                    async with aclosing(self._chain.astream(*arguments)) as chunks:  # type: ignore[type-var]
+                        async for chunk in chunks:
+                            if text := await turn.arelease(turn.add(chunk)):
+                                await relay.asend(text)
+                                yield relay.chunk(text)
+                            if turn.has_failed:
+                                break
+                turn.wrote(turn.streamed)
+            else:
+                await write(context)
+            message, rest = turn.message(await turn.adecide(context, write))
+        await relay.afinish(message, rest)
+        yield relay.last_chunk(message, rest) if streams and turn.released else message

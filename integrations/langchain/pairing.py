@@ -1,43 +1,65 @@
 """Finds, in a tree of runs, the question and the documents that a model call was given."""
 
-import json
-import re
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID
 
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.documents import Document
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
-from .messages import last_question, tool_passages, tool_results
+from ..draft import Draft
+from ..grounds import Grounds
+from .messages import history_before_question, history_in, is_injected, last_question, text_in
+from .passages import Passage, Shown, squash
+from .tool_results import distinct, tool_passages, tool_results
 
 QUESTION_KEYS = ("question", "input", "query")
 
 _HISTORY_KEYS = ("chat_history", "history")
 _KEPT_PER_RUN = 256  # a graph may loop for ever
-_NOT_TEXT = re.compile(r"\\[nrt]|[\W_]")
-
-
-@dataclass(frozen=True)
-class Retrieval:
-    query: str
-    passages: list[str]
 
 
 @dataclass(frozen=True)
 class Asked:
+    """What a chain's input says."""
+
     question: str
-    has_history: bool
+    history: Sequence[Any] = ()
+    is_follow_up: bool = False  # also where the app has joined its history into text
+
+    @classmethod
+    def of(cls, inputs: Any) -> "Asked | None":
+        if not isinstance(inputs, Mapping):
+            return cls(inputs) if isinstance(inputs, str) and inputs else None
+        question = next(filter(None, (inputs[key] for key in QUESTION_KEYS if isinstance(inputs.get(key), str))), None)
+        earlier = next(filter(None, map(inputs.get, _HISTORY_KEYS)), ())
+        return cls(question, history_in(earlier), bool(earlier)) if question else None
+
+
+def _recent() -> deque[Any]:
+    return deque(maxlen=_KEPT_PER_RUN)
 
 
 @dataclass(eq=False)
 class Run:
+    """Each list holds what happened anywhere below the run."""
+
     id: UUID
     parent: "Run | None"
     query: str | None = None  # set on a retriever's run
-    retrievals: deque[Retrieval] = field(default_factory=lambda: deque(maxlen=_KEPT_PER_RUN))  # of all runs below
-    inputs: deque[Asked] = field(default_factory=lambda: deque(maxlen=_KEPT_PER_RUN))  # its own and its children's
+    is_tool: bool = False
+    retrievals: deque[tuple[str, Sequence[Document]]] = field(default_factory=_recent)
+    inputs: deque[Asked] = field(default_factory=_recent)  # only its own and its children's
+    traced: deque[tuple[str, list[Passage]]] = field(default_factory=_recent)  # tools' evidence, by the call's id
+    said: deque[str] = field(default_factory=_recent)  # on a tool's run: models' words
+    inner: deque[Passage] = field(default_factory=_recent)  # on a tool's run: other tools' evidence
+    turn: Grounds | None = None  # an agent's, which outlasts a summary of its messages
+    prompt: tuple[str, ...] = ()  # set on a model call that may be an answer
+    grounds: Grounds | None = None
+    draft: Draft | None = None
+    waiting: list[tuple["Run", AIMessage]] = field(default_factory=list)  # on a root: replies that may be answers
 
     def ancestors(self) -> Iterator["Run"]:
         run = self.parent
@@ -53,49 +75,51 @@ class Run:
     def is_inside_retriever(self) -> bool:
         return any(run.query is not None for run in self.ancestors())
 
-    def note_inputs(self, inputs: Any) -> None:
-        """A streamed chain's own inputs are not known until it ends, but those of its prompt are."""
-        if asked := _asked_in(inputs):
-            for run in filter(None, (self, self.parent)):
-                run.inputs.append(asked)
 
-    def note_documents(self, passages: list[str]) -> None:
-        if self.query is not None and not self.is_inside_retriever:  # an inner one's may have been discarded
-            for run in self.ancestors():
-                run.retrievals.append(Retrieval(self.query, passages))
+def pair(call: Run, messages: Sequence[BaseMessage], retrieval_tools: Collection[str] | None) -> Grounds:
+    scope = list(call.ancestors())
+    scope = scope[: next((index for index, run in enumerate(scope) if run.is_tool), None)]  # not a calling agent's
+    traced = dict(each for run in scope[-1:] for each in run.traced)
+    turn = agent_grounds(messages, next((run.turn for run in scope if run.turn), None), retrieval_tools, traced)
+    for run in scope:
+        run.turn = turn
+    if found := _retrieved(call, messages, turn):
+        return replace(found, passages=[*found.passages, *turn.passages])
+    asked = next((run.inputs[-1] for run in call.ancestors() if run.inputs), None)
+    if asked is None or turn.passages or tool_results(messages):
+        return turn
+    return Grounds(asked.question, (), asked.history or turn.history)
 
 
-def pair(call: Run, messages: Sequence[BaseMessage]) -> Retrieval | None:
+def agent_grounds(
+    messages: Sequence[BaseMessage],
+    earlier: Grounds | None,
+    retrieval_tools: Collection[str] | None,
+    traced: Mapping[str, list[Passage]] | None = None,
+) -> Grounds:
+    """`earlier` is from the agent's last call, and counts once a summary has replaced the user's question."""
+    asked_at, question = last_question(messages)
+    if not (asked_at < 0 and earlier and any(map(is_injected, messages))):
+        earlier = Grounds(question, (), history_before_question(messages))
+    passages = tool_passages(messages, earlier.question, retrieval_tools, traced)
+    return replace(earlier, passages=distinct([*earlier.passages, *passages]))
+
+
+def _retrieved(call: Run, messages: Sequence[BaseMessage], turn: Grounds) -> Grounds | None:
     """Only documents that stand in the prompt count, and those retrieved nearest to the call come first."""
-    prompt = squash("".join(message.text for message in messages))
+    written = (each for each in messages if not (isinstance(each, AIMessage | ToolMessage) or is_injected(each)))
+    prompt = Shown("\0".join(map(text_in, written)))
     inputs: list[Asked] = []
-    for run in [] if tool_results(messages) else call.ancestors():
+    for run in call.ancestors():
         inputs += reversed(run.inputs)
-        shown = {text: at for each in run.retrievals for text in each.passages if (at := _find(text, prompt)) >= 0}
-        if not shown:
+        documents = [document for _, found in reversed(run.retrievals) for document in found]
+        if not (shown := [each.document.page_content for each in prompt.passages(documents) if each.document]):
             continue
-        query = max(reversed(run.retrievals), key=lambda each: sum(text in shown for text in each.passages)).query
-        passages = sorted(shown, key=shown.__getitem__)
-        # A follow-up means little without its history, and the probe sees none: take the rewritten form.
-        if any(isinstance(each, AIMessage) for each in messages) or any(asked.has_history for asked in inputs):
-            return Retrieval(query, passages)
-        questions = (asked.question for asked in inputs if _find(asked.question, prompt) >= 0)
-        return Retrieval(next((text for text in questions if _find(passages[0], squash(text)) < 0), query), passages)
-    return Retrieval(last_question(messages)[1], tool_passages(messages)) if tool_results(messages) else None
-
-
-def squash(text: str) -> str:
-    """Letters and digits only, so that a document is found however the prompt wraps or escapes it."""
-    return _NOT_TEXT.sub("", text)
-
-
-def _find(text: str, squashed: str) -> int:
-    forms = (squash(write(text)) for write in (str, repr, json.dumps))
-    return next((at for form in forms if form and (at := squashed.find(form)) >= 0), -1)
-
-
-def _asked_in(inputs: Any) -> Asked | None:
-    if not isinstance(inputs, Mapping):
-        return Asked(inputs, False) if isinstance(inputs, str) and inputs else None
-    question = next((inputs[key] for key in QUESTION_KEYS if isinstance(inputs.get(key), str) and inputs[key]), None)
-    return Asked(question, any(inputs.get(key) for key in _HISTORY_KEYS)) if question else None
+        query, _ = max(reversed(run.retrievals), key=lambda each: sum(one.page_content in shown for one in each[1]))
+        questions = (each.question for each in inputs if prompt.has(each.question))
+        asked = next((text for text in questions if squash(shown[0]) not in squash(text)), query)
+        history = next((each.history for each in inputs if each.history), turn.history)
+        # A follow-up's query was rewritten to stand alone, which says more than the history can.
+        is_follow_up = history or any(each.is_follow_up for each in inputs)
+        return Grounds(query if is_follow_up else asked, prompt.passages(documents, asked), history, asked=asked)
+    return None

@@ -1,6 +1,6 @@
 """LlamaIndex: an LLM, a node postprocessor, wrappers for query and chat engines, and an evaluator."""
 
-from ..extras import require
+from featuregap_rag.extras import require
 
 require("llama-index", "llama_index")
 
@@ -9,7 +9,7 @@ from .evaluator import FeatureGapEvaluator  # noqa: E402
 from .llm import FeatureGapLLM  # noqa: E402
 from .postprocessor import FeatureGapPostprocessor  # noqa: E402
 from .query_engine import FeatureGapQueryEngine  # noqa: E402
-from .scores import get_score  # noqa: E402
+from .scores import get_score, get_sources  # noqa: E402
 
 __all__ = [
     "FeatureGapChatEngine",
@@ -18,4 +18,5 @@ __all__ = [
     "FeatureGapPostprocessor",
     "FeatureGapQueryEngine",
     "get_score",
+    "get_sources",
 ]

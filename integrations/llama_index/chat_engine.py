@@ -1,24 +1,20 @@
 """The policy for chat engines, which bypass query engines and write to their memory before they return."""
 
-import asyncio
-import copy
 import os
-import sys
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 from llama_index.core.chat_engine.types import AgentChatResponse, BaseChatEngine, StreamingAgentChatResponse
 from llama_index.core.llms import ChatMessage, ChatResponse
-from llama_index.core.memory import ChatMemoryBuffer
-from llama_index.core.retrievers import BaseRetriever
-from llama_index.core.schema import NodeWithScore, QueryBundle
 
-from featuregap_rag import FeatureGapError, Outcome, Policy, Score, Scorer
+from featuregap_rag import FeatureGapError, Policy, Score, Scorer
 from featuregap_rag.policy import Retrieve
 from featuregap_rag.score import METADATA_KEY, Writer
-from featuregap_rag.text.passages import Context
 
-from .scores import AnswerScorer, as_nodes
+from ..draft import Setup
+from .chat_turn import ChatTurn
 
 
 class FeatureGapChatEngine(BaseChatEngine):
@@ -34,14 +30,14 @@ class FeatureGapChatEngine(BaseChatEngine):
         on_score: Callable[[Score], Any] | None = None,
         log: str | os.PathLike[str] | None = None,
         writer: Writer = "other",
+        field: str | None = None,
     ) -> None:
         if not hasattr(engine, "_memory"):
             raise FeatureGapError(f"{type(engine).__name__} has no memory that drafts can be kept out of")
         if retrieve and not hasattr(engine, "_retriever"):
             raise FeatureGapError(f"{type(engine).__name__} has no retriever; guard its query engine to retrieve again")
         self._engine: Any = engine
-        self._policy, self._retrieve = policy or Policy(), retrieve
-        self._score = AnswerScorer(scorer, policy, on_score, log, writer)
+        self._setup, self._retrieve = Setup(scorer, policy, on_score, log, writer, field), retrieve
 
     @property
     def chat_history(self) -> list[ChatMessage]:
@@ -51,94 +47,97 @@ class FeatureGapChatEngine(BaseChatEngine):
         self._engine.reset()
 
     def chat(self, message: str, chat_history: list[ChatMessage] | None = None) -> AgentChatResponse:
-        memory = self._engine._memory
-        if chat_history is not None:
-            memory.set(chat_history)
-        history = memory.get(input=message)
-        drafts = [self._stand_in(history, None).chat(message)]
-        first = drafts[0].source_nodes
-
-        def answer(question: str, context: Context) -> Score:
-            if context is not first:
-                drafts.append(self._stand_in(history, context).chat(message))
-            return self._score(question, drafts[-1].source_nodes, drafts[-1].response)
-
-        outcome = self._policy.run(answer, _standalone(message, drafts[0]), first, self._retrieve)
-        memory.put_messages(_exchange(message, outcome))
-        return _shown(outcome, drafts[-1])
+        return self._finish(self._begin(message, chat_history, streams=False))
 
     async def achat(self, message: str, chat_history: list[ChatMessage] | None = None) -> AgentChatResponse:
-        memory = self._engine._memory
-        if chat_history is not None:
-            await memory.aset(chat_history)
-        history = await memory.aget(input=message)
-        drafts = [await self._stand_in(history, None).achat(message)]
-        first = drafts[0].source_nodes
-
-        async def answer(question: str, context: Context) -> Score:
-            if context is not first:
-                drafts.append(await self._stand_in(history, context).achat(message))
-            return await asyncio.to_thread(self._score, question, drafts[-1].source_nodes, drafts[-1].response)
-
-        outcome = await self._policy.arun(answer, _standalone(message, drafts[0]), first, self._retrieve)
-        await memory.aput_messages(_exchange(message, outcome))
-        return _shown(outcome, drafts[-1])
+        return await self._afinish(await self._abegin(message, chat_history, streams=False))
 
     def stream_chat(self, message: str, chat_history: list[ChatMessage] | None = None) -> StreamingAgentChatResponse:
-        return _as_stream(self.chat(message, chat_history))
+        turn = self._begin(message, chat_history, streams=True)
+        if not turn.flows:
+            return _as_stream(self._finish(turn))
+        response = _pending(turn)
+
+        def pieces() -> Generator[ChatResponse, None, None]:
+            with turn.marking_breaks(partial(setattr, response, METADATA_KEY)):
+                yield from (_piece(turn.released, text) for text in turn.sentences())
+                whole = self._finish(turn)
+            yield _piece(_fill(response, whole).response, turn.rest)
+
+        response.chat_stream = pieces()
+        return response
 
     async def astream_chat(
         self, message: str, chat_history: list[ChatMessage] | None = None
     ) -> StreamingAgentChatResponse:
-        return _as_stream(await self.achat(message, chat_history))
+        turn = await self._abegin(message, chat_history, streams=True)
+        if not turn.flows:
+            return _as_stream(await self._afinish(turn))
+        response = _pending(turn)
 
-    def _stand_in(self, history: list[ChatMessage], context: Context | None) -> Any:
-        """The engine with a memory to throw away and, on a retry, the given passages."""
-        engine = copy.copy(self._engine)
-        engine._memory = ChatMemoryBuffer.from_defaults(list(history), token_limit=sys.maxsize, tokenizer_fn=str.split)
-        if context is not None:
-            engine._retriever, engine._node_postprocessors = _Given(as_nodes(context)), []
-        return engine
+        async def pieces() -> AsyncGenerator[ChatResponse, None]:
+            with turn.marking_breaks(partial(setattr, response, METADATA_KEY)):
+                async with aclosing(turn.asentences()) as sentences:
+                    async for text in sentences:
+                        yield _piece(turn.released, text)
+                whole = await self._afinish(turn)
+            yield _piece(_fill(response, whole).response, turn.rest)
+
+        response.achat_stream = pieces()
+        return response
+
+    def _begin(self, message: str, chat_history: list[ChatMessage] | None, streams: bool) -> ChatTurn:
+        memory = self._engine._memory
+        if chat_history is not None:
+            memory.set(chat_history)
+        turn = ChatTurn(self._setup, self._retrieve, self._engine, message, memory.get(input=message), streams)
+        turn.write(None)
+        return turn
+
+    async def _abegin(self, message: str, chat_history: list[ChatMessage] | None, streams: bool) -> ChatTurn:
+        memory = self._engine._memory
+        if chat_history is not None:
+            await memory.aset(chat_history)
+        turn = ChatTurn(self._setup, self._retrieve, self._engine, message, await memory.aget(input=message), streams)
+        await turn.awrite(None)
+        return turn
+
+    def _finish(self, turn: ChatTurn) -> AgentChatResponse:
+        with turn:
+            turn.read()
+            response = turn.response(turn.decide(turn.nodes, turn.write))
+        self._engine._memory.put_messages(turn.exchange(response))
+        return response
+
+    async def _afinish(self, turn: ChatTurn) -> AgentChatResponse:
+        with turn:
+            await turn.aread()
+            response = turn.response(await turn.adecide(turn.nodes, turn.awrite))
+        await self._engine._memory.aput_messages(turn.exchange(response))
+        return response
 
 
-class _Given(BaseRetriever):
-    def __init__(self, nodes: list[NodeWithScore]) -> None:
-        super().__init__()
-        self._nodes = nodes
-
-    def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
-        return self._nodes
+def _piece(text: str, delta: str) -> ChatResponse:
+    return ChatResponse(message=ChatMessage(role="assistant", content=text), delta=delta)
 
 
-def _standalone(message: str, draft: AgentChatResponse) -> str:
-    """The question that the engine searched for, which a condensing engine has freed of its history."""
-    searched = draft.sources[0].raw_input if draft.sources else {}
-    return str(searched.get("message") or searched.get("query") or message)
+def _pending(turn: ChatTurn) -> StreamingAgentChatResponse:
+    response = StreamingAgentChatResponse(source_nodes=turn.nodes, is_writing_to_memory=False)
+    setattr(response, METADATA_KEY, None)
+    return response
 
 
-def _exchange(message: str, outcome: Outcome) -> list[ChatMessage]:
-    return [ChatMessage(role="user", content=message), ChatMessage(role="assistant", content=outcome.answer)]
+def _fill(stream: StreamingAgentChatResponse, whole: AgentChatResponse) -> StreamingAgentChatResponse:
+    stream.response, stream.sources, stream.source_nodes = whole.response, whole.sources, whole.source_nodes
+    setattr(stream, METADATA_KEY, (whole.metadata or {})[METADATA_KEY])
+    return stream
 
 
-def _shown(outcome: Outcome, draft: AgentChatResponse) -> AgentChatResponse:
-    sources = [] if outcome.action == "abstain" else draft.sources  # a query engine's output there holds the draft
-    metadata = {METADATA_KEY: outcome.as_metadata()}
-    return AgentChatResponse(outcome.answer, sources, draft.source_nodes, metadata=metadata)
-
-
-def _as_stream(response: AgentChatResponse) -> StreamingAgentChatResponse:
-    whole = ChatResponse(message=ChatMessage(role="assistant", content=response.response), delta=response.response)
+def _as_stream(whole: AgentChatResponse) -> StreamingAgentChatResponse:
+    piece = _piece(whole.response, whole.response)
 
     async def once() -> AsyncGenerator[ChatResponse, None]:
-        yield whole
+        yield piece
 
-    stream = StreamingAgentChatResponse(
-        response=response.response,
-        sources=response.sources,
-        source_nodes=response.source_nodes,
-        chat_stream=(each for each in [whole]),
-        achat_stream=once(),
-        is_writing_to_memory=False,
-    )
-    setattr(stream, METADATA_KEY, (response.metadata or {})[METADATA_KEY])
-    return stream
+    pieces = (each for each in [piece])
+    return _fill(StreamingAgentChatResponse(chat_stream=pieces, achat_stream=once(), is_writing_to_memory=False), whole)

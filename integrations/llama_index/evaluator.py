@@ -4,24 +4,35 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
+from llama_index.core.async_utils import asyncio_run
+from llama_index.core.base.response.schema import AsyncStreamingResponse, Response, StreamingResponse
+from llama_index.core.chat_engine.types import StreamingAgentChatResponse
 from llama_index.core.evaluation import BaseEvaluator, EvaluationResult
+from llama_index.core.schema import NodeWithScore
+from pydantic import Field
 
 from featuregap_rag import Scorer
 from featuregap_rag.score import METADATA_KEY, Writer
 from featuregap_rag.text.passages import passages_of
+from featuregap_rag.text.structured import answer_text
 
-from .scores import AnswerScorer, as_nodes
+from ..draft import Draft, Setup
+from ..grounds import Grounds
+from .engine_turn import answer_of
+from .provenance import Provenance
+from .scores import as_nodes
 
 
 class FeatureGapResult(EvaluationResult):
     metadata: dict[str, Any]
+    source_nodes: list[NodeWithScore] = Field(default=[], exclude=True, repr=False)
 
 
 class FeatureGapEvaluator(BaseEvaluator):
     """`score` is the probability that the answer is right. One that was not scored is invalid, and does not pass."""
 
-    def __init__(self, scorer: Scorer, *, writer: Writer = "other") -> None:
-        self._score = AnswerScorer(scorer, None, None, None, writer)
+    def __init__(self, scorer: Scorer, *, writer: Writer = "other", field: str | None = None) -> None:
+        self._setup = Setup(scorer, writer=writer, field=field)
 
     async def aevaluate(
         self,
@@ -30,28 +41,40 @@ class FeatureGapEvaluator(BaseEvaluator):
         contexts: Sequence[str] | None = None,
         **kwargs: Any,
     ) -> EvaluationResult:
-        score = await asyncio.to_thread(self._score, query or "", as_nodes(contexts or []), response)
+        return await self._evaluate(query, answer_of(Response(response)), as_nodes(contexts or []))
+
+    # The inherited forms leave out the nodes' metadata, which the model that answered did see.
+    def evaluate_response(self, query: str | None = None, response: Any = None, **kwargs: Any) -> EvaluationResult:
+        return asyncio_run(self.aevaluate_response(query, response))
+
+    async def aevaluate_response(
+        self, query: str | None = None, response: Any = None, **kwargs: Any
+    ) -> EvaluationResult:
+        if response is None:
+            return await self.aevaluate(query)
+        await _read(response)
+        provenance = Provenance()
+        for _, step in (getattr(response, "metadata", None) or {}).get("sub_qa", ()):  # a multi-step engine's
+            provenance.note_answer(step)
+        return await self._evaluate(query, answer_of(response), provenance.evidence(response.source_nodes))
+
+    async def _evaluate(self, query: str | None, answer: Any, nodes: list[NodeWithScore]) -> EvaluationResult:
+        draft = Draft(self._setup, Grounds(query or "", nodes))
+        draft.answer = answer
+        draft.tell(score := await draft.ascore())
         is_scored = score.uncertainty is not None
         return FeatureGapResult(
             query=query,
-            response=response,
-            contexts=contexts,
+            response=answer_text(answer),
+            contexts=passages_of(nodes),
             passing=score.accepted,
             score=None if score.uncertainty is None else 1 - score.uncertainty,
             feedback=f"uncertainty {score.uncertainty:.2f}" if is_scored else f"{score.status}: {score.detail}",
             invalid_result=not is_scored,
             invalid_reason=None if is_scored else score.detail,
-            metadata={METADATA_KEY: score.as_metadata(response)},
+            metadata={METADATA_KEY: score.as_metadata(score.answer)},
+            source_nodes=nodes,
         )
-
-    # The inherited forms leave out the nodes' metadata, which the model that answered did see.
-    def evaluate_response(self, query: str | None = None, response: Any = None, **kwargs: Any) -> EvaluationResult:
-        return self.evaluate(query, *_answer_and_passages(response))
-
-    async def aevaluate_response(
-        self, query: str | None = None, response: Any = None, **kwargs: Any
-    ) -> EvaluationResult:
-        return await self.aevaluate(query, *_answer_and_passages(response))
 
     def _get_prompts(self) -> dict[str, Any]:
         return {}
@@ -60,5 +83,14 @@ class FeatureGapEvaluator(BaseEvaluator):
         """The prompt belongs to the probe."""
 
 
-def _answer_and_passages(response: Any) -> tuple[str | None, list[str]]:
-    return (None, []) if response is None else (response.response, passages_of(response.source_nodes))
+async def _read(response: Any) -> None:
+    """To its end, if it is a stream. Each kind then keeps its text."""
+    if isinstance(response, AsyncStreamingResponse):
+        await response.get_response()
+    elif isinstance(response, StreamingResponse):
+        await asyncio.to_thread(response.get_response)
+    elif isinstance(response, StreamingAgentChatResponse) and not response.response:
+        if response.achat_stream:
+            _ = [piece async for piece in response.async_response_gen()]
+        else:
+            await asyncio.to_thread(list, response.response_gen)

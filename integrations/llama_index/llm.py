@@ -1,28 +1,39 @@
 """The scorer's model as a LlamaIndex LLM."""
 
-import asyncio
-from collections.abc import AsyncGenerator, Generator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Generator, Sequence
+from contextlib import aclosing
+from contextvars import ContextVar
 from typing import Any
 
+from llama_index.core.base.llms.types import ThinkingBlock
 from llama_index.core.llms import LLM, ChatMessage, ChatResponse, CompletionResponse, LLMMetadata
 from llama_index.core.llms.callbacks import llm_chat_callback, llm_completion_callback
 from llama_index.core.prompts import ChatPromptTemplate
 from pydantic import Field
 
-from featuregap_rag import Scorer
+from featuregap_rag import Score, Scorer
 from featuregap_rag.backends.protocol import Reply
 from featuregap_rag.sampling import Sampling
-from featuregap_rag.scorer import off_the_loop
+from featuregap_rag.text.passages import join_passages
 
-from ..generation import reply_metadata
-from .recent import prompt_key, recall, remember
+from ..generation import Generation
+from ..grounds import Grounds
+from .watch import LOCAL_CLASS, known_grounds
+
+_offered: ContextVar[tuple[Scorer, Grounds, Score] | None] = ContextVar("featuregap_draft", default=None)
+
+
+def offer(scorer: Scorer, grounds: Grounds, draft: Score) -> None:
+    """The next call in this thread or task takes the draft, if it would only write the same again."""
+    _offered.set((scorer, grounds, draft) if draft.answer and draft.status != "error" else None)
 
 
 class FeatureGapLLM(LLM):
-    """Its replies carry a score, from the same pass where the prompt is the probe's template (see `prompt`)."""
+    """Its replies carry a score, from the same pass wherever a question and passages are found in the prompt."""
 
     scorer: Scorer = Field(exclude=True)
     max_new_tokens: int | None = None
+    max_thinking_tokens: int | None = None
     temperature: float = 0.0
     top_p: float = 1.0
     top_k: int | None = None
@@ -31,7 +42,7 @@ class FeatureGapLLM(LLM):
 
     @classmethod
     def class_name(cls) -> str:
-        return "FeatureGapLLM"
+        return LOCAL_CLASS
 
     @property
     def metadata(self) -> LLMMetadata:
@@ -48,72 +59,96 @@ class FeatureGapLLM(LLM):
 
     @llm_chat_callback()
     def chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
-        return next(self._responses(messages, kwargs, stream=False))
+        return self._reply(messages, kwargs)
 
     @llm_chat_callback()
     def stream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> Generator[ChatResponse, None, None]:
-        return self._responses(messages, kwargs, stream=True)
+        return self._stream(*self._generation(messages, kwargs))
 
     @llm_completion_callback()
     def complete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponse:
-        return next(self._completions(prompt, kwargs, stream=False))
+        return _completion(self._reply(_asking(prompt), kwargs))
 
     @llm_completion_callback()
     def stream_complete(
         self, prompt: str, formatted: bool = False, **kwargs: Any
     ) -> Generator[CompletionResponse, None, None]:
-        return self._completions(prompt, kwargs, stream=True)
+        return (_completion(each) for each in self._stream(*self._generation(_asking(prompt), kwargs)))
 
     @llm_chat_callback()
     async def achat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
-        return await asyncio.to_thread(next, self._responses(messages, kwargs, stream=False))
+        return await self._areply(messages, kwargs)
 
     @llm_chat_callback()
     async def astream_chat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> AsyncGenerator[ChatResponse, None]:
-        return off_the_loop(self._responses(messages, kwargs, stream=True))
+        return self._astream(*self._generation(messages, kwargs))
 
     @llm_completion_callback()
     async def acomplete(self, prompt: str, formatted: bool = False, **kwargs: Any) -> CompletionResponse:
-        return await asyncio.to_thread(next, self._completions(prompt, kwargs, stream=False))
+        return _completion(await self._areply(_asking(prompt), kwargs))
 
     @llm_completion_callback()
     async def astream_complete(
         self, prompt: str, formatted: bool = False, **kwargs: Any
     ) -> AsyncGenerator[CompletionResponse, None]:
-        return off_the_loop(self._completions(prompt, kwargs, stream=True))
+        return (_completion(each) async for each in self._astream(*self._generation(_asking(prompt), kwargs)))
 
-    def _completions(
-        self, prompt: str, overrides: dict[str, Any], stream: bool
-    ) -> Generator[CompletionResponse, None, None]:
-        for each in self._responses([ChatMessage(role="user", content=prompt)], overrides, stream):
-            text = each.message.content or ""
-            yield CompletionResponse(text=text, delta=each.delta, additional_kwargs=each.additional_kwargs)
+    def _reply(self, messages: Sequence[ChatMessage], overrides: dict[str, Any]) -> ChatResponse:
+        call, reply = self._generation(messages, overrides)
+        return self._response(call, reply or self.scorer.chat(call.messages, **call.options))
 
-    def _responses(
-        self, messages: Sequence[ChatMessage], overrides: dict[str, Any], stream: bool
-    ) -> Generator[ChatResponse, None, None]:
+    async def _areply(self, messages: Sequence[ChatMessage], overrides: dict[str, Any]) -> ChatResponse:
+        call, reply = self._generation(messages, overrides)
+        return self._response(call, reply or await self.scorer.achat(call.messages, **call.options))
+
+    def _stream(self, call: Generation, reply: Reply | None) -> Generator[ChatResponse, None, None]:
         text = ""
-        for event in self._events(messages, overrides, stream):
-            delta = event if isinstance(event, str) else event.score.answer[len(text) :]
-            text += delta
-            extra = {} if isinstance(event, str) else reply_metadata(event)
-            message = ChatMessage(role="assistant", content=text)
-            yield ChatResponse(message=message, delta=delta if stream else None, additional_kwargs=extra)
+        for event in [reply] if reply else self.scorer.stream_chat(call.messages, **call.options):
+            yield (response := self._response(call, event, text))
+            text += response.delta or ""
 
-    def _events(
-        self, messages: Sequence[ChatMessage], overrides: dict[str, Any], stream: bool
-    ) -> Iterator[str | Reply]:
+    async def _astream(self, call: Generation, reply: Reply | None) -> AsyncGenerator[ChatResponse, None]:
+        text = ""
+        if reply:
+            yield self._response(call, reply, text)
+            return
+        async with aclosing(self.scorer.astream_chat(call.messages, **call.options)) as events:
+            async for event in events:
+                yield (response := self._response(call, event, text))
+                text += response.delta or ""
+
+    def _generation(
+        self, messages: Sequence[ChatMessage], overrides: dict[str, Any]
+    ) -> tuple[Generation, Reply | None]:
+        """With its reply, if the postprocessor has written that already."""
         chat = [{"role": message.role.value, "content": message.content or ""} for message in messages]
-        sampling = {name: overrides.get(name, getattr(self, name)) for name in Sampling.model_fields}
-        prompt = self.scorer.info.template.match(chat)
-        key = prompt_key(prompt.question, prompt.context) if prompt else None
-        drafts = [each.score for each in recall(self.scorer) if each.score.draft and each.prompt == key]
-        events: Iterator[str | Reply]
-        if drafts and Sampling(**sampling) == Sampling():  # the postprocessor has written this very answer
-            events = iter([Reply(score=drafts[0].model_copy(update={"draft": False}))])
-        else:
-            events = self.scorer.stream_chat(chat, **sampling) if stream else iter([self.scorer.chat(chat, **sampling)])
-        for event in events:
-            if isinstance(event, Reply):
-                remember(self.scorer, key, event.score)
-            yield event
+        settings = {name: overrides.get(name, getattr(self, name)) for name in Sampling.model_fields}
+        sampling = {name: value for name, value in settings.items() if value is not None}
+        if offered := _offered.get():
+            _offered.set(None)
+            (scorer, grounds, draft), own = offered, self.scorer.info.template.match(chat)
+            is_same = own and (own.question, own.context) == (grounds.question.strip(), join_passages(grounds.passages))
+            if is_same and scorer is self.scorer and Sampling(**sampling) == Sampling():
+                return Generation.of(scorer, chat, grounds), Reply(score=draft.model_copy(update={"draft": False}))
+        return Generation.of(self.scorer, chat, known_grounds(), **sampling), None
+
+    def _response(self, call: Generation, event: str | Reply, before: str | None = None) -> ChatResponse:
+        """`before` is a stream's text so far."""
+        if isinstance(event, str):
+            return ChatResponse(message=ChatMessage(role="assistant", content=f"{before}{event}"), delta=event)
+        extra, text = call.metadata(event) | {"model_name": self.scorer.info.model}, event.score.answer
+        message = ChatMessage(role="assistant", content=text)
+        if event.reasoning:
+            message.blocks.insert(0, ThinkingBlock(content=event.reasoning))
+        return ChatResponse(
+            message=message, delta=None if before is None else text[len(before) :], additional_kwargs=extra
+        )
+
+
+def _asking(prompt: str) -> list[ChatMessage]:
+    return [ChatMessage(role="user", content=prompt)]
+
+
+def _completion(response: ChatResponse) -> CompletionResponse:
+    text = response.message.content or ""
+    return CompletionResponse(text=text, delta=response.delta, additional_kwargs=response.additional_kwargs)

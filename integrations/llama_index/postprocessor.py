@@ -1,20 +1,23 @@
 """Judges retrieved nodes by a draft answer, before the engine writes its own."""
 
+import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.schema import NodeWithScore, QueryBundle
 from pydantic import Field, PrivateAttr
 
-from featuregap_rag import FeatureGapError, Policy, Score, Scorer
-from featuregap_rag.log import Observers
+from featuregap_rag import FeatureGapError, Outcome, Policy, Score, Scorer
 from featuregap_rag.policy import Retrieve
 from featuregap_rag.score import METADATA_KEY
-from featuregap_rag.text.passages import Context, join_passages
+from featuregap_rag.text.passages import Context
 
-from .recent import prompt_key, remember
+from ..draft import Draft, Setup
+from .engine_turn import tagged_grounds
+from .llm import offer
 from .scores import as_nodes
 
 
@@ -29,12 +32,12 @@ class FeatureGapPostprocessor(BaseNodePostprocessor):
     retrieve: Retrieve | None = Field(default=None, exclude=True)
     on_score: Callable[[Score], Any] | None = Field(default=None, exclude=True)
     log: str | os.PathLike[str] | None = None
-    _observers: Observers = PrivateAttr()
+    _setup: Setup = PrivateAttr()
 
     def model_post_init(self, _context: Any) -> None:
         if self.retrieve and not self.policy:
             raise FeatureGapError("`retrieve` is used only under a `policy`; pass one")
-        self._observers = Observers(self.on_score, self.log)
+        self._setup = Setup(self.scorer, self.policy, self.on_score, self.log, "self")
 
     @classmethod
     def class_name(cls) -> str:
@@ -43,25 +46,42 @@ class FeatureGapPostprocessor(BaseNodePostprocessor):
     def _postprocess_nodes(
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
     ) -> list[NodeWithScore]:
-        question = query_bundle.query_str if query_bundle else ""
-        tried = []
+        question, drafts = query_bundle.query_str if query_bundle else "", []
 
-        def draft(question: str, context: Context) -> Score:
-            tried.append(as_nodes(context))
-            score = self.scorer.answer(question, tried[-1]).model_copy(update={"draft": True})
-            remember(self.scorer, prompt_key(question, join_passages(tried[-1])), score)
-            self._observers.tell(
-                question, tried[-1], score.with_threshold(self.policy.threshold if self.policy else None), "self"
-            )
-            return score
+        def write(question: str, context: Context) -> Score:
+            drafts.append(draft := self._draft(question, context))
+            draft.result = self.scorer.answer(question, draft.grounds.passages).model_copy(update={"draft": True})
+            draft.tell(draft.result, len(drafts) - 1)
+            return draft.result
 
-        if self.policy is None:
-            return _annotated(nodes, draft(question, nodes).as_metadata())
-        outcome = self.policy.run(draft, question, nodes, self.retrieve)
-        return [] if outcome.action == "abstain" else _annotated(tried[-1], outcome.as_metadata())
+        return self._kept(self._setup.policy.run(write, question, nodes, self.retrieve), drafts)
+
+    async def _apostprocess_nodes(
+        self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
+    ) -> list[NodeWithScore]:
+        question, drafts = query_bundle.query_str if query_bundle else "", []
+
+        async def write(question: str, context: Context) -> Score:
+            drafts.append(draft := self._draft(question, context))
+            score = await self.scorer.aanswer(question, draft.grounds.passages)
+            draft.result = score.model_copy(update={"draft": True})
+            await asyncio.to_thread(draft.tell, draft.result, len(drafts) - 1)
+            return draft.result
+
+        return self._kept(await self._setup.policy.arun(write, question, nodes, self.retrieve), drafts)
+
+    def _draft(self, question: str, context: Context) -> Draft:
+        return Draft(self._setup, replace(tagged_grounds(question), passages=as_nodes(context)))
+
+    def _kept(self, outcome: Outcome, drafts: list[Draft]) -> list[NodeWithScore]:
+        if self.policy and outcome.action == "abstain":
+            return []
+        draft = drafts[outcome.chosen]
+        offer(self.scorer, draft.grounds, draft.result)
+        return _annotated(draft.grounds.passages, outcome.as_metadata() if self.policy else draft.result.as_metadata())
 
 
-def _annotated(nodes: list[NodeWithScore], metadata: dict[str, Any]) -> list[NodeWithScore]:
+def _annotated(nodes: Sequence[NodeWithScore], metadata: dict[str, Any]) -> list[NodeWithScore]:
     copies = [each.model_copy(deep=True) for each in nodes]  # a shallow copy shares its metadata with the store
     for copy in copies:
         copy.node.metadata[METADATA_KEY] = metadata

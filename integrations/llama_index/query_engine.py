@@ -1,25 +1,29 @@
 """Scores any query engine's final answer against its source nodes."""
 
-import asyncio
 import os
-from collections.abc import AsyncGenerator, Callable, Generator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Sequence
+from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 from llama_index.core.base.base_query_engine import BaseQueryEngine
-from llama_index.core.base.response.schema import AsyncStreamingResponse, PydanticResponse, Response, StreamingResponse
+from llama_index.core.base.response.schema import AsyncStreamingResponse, Response, StreamingResponse
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
-from featuregap_rag import FeatureGapError, Outcome, Policy, Score, Scorer
+from featuregap_rag import FeatureGapError, Policy, Score, Scorer
 from featuregap_rag.policy import Retrieve
 from featuregap_rag.score import METADATA_KEY, Writer
-from featuregap_rag.text.passages import Context
 
-from .scores import AnswerScorer, as_nodes
+from ..draft import Setup
+from ..turn import Verdict
+from .engine_turn import EngineTurn, is_unread, shown_nodes, tagged_grounds
+from .scores import as_nodes
 
 
 class FeatureGapQueryEngine(BaseQueryEngine):
-    """Annotates by default. With a `policy` it abstains or retrieves again, and a stream waits for the verdict.
+    """Annotates by default. With a `policy` it abstains, flags or retrieves again, and holds a stream back.
 
+    `field` names the part of a structured answer to score.
     `add_metadata=False` keeps the score out of `response.metadata`, for code that takes every value there for a node's.
     """
 
@@ -34,6 +38,7 @@ class FeatureGapQueryEngine(BaseQueryEngine):
         log: str | os.PathLike[str] | None = None,
         writer: Writer = "other",
         add_metadata: bool = True,
+        field: str | None = None,
     ) -> None:
         if hasattr(engine, "as_query_engine"):
             raise FeatureGapError(f"{type(engine).__name__} is an index; pass its .as_query_engine()")
@@ -44,8 +49,8 @@ class FeatureGapQueryEngine(BaseQueryEngine):
                 f"{type(engine).__name__} cannot answer from given nodes, so it cannot retrieve again"
             )
         super().__init__(engine.callback_manager)
-        self._engine, self._policy, self._retrieve, self._add_metadata = engine, policy, retrieve, add_metadata
-        self._score = AnswerScorer(scorer, policy, on_score, log, writer)
+        self._engine, self._retrieve, self._add_metadata = engine, retrieve, add_metadata
+        self._setup, self._guards = Setup(scorer, policy, on_score, log, writer, field), policy is not None
 
     def retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         return self._engine.retrieve(query_bundle)
@@ -56,7 +61,7 @@ class FeatureGapQueryEngine(BaseQueryEngine):
         nodes: list[NodeWithScore],
         additional_source_nodes: Sequence[NodeWithScore] | None = None,
     ) -> Any:
-        return self._judge(query_bundle, self._engine.synthesize(query_bundle, nodes, additional_source_nodes))
+        return self._answer(query_bundle, lambda query: self._engine.synthesize(query, nodes, additional_source_nodes))
 
     async def asynthesize(
         self,
@@ -64,86 +69,110 @@ class FeatureGapQueryEngine(BaseQueryEngine):
         nodes: list[NodeWithScore],
         additional_source_nodes: Sequence[NodeWithScore] | None = None,
     ) -> Any:
-        response = await self._engine.asynthesize(query_bundle, nodes, additional_source_nodes)
-        return await self._ajudge(query_bundle, response)
+        more = additional_source_nodes
+        return await self._aanswer(query_bundle, lambda query: self._engine.asynthesize(query, nodes, more))
 
     def _get_prompt_modules(self) -> dict[str, Any]:
         return self._engine._get_prompt_modules()
 
     def _query(self, query_bundle: QueryBundle) -> Any:
-        return self._judge(query_bundle, self._engine.query(query_bundle))
+        return self._answer(query_bundle, self._engine.query)
 
     async def _aquery(self, query_bundle: QueryBundle) -> Any:
-        return await self._ajudge(query_bundle, await self._engine.aquery(query_bundle))
+        return await self._aanswer(query_bundle, self._engine.aquery)
 
-    def _judge(self, query: QueryBundle, first: Any) -> Any:
-        if self._policy is None:
-            return self._annotate(query.query_str, first)
-        responses = [first]
+    def _answer(self, query: QueryBundle, write: Callable[[QueryBundle], Any]) -> Any:
+        turn = EngineTurn(self._setup, self._retrieve, tagged_grounds(query.query_str))
+        with turn.writing():
+            turn.wrote(response := write(query))
+        if is_unread(response) and (turn.flows or not self._guards):
+            return self._pending(turn, response, self._stream(turn, query, response))
+        with turn:
+            turn.read()
+            if self._guards:
+                return self._enforced(turn.decide(turn.nodes, partial(self._rewrite, turn, query)))
+            return self._annotated(turn, response, turn.observe())
 
-        def answer(question: str, context: Context) -> Score:
-            if context is not first.source_nodes:
-                responses.append(self._engine.synthesize(query, as_nodes(context)))
-            return self._score(question, responses[-1].source_nodes, _text(responses[-1]))
+    async def _aanswer(self, query: QueryBundle, write: Callable[[QueryBundle], Awaitable[Any]]) -> Any:
+        turn = EngineTurn(self._setup, self._retrieve, tagged_grounds(query.query_str))
+        with turn.writing():
+            turn.wrote(response := await write(query))
+        if is_unread(response) and (turn.flows or not self._guards):
+            stream = self._astream if isinstance(response, AsyncStreamingResponse) else self._stream
+            return self._pending(turn, response, stream(turn, query, response))
+        with turn:
+            await turn.aread()
+            if self._guards:
+                return self._enforced(await turn.adecide(turn.nodes, partial(self._arewrite, turn, query)))
+            return self._annotated(turn, response, await turn.aobserve())
 
-        return self._enforce(self._policy.run(answer, query.query_str, first.source_nodes, self._retrieve), responses)
+    def _rewrite(self, turn: EngineTurn, query: QueryBundle, passages: Any) -> None:
+        with turn.writing():
+            turn.wrote(self._engine.synthesize(query, as_nodes(passages)))
+        turn.read()
 
-    async def _ajudge(self, query: QueryBundle, first: Any) -> Any:
-        if self._policy is None:
-            return await asyncio.to_thread(self._annotate, query.query_str, first)
-        responses = [first]
+    async def _arewrite(self, turn: EngineTurn, query: QueryBundle, passages: Any) -> None:
+        with turn.writing():
+            turn.wrote(await self._engine.asynthesize(query, as_nodes(passages)))
+        await turn.aread()
 
-        async def answer(question: str, context: Context) -> Score:
-            if context is not first.source_nodes:
-                responses.append(await self._engine.asynthesize(query, as_nodes(context)))
-            last = responses[-1]
-            whole = await last.get_response() if isinstance(last, AsyncStreamingResponse) else last
-            return await asyncio.to_thread(lambda: self._score(question, last.source_nodes, _text(whole)))
+    def _stream(self, turn: EngineTurn, query: QueryBundle, response: Any) -> Generator[str, None, None]:
+        with turn.marking_breaks(partial(self._attach, response)):
+            yield from turn.sentences() if self._guards else turn.pieces()
+            if not self._guards:
+                self._annotated(turn, response, turn.observe())
+                return
+            verdict = turn.decide(turn.nodes, partial(self._rewrite, turn, query))
+        yield self._conclude(response, verdict)
 
-        outcome = await self._policy.arun(answer, query.query_str, first.source_nodes, self._retrieve)
-        return self._enforce(outcome, responses)
+    async def _astream(self, turn: EngineTurn, query: QueryBundle, response: Any) -> AsyncGenerator[str, None]:
+        with turn.marking_breaks(partial(self._attach, response)):
+            async with aclosing(turn.asentences() if self._guards else turn.apieces()) as pieces:
+                async for piece in pieces:
+                    yield piece
+            if not self._guards:
+                self._annotated(turn, response, await turn.aobserve())
+                return
+            verdict = await turn.adecide(turn.nodes, partial(self._arewrite, turn, query))
+        yield self._conclude(response, verdict)
 
-    def _annotate(self, question: str, response: Any) -> Any:
-        def finish(text: str | None) -> None:
-            self._attach(response, self._score(question, response.source_nodes, text).as_metadata(text))
-
-        def pieces(source: Any) -> Generator[str, None, None]:
-            text = ""
-            for piece in source:
-                text += piece
-                yield piece
-            response.response_txt = text
-            finish(text)
-
-        async def apieces(source: Any) -> AsyncGenerator[str, None]:
-            text = ""
-            async for piece in source:
-                text += piece
-                yield piece
-            response.response_txt = text
-            await asyncio.to_thread(finish, text)
-
-        if getattr(response, "response_gen", None) is None or response.response_txt is not None:
-            finish(getattr(response, "response_txt", None) or _text(response))
-            return response
-        setattr(response, METADATA_KEY, None)
-        if self._add_metadata:  # `get_response` may hand this dictionary on before the score is in it
+    def _pending(self, turn: EngineTurn, response: Any, stream: Any) -> Any:
+        """`get_response` may hand the nodes and the metadata on before the stream is read, so both change in place."""
+        response.response_gen, response.source_nodes = stream, turn.nodes
+        if self._add_metadata:
             response.metadata = dict(response.metadata or {})
-        wrap = apieces if isinstance(response, AsyncStreamingResponse) else pieces
-        response.response_gen = wrap(response.response_gen)
+        setattr(response, METADATA_KEY, None)
         return response
 
-    def _enforce(self, outcome: Outcome, responses: list[Any]) -> Any:
-        response, text = responses[-1], outcome.answer
-        sources = {"source_nodes": response.source_nodes, "metadata": response.metadata}
-        if isinstance(response, AsyncStreamingResponse):
-            response = AsyncStreamingResponse(_async_once(text), **sources)
-        elif isinstance(response, StreamingResponse):
-            response = StreamingResponse((piece for piece in [text]), **sources)
-        elif outcome.action == "abstain":
-            response = Response(text, **sources)
-        self._attach(response, outcome.as_metadata())
+    def _annotated(self, turn: EngineTurn, response: Any, score: Score) -> Any:
+        response.source_nodes[:] = turn.nodes
+        if pieces := turn.drafts[0].pieces:
+            response.response_txt = "".join(pieces)
+        self._attach(response, score.as_metadata(score.answer))
         return response
+
+    def _enforced(self, verdict: Verdict) -> Any:
+        response = verdict.draft.result
+        if isinstance(response, AsyncStreamingResponse):
+            shown: Any = AsyncStreamingResponse(_async_once(verdict.text))
+        elif isinstance(response, StreamingResponse):
+            shown = StreamingResponse(piece for piece in [verdict.text])
+        else:
+            shown = Response(verdict.text) if verdict.is_withheld or verdict.notice else response
+        shown.source_nodes, shown.metadata = shown_nodes(verdict), _shown_metadata(verdict)
+        self._attach(shown, verdict.outcome.as_metadata())
+        return shown
+
+    def _conclude(self, response: Any, verdict: Verdict) -> str:
+        """Gives the stream's last piece."""
+        metadata, response.source_nodes[:] = _shown_metadata(verdict), shown_nodes(verdict)
+        if response.metadata is not None:
+            response.metadata.clear()
+            response.metadata.update(metadata or {})
+        if isinstance(response, StreamingResponse):  # the async kind adds its pieces up by itself
+            response.response_txt = verdict.text
+        self._attach(response, verdict.outcome.as_metadata())
+        return verdict.rest
 
     def _attach(self, response: Any, metadata: dict[str, Any]) -> None:
         setattr(response, METADATA_KEY, metadata)
@@ -152,12 +181,11 @@ class FeatureGapQueryEngine(BaseQueryEngine):
             response.metadata[METADATA_KEY] = metadata
 
 
-def _text(response: Any) -> str | None:
-    if isinstance(response, StreamingResponse):
-        return response.get_response().response
-    if isinstance(response, PydanticResponse):
-        return response.response.model_dump_json() if response.response else None
-    return response.response
+def _shown_metadata(verdict: Verdict) -> dict[str, Any] | None:
+    """Beside its nodes' metadata, an engine may put the steps that led to its answer."""
+    if (metadata := verdict.draft.result.metadata) is None:
+        return None
+    return {each.node_id: each.metadata for each in shown_nodes(verdict)} if verdict.is_withheld else dict(metadata)
 
 
 async def _async_once(text: str) -> AsyncGenerator[str, None]:

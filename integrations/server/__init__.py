@@ -1,6 +1,6 @@
 """The HTTP server behind `featuregap serve`, for `Scorer.connect` and for OpenAI's clients."""
 
-from ..extras import require
+from featuregap_rag.extras import require
 
 require("serve", "fastapi", "uvicorn", "prometheus_client", "httpx2")
 

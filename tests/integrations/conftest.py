@@ -1,9 +1,12 @@
 import asyncio
 
 import pytest
+from llama_index.core import Settings
 
 from featuregap_rag import Scorer
 from featuregap_rag.backends.local import LocalBackend
+from tests.integrations.literal import Literal
+from tests.integrations.llama_parts import Hosted
 from tests.support import tiny_model, tiny_tokenizer
 
 
@@ -41,3 +44,32 @@ def _no_model_work_on_an_event_loop(monkeypatch):
     monkeypatch.setattr(LocalBackend, "stream", noting_stream)
     yield
     assert not blocked
+
+
+@pytest.fixture
+def takes_any_prompt(monkeypatch):
+    """Sets whether a local scorer's probe holds under an app's own prompt."""
+
+    def set_for(scorer, any_prompt):
+        info = scorer.info.model_copy(update={"any_prompt": any_prompt})
+        for holder in (scorer._backend, scorer._backend._judge):
+            monkeypatch.setattr(holder, "_info", info)
+
+    return set_for
+
+
+@pytest.fixture
+def backend():
+    return Literal()
+
+
+@pytest.fixture
+def literal(backend):
+    """A scorer with no model."""
+    return Scorer(backend)
+
+
+@pytest.fixture(autouse=True)
+def _no_default_llm(monkeypatch):
+    """LlamaIndex's default would be OpenAI. Its synthesizers read `Settings` for a tokenizer, but need no LLM."""
+    monkeypatch.setattr(Settings, "_llm", Hosted(reply=lambda _: pytest.fail("the default LLM was called")))

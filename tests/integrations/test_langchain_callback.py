@@ -74,7 +74,8 @@ def test_the_score_is_the_scorers_and_is_kept_by_run_in_a_bounded_store(tiny_sco
     with pytest.raises(FeatureGapError, match="not among the last 2"):
         handler.get_score(runs[0])
     paused = [rag().stream("boats", {"callbacks": [handler]}) for _ in range(40)]
-    assert all(next(stream) for stream in paused) and len(handler._open) <= 32
+    assert all(next(stream) for stream in paused)
+    assert len(handler._open) <= 32
 
 
 def test_a_fallback_and_a_completion_model(config, log):
@@ -169,15 +170,19 @@ def test_a_fault_in_scoring_or_in_on_score_crashes_no_app(broken_scorer, log):
     handler = FeatureGapCallback(broken_scorer, on_score=lambda _: 1 / 0, log=log)
     assert rag().invoke("one", {"callbacks": [handler]}).text == "About one."
     (row,) = read_lines(log)
-    assert row["score"]["status"] == "error" and "ZeroDivisionError" in row["score"]["detail"]
+    assert row["score"]["status"] == "error"
+    assert "ZeroDivisionError" in row["score"]["detail"]
 
 
-def test_the_local_models_reading_is_taken_without_a_second_pass(scorer):
+def test_the_local_models_reading_is_taken_without_a_second_pass(scorer, takes_any_prompt):
+    takes_any_prompt(scorer, False)
     seen, model, retriever = [], ChatFeatureGap(scorer=scorer), Search(find=lambda _: [PASSAGE])
     config = {"callbacks": [FeatureGapCallback(scorer, on_score=seen.append)]}
     with counting_passes(scorer) as passes:
         message = rag(retriever, model, model.prompt).invoke(QUESTION, config)
-    assert prompt_passes(passes) == 1 and seen[0].mode == "same_pass"
+    assert prompt_passes(passes) == 1
+    assert seen[0].mode == "same_pass"
     assert seen[0].uncertainty == get_score(message).uncertainty == scorer.answer(QUESTION, PASSAGE).uncertainty
     rag(retriever, model).invoke(QUESTION, config)
-    assert (seen[1].status, seen[1].mode) == ("scored", "reread") and "--prompt" in seen[1].detail
+    assert (seen[1].status, seen[1].mode) == ("scored", "reread")
+    assert "--prompt" in seen[1].detail

@@ -41,7 +41,8 @@ def test_a_stream_has_real_tokens_and_one_score(scorer):
     model = ChatFeatureGap(scorer=scorer)
     chunks = list((model.prompt | model).stream(INPUTS))
     merged = functools.reduce(operator.add, chunks)
-    assert len(chunks) > 4 and sum("featuregap" in chunk.response_metadata for chunk in chunks) == 1
+    assert len(chunks) > 4
+    assert sum("featuregap" in chunk.response_metadata for chunk in chunks) == 1
     assert get_score(merged) == get_score(chunks) == scorer.answer(QUESTION, PASSAGE)
     assert merged.text == get_score(merged).answer
 
@@ -62,13 +63,17 @@ def test_a_cache_keeps_the_score_and_tells_settings_and_probes_apart(tiny_scorer
         return get_score((model.prompt | model).invoke(INPUTS))
 
     assert ask(tiny_scorer, 4) == ask(tiny_scorer, 4) != ask(tiny_scorer, 8)
-    assert ask(Scorer.load(probe=tiny_probe), 4).calibrated and len(cache._cache) == 3
+    assert ask(Scorer.load(probe=tiny_probe), 4).calibrated
+    assert len(cache._cache) == 3
 
 
-def test_another_prompt_is_answered_but_not_passed_off_as_scored(tiny_scorer):
+def test_another_prompt_is_answered_but_not_passed_off_as_scored(tiny_scorer, takes_any_prompt):
+    takes_any_prompt(tiny_scorer, False)
     model = ChatFeatureGap(scorer=tiny_scorer, max_tokens=4)
     score = get_score(model.invoke("Hello"))
-    assert score.status == "no_context" and not score.accepted and "--prompt" in score.detail
+    assert score.status == "no_context"
+    assert not score.accepted
+    assert "--prompt" in score.detail
     with pytest.raises(FeatureGapError, match="output parser"):
         get_score((model | StrOutputParser()).invoke("Hello"))
 
@@ -95,4 +100,5 @@ def test_tools_reach_a_template_that_has_a_place_for_them(scorer, monkeypatch):
     for message in (model.invoke(messages), functools.reduce(operator.add, model.stream(messages))):
         assert [(each["name"], each["args"]) for each in message.tool_calls] == [("search", {"query": "Curlew"})]
         assert not message.text
-    assert "Searches the timetable" in prompts[0] and "tool\nNone." in prompts[0]
+    assert "Searches the timetable" in prompts[0]
+    assert "tool\nNone." in prompts[0]

@@ -56,13 +56,16 @@ async def drain(stream):
     ],
     ids=["invoke", "stream", "events"],
 )
-def test_a_rejected_draft_reaches_no_stream_history_or_checkpoint(scorer, build, retrieve, shown, call):
+def test_a_rejected_draft_reaches_no_stream_history_or_checkpoint(literal, build, retrieve, shown, call):
     seen = []
-    app = build(scorer, retrieve=retrieve, on_score=seen.append)
+    app = build(literal, retrieve=retrieve, on_score=seen.append)
     output, state = repr(call(app)), app.get_state(THREAD).values
-    assert "Viking" not in output + repr(list(app.get_state_history(THREAD))) and seen[0].answer == WRONG
+    assert "Viking" not in output + repr(list(app.get_state_history(THREAD)))
+    assert seen[0].answer == WRONG
     last = state["messages"][-1]
-    assert last.text == shown and shown[-20:] in output and get_score(state).accepted == (shown == RIGHT)
+    assert last.text == shown
+    assert shown[-20:] in output
+    assert get_score(state).accepted == (shown == RIGHT)
     assert len(last.response_metadata["featuregap"]["outcome"]["attempts"]) == len(seen) == (2 if retrieve else 1)
     assert last.usage_metadata["total_tokens"] == 5 * len(seen)
 
@@ -78,20 +81,22 @@ def test_the_retry_budget_holds(tiny_scorer, build):
 @pytest.mark.parametrize("build", [guarded_chain, guarded_agent])
 def test_a_fault_in_scoring_is_never_accepted(broken_scorer, build):
     state = build(broken_scorer, policy=Policy(threshold=1)).invoke(ASKED, THREAD)
-    assert state["messages"][-1].text == ABSTENTION and get_score(state).status == "error"
+    assert state["messages"][-1].text == ABSTENTION
+    assert get_score(state).status == "error"
 
 
 def test_a_guarded_local_model_makes_one_pass(scorer):
     model = ChatFeatureGap(scorer=scorer)
     with counting_passes(scorer) as passes:
         message = guard(model.prompt | model, scorer=scorer).invoke({"question": QUESTION, "context": [PASSAGE]})
-    assert prompt_passes(passes) == 1 and get_score(message) == scorer.answer(QUESTION, PASSAGE)
+    assert prompt_passes(passes) == 1
+    assert get_score(message) == scorer.answer(QUESTION, PASSAGE)
 
 
-def test_a_chain_that_returns_text_can_be_guarded_in_a_batch(scorer):
+def test_a_chain_that_returns_text_can_be_guarded_in_a_batch(literal):
     chain = PROMPT | Hosted(reply=lambda messages: answer_from(messages[-1].text)) | StrOutputParser()
     inputs = [{"question": QUESTION, "context": text} for text in (PASSAGE, DISTRACTOR)]
-    assert [each.text for each in guard(chain, scorer=scorer).batch(inputs)] == [RIGHT, ABSTENTION]
+    assert [each.text for each in guard(chain, scorer=literal).batch(inputs)] == [RIGHT, ABSTENTION]
 
 
 def test_a_store_in_the_retrievers_place_is_named(tiny_scorer):

@@ -1,15 +1,13 @@
 import asyncio
 import json
-from collections.abc import Callable
 
 import pytest
-from llama_index.core import MockEmbedding, Settings, SummaryIndex, VectorStoreIndex, get_response_synthesizer
+from llama_index.core import MockEmbedding, SummaryIndex, VectorStoreIndex, get_response_synthesizer
 from llama_index.core.chat_engine import CondensePlusContextChatEngine, CondenseQuestionChatEngine, ContextChatEngine
 from llama_index.core.evaluation import BatchEvalRunner
-from llama_index.core.llms import ChatMessage, CompletionResponse, CustomLLM, LLMMetadata
+from llama_index.core.llms import ChatMessage
 from llama_index.core.query_engine import RetrieverQueryEngine
-from llama_index.core.retrievers import BaseRetriever
-from llama_index.core.schema import NodeWithScore, QueryBundle, TextNode
+from llama_index.core.schema import QueryBundle, TextNode
 
 from featuregap_rag import FeatureGapError, Policy
 from featuregap_rag.integrations.llama_index import (
@@ -20,44 +18,11 @@ from featuregap_rag.integrations.llama_index import (
     FeatureGapQueryEngine,
     get_score,
 )
+from tests.integrations.llama_parts import Fixed, Hosted, engine
 from tests.support import DISTRACTOR, PASSAGE, QUESTION, RIGHT, WRONG, counting_passes, prompt_passes
 
 ABSTENTION = Policy().abstain_message
 MODES = ["compact", "refine", "tree_summarize", "simple_summarize", "accumulate", "compact_accumulate", "generation"]
-
-
-class Hosted(CustomLLM):
-    reply: Callable = lambda prompt: RIGHT if "1998" in prompt else WRONG
-
-    @property
-    def metadata(self):
-        return LLMMetadata()
-
-    def complete(self, prompt, formatted=False, **_):
-        return CompletionResponse(text=QUESTION if "standalone question" in prompt.lower() else self.reply(prompt))
-
-    def stream_complete(self, prompt, formatted=False, **_):
-        text = self.complete(prompt).text
-        return (CompletionResponse(text=text[: at + 1], delta=text[at]) for at in range(len(text)))
-
-
-class Fixed(BaseRetriever):
-    def __init__(self, *texts):
-        super().__init__()
-        self.nodes = [NodeWithScore(node=TextNode(text=text), score=1.0) for text in texts]
-
-    def _retrieve(self, query_bundle):
-        return self.nodes
-
-
-@pytest.fixture(autouse=True)
-def _no_default_llm(monkeypatch):
-    """LlamaIndex's default would be OpenAI. Its synthesizers read `Settings` for a tokenizer, but need no LLM."""
-    monkeypatch.setattr(Settings, "_llm", Hosted(reply=lambda _: pytest.fail("the default LLM was called")))
-
-
-def engine(*texts, llm=None, **options):
-    return RetrieverQueryEngine.from_args(Fixed(*texts), llm=llm or Hosted(), **options)
 
 
 def better(_question, _attempt):
@@ -96,12 +61,14 @@ def test_the_final_answer_is_scored_against_the_sources(tiny_scorer, mode, strea
 @pytest.mark.parametrize("is_async", [False, True])
 @pytest.mark.parametrize("streaming", [False, True])
 @pytest.mark.parametrize(("retrieve", "shown"), [(None, ABSTENTION), (better, RIGHT)], ids=["abstain", "retry"])
-def test_a_policy_abstains_or_retrieves_again(scorer, is_async, streaming, retrieve, shown):
+def test_a_policy_abstains_or_retrieves_again(literal, is_async, streaming, retrieve, shown):
     app = FeatureGapQueryEngine(
-        engine(DISTRACTOR, streaming=streaming), scorer=scorer, policy=Policy(), retrieve=retrieve
+        engine(DISTRACTOR, streaming=streaming), scorer=literal, policy=Policy(), retrieve=retrieve
     )
     response, text = ask(app, is_async)
-    assert text == shown and "Viking" not in repr(vars(response)) and get_score(response).accepted == bool(retrieve)
+    assert text == shown
+    assert "Viking" not in repr(vars(response))
+    assert get_score(response).accepted == bool(retrieve)
     assert response.source_nodes[0].text == (PASSAGE if retrieve else DISTRACTOR)
 
 
@@ -124,7 +91,8 @@ def test_the_wrapper_forwards_and_can_leave_the_metadata_alone(tiny_scorer):
     inner, query = engine(PASSAGE), QueryBundle(QUESTION)
     app = FeatureGapQueryEngine(inner, scorer=tiny_scorer, add_metadata=False)
     response = app.synthesize(query, app.retrieve(query))
-    assert get_score(response).status == "scored" and "featuregap" not in response.metadata
+    assert get_score(response).status == "scored"
+    assert "featuregap" not in response.metadata
     assert app.get_prompts().keys() == inner.get_prompts().keys()
 
 
@@ -138,24 +106,35 @@ def test_draft_answer_and_score_take_one_generation_and_change_no_stored_node(sc
     with counting_passes(scorer) as passes:
         response, text = ask(app, is_async)
     draft, final = get_score(response.source_nodes), get_score(response)
-    assert prompt_passes(passes) == 1 and repr(index.docstore.docs) == stored
-    assert draft.draft and not final.draft and draft.uncertainty == final.uncertainty and final.mode == "same_pass"
-    assert final == scorer.answer(QUESTION, f"page: 7\n\n{PASSAGE}") and text == final.answer
+    assert prompt_passes(passes) == 1
+    assert repr(index.docstore.docs) == stored
+    assert draft.draft
+    assert not final.draft
+    assert draft.uncertainty == final.uncertainty
+    assert final.mode == "same_pass"
+    assert final == scorer.answer(QUESTION, f"page: 7\n\n{PASSAGE}")
+    assert text == final.answer
     assert "featuregap" not in response.source_nodes[0].get_content("llm") + response.source_nodes[0].get_content(
         "embed"
     )
 
 
-def test_the_postprocessor_annotates_withholds_or_retrieves_again(scorer):
+def test_the_postprocessor_annotates_withholds_or_retrieves_again(literal, backend):
+    backend.writes = RIGHT
+
     def query(**options):
-        return engine(DISTRACTOR, node_postprocessors=[FeatureGapPostprocessor(scorer=scorer, **options)]).query(
+        return engine(DISTRACTOR, node_postprocessors=[FeatureGapPostprocessor(scorer=literal, **options)]).query(
             QUESTION
         )
 
     annotated, withheld, retried = query(), query(policy=Policy()), query(policy=Policy(), retrieve=better)
-    assert str(annotated) == WRONG and get_score(annotated).draft and not get_score(annotated).accepted
-    assert not withheld.source_nodes and not get_score(withheld).accepted
-    assert str(retried) == RIGHT and get_score(retried).accepted
+    assert str(annotated) == WRONG
+    assert get_score(annotated).draft
+    assert not get_score(annotated).accepted
+    assert not withheld.source_nodes
+    assert not get_score(withheld).accepted
+    assert str(retried) == RIGHT
+    assert get_score(retried).accepted
 
 
 def test_the_llm_in_every_form_uses_the_chat_template(tiny_scorer):
@@ -178,17 +157,19 @@ def test_the_llm_in_every_form_uses_the_chat_template(tiny_scorer):
     assert llm.metadata.context_window == 1024
 
 
-def test_the_llm_under_llama_indexs_own_prompt_is_reread_and_says_why(scorer):
+def test_the_llm_under_a_prompt_that_its_probe_cannot_take_is_reread_and_says_why(scorer, takes_any_prompt):
+    takes_any_prompt(scorer, False)
     llm = FeatureGapLLM(scorer=scorer, max_new_tokens=12)
     synthesizer = get_response_synthesizer(llm=llm)
     score = get_score(
         FeatureGapQueryEngine(RetrieverQueryEngine(Fixed(PASSAGE), synthesizer), scorer=scorer).query(QUESTION)
     )
-    assert (score.status, score.mode) == ("scored", "reread") and "--prompt" in score.detail
+    assert (score.status, score.mode) == ("scored", "reread")
+    assert "--prompt" in score.detail
 
 
-def test_the_evaluator_alone_and_in_a_batch(scorer):
-    evaluator = FeatureGapEvaluator(scorer)
+def test_the_evaluator_alone_and_in_a_batch(literal):
+    evaluator = FeatureGapEvaluator(literal)
     responses = [engine(*texts).query(QUESTION) for texts in ([PASSAGE], [DISTRACTOR], [])]
     results = BatchEvalRunner({"gap": evaluator}, workers=3).evaluate_responses([QUESTION] * 3, responses)["gap"]
     assert [(each.passing, each.invalid_result) for each in results] == [(True, False), (False, False), (False, True)]
@@ -208,9 +189,9 @@ CHAT_ENGINES = {
     ("kind", "retrieve"),
     [(kind, None) for kind in CHAT_ENGINES] + [("context", better), ("condense_plus_context", better)],
 )
-def test_a_chat_engines_memory_holds_only_what_was_shown(scorer, kind, retrieve, form):
+def test_a_chat_engines_memory_holds_only_what_was_shown(literal, kind, retrieve, form):
     inner = CHAT_ENGINES[kind]()
-    app = FeatureGapChatEngine(inner, scorer=scorer, retrieve=retrieve)
+    app = FeatureGapChatEngine(inner, scorer=literal, retrieve=retrieve)
     history = [ChatMessage(role="user", content="Hello"), ChatMessage(role="assistant", content="Hi")]
 
     async def chat_async():
@@ -224,7 +205,8 @@ def test_a_chat_engines_memory_holds_only_what_was_shown(scorer, kind, retrieve,
     else:
         response = getattr(app, form)(QUESTION, history)
         text = "".join(response.response_gen) if "stream" in form else str(response)
-    assert text == (RIGHT if retrieve else ABSTENTION) and get_score(response).accepted == bool(retrieve)
+    assert text == (RIGHT if retrieve else ABSTENTION)
+    assert get_score(response).accepted == bool(retrieve)
     assert [each.content for each in inner.chat_history] == ["Hello", "Hi", QUESTION, text]
     assert "Viking" not in repr(vars(response))
 

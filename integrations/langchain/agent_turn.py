@@ -1,0 +1,173 @@
+"""One model call of a guarded agent, without the parts that differ between sync and async."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Annotated, Any, NotRequired
+
+from langchain.agents.middleware import AgentState, ExtendedModelResponse, ModelRequest, ModelResponse
+from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.runnables.config import ensure_config, var_child_runnable_config
+from langgraph.types import Command
+
+from featuregap_rag.policy import Retrieve
+from featuregap_rag.text.passages import Context, join_passages
+
+from ..draft import Setup
+from ..grounds import Grounds
+from ..turn import Turn, Verdict
+from . import calls
+from .messages import last_question, new_tool_call
+from .pairing import Run, agent_grounds
+from .passages import Passage, documents_of, whole
+from .scores import final_message, with_metadata
+from .streams import Relay, Tap
+from .tool_results import is_evidence
+from .tracker import Tracker
+
+TURN_KEY = "featuregap_turn"
+
+
+class TurnState(AgentState):
+    """A summary may replace the question and the tools' results among the messages, so they are kept beside them."""
+
+    featuregap_turn: NotRequired[Annotated[dict[str, Any] | None, PrivateStateAttr]]
+
+
+def grounds_in(state: Any, messages: Sequence[BaseMessage], retrieval_tools: Collection[str] | None) -> Grounds:
+    kept = state.get(TURN_KEY)
+    earlier = kept and Grounds(kept["question"], [*map(Passage.load, kept["passages"])], kept["history"])
+    return replace(agent_grounds(messages, earlier, retrieval_tools), metadata=calls.config_metadata())
+
+
+class AgentTurn(Turn, Tracker):
+    """It is also the only callback handler of its drafts, which keeps them out of every stream."""
+
+    raise_error = run_inline = True
+
+    def __init__(
+        self, setup: Setup, retrieve: Retrieve | None, tools: Collection[str] | None, request: Any, is_async: bool
+    ) -> None:
+        Turn.__init__(self, setup, retrieve)
+        Tracker.__init__(self, tools=tools)
+        self._request, self._grounds = request, grounds_in(request.state, request.messages, tools)
+        self.relay = Relay(ensure_config(), is_async)
+        self._taps = [Tap(self._arelay if is_async else self._relay)] if self.relay.has_readers else []
+        self._searches: list[list[BaseMessage]] = []
+        self._calls = 0  # inner middleware may call a model again, as for a fallback
+
+    @property
+    def context(self) -> Context:
+        return [each.document or each for each in self._grounds.passages]
+
+    @property
+    def is_answer(self) -> bool:
+        return _is_final(self.drafts[-1].result)
+
+    @property
+    def flows(self) -> bool:
+        return super().flows and bool(self._grounds.passages) and not self._request.response_format
+
+    @contextmanager
+    def writing(self, passages: Context | None) -> Iterator[ModelRequest]:
+        """Opens a draft, and gives its request: the agent's own, or one with a retry's passages."""
+        request, grounds, search = self._request, self._grounds, []
+        if passages is not None:
+            asked = request.messages[: last_question(request.messages)[0] + 1 or 1]  # or the summary in its place
+            search = self._search(request.messages[len(asked) :], passages)
+            request = request.override(messages=[*asked, *search])
+            grounds = replace(grounds, passages=whole(documents_of(passages)))
+        self._searches.append(search)
+        self.draft(grounds)
+        token = var_child_runnable_config.set({**ensure_config(), "callbacks": [self, *self._taps]})
+        try:
+            yield request
+        finally:
+            var_child_runnable_config.reset(token)
+
+    def wrote(self, response: ModelResponse) -> None:
+        draft, reply = self.drafts[-1], _reply(response)
+        calls.end(draft, self._setup.scorer, reply)
+        draft.result, draft.answer = response, str(reply.text)
+        if not _is_final(response):  # a retry that calls tools again would escape the budget
+            draft.answer = ""
+        elif reply.tool_calls:  # structured output, given as a call
+            answered = {each.tool_call_id for each in response.result if isinstance(each, ToolMessage)}
+            draft.answer = next((call for call in reply.tool_calls if call["id"] in answered), reply.tool_calls[0])[
+                "args"
+            ]
+
+    def response(self, verdict: Verdict | None) -> tuple[ExtendedModelResponse, AIMessage, str]:
+        """With its reply, and the part of that which was not yet released. A call of tools has no verdict."""
+        draft = verdict.draft if verdict else self.drafts[0]
+        reply = _reply(draft.result)
+        if verdict:
+            # The score of a structured answer must not seem to cover the text beside it.
+            chosen = _with_text(reply, "") if reply.tool_calls else reply
+            message, rest = final_message(verdict, chosen, [_reply(each.result) for each in self.drafts]), verdict.rest
+        else:
+            message = self._marked(_with_text(reply, self.released) if self.has_failed else reply)
+            rest = message.text.removeprefix(self.released)
+        result = [message if each is reply else each for each in draft.result.result]
+        response = ModelResponse([*self._searches[self.drafts.index(draft)], *result], draft.result.structured_response)
+        update, is_withheld = self._update(verdict), verdict and verdict.is_withheld
+        command: Command[Any] | None = Command(update=update) if update else None
+        return ExtendedModelResponse(ModelResponse([message]) if is_withheld else response, command), message, rest
+
+    def _marked(self, reply: AIMessage) -> AIMessage:
+        mark = self._setup.unscored(str(reply.text), "text beside a tool call is not scored")
+        return with_metadata(reply, mark.as_metadata(mark.answer))
+
+    def _update(self, verdict: Verdict | None) -> dict[str, Any]:
+        if verdict is None:
+            grounds, passages = self._grounds, [each.dump() for each in self._grounds.passages]
+            return {TURN_KEY: {"question": grounds.question, "passages": passages, "history": grounds.history}}
+        update: dict[str, Any] = {TURN_KEY: None} if self._request.state.get(TURN_KEY) else {}
+        # An agent without tools would ask its model again until it got a structured answer.
+        return update | ({"jump_to": "end"} if verdict.is_withheld and self._request.response_format else {})
+
+    def began(self, call: Run, messages: Sequence[BaseMessage], metadata: Mapping[str, Any]) -> None:
+        call.grounds, call.draft = self.drafts[-1].grounds, self.drafts[-1]
+        self._calls += 1
+        calls.begin(call.draft, self._setup.scorer, call.grounds, messages, metadata)
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **run: Any) -> None:
+        if (call := self._open.get(run["run_id"])) and call.draft:
+            calls.add(call.draft, token, chunk)
+
+    def _relay(self, token: Any, *, chunk: Any = None, **run: Any) -> None:
+        self.relay.send(self.release(self._piece(token, chunk, run)))
+
+    async def _arelay(self, token: Any, *, chunk: Any = None, **run: Any) -> None:
+        await self.relay.asend(await self.arelease(self._piece(token, chunk, run)))
+
+    def _piece(self, token: Any, chunk: Any, run: Mapping[str, Any]) -> str:
+        call = self._open.get(run["run_id"])
+        return calls.piece_of(token, chunk) if call and call.draft and self._calls == 1 else ""
+
+    def _search(self, since: Sequence[BaseMessage], passages: Context) -> list[BaseMessage]:
+        earlier = (call for message in since if isinstance(message, AIMessage) for call in message.tool_calls)
+        first = next((call for call in earlier if is_evidence(call["name"], self._retrieval_tools)), None)
+        name, arguments = (first["name"], first["args"]) if first else ("retrieve", {"query": self._grounds.question})
+        call = new_tool_call(name, arguments)
+        return [
+            AIMessage("", tool_calls=[call]),
+            ToolMessage(join_passages(passages), tool_call_id=call["id"], name=name),
+        ]
+
+
+def _reply(response: ModelResponse) -> AIMessage:
+    return next(message for message in response.result if isinstance(message, AIMessage))
+
+
+def _is_final(response: ModelResponse) -> bool:
+    return response.structured_response is not None or not _reply(response).tool_calls
+
+
+def _with_text(reply: AIMessage, text: str) -> AIMessage:
+    """Its other blocks, such as signed reasoning, stay."""
+    blocks = [] if isinstance(reply.content, str) else reply.content
+    kept = [each for each in blocks if isinstance(each, dict) and each.get("type") != "text"]
+    content = [*kept, {"type": "text", "text": text}] if kept and text else kept or text
+    return reply.model_copy(update={"content": content})

@@ -1,0 +1,85 @@
+"""Between a hidden draft's tokens and whoever streams the run around it."""
+
+import json
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.messages.tool import tool_call_chunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResult
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import get_async_callback_manager_for_config, get_callback_manager_for_config
+
+_SERIALIZED = {"name": "featuregap"}
+_FIELDS = ("id", "name", "additional_kwargs", "response_metadata", "usage_metadata")
+
+
+def last_chunk(message: Any, rest: str) -> AIMessageChunk:
+    """All of a message but the text that went before `rest`. Merging chunks adds numbers up, so only this has any."""
+    calls = [
+        tool_call_chunk(name=call["name"], args=json.dumps(call["args"]), id=call["id"], index=index)
+        for index, call in enumerate(message.tool_calls)
+    ]
+    fields = {name: getattr(message, name) for name in _FIELDS}
+    return AIMessageChunk(rest, tool_call_chunks=calls, chunk_position="last", **fields)
+
+
+class Tap(BaseCallbackHandler):
+    """Makes a model stream though it was invoked, as LangChain does for any handler with these two methods."""
+
+    raise_error = run_inline = True
+
+    def __init__(self, on_token: Callable[..., Any] | None = None) -> None:
+        if on_token:  # which may be async
+            self.on_llm_new_token = on_token  # type: ignore[method-assign]
+
+    def tap_output_iter(self, run_id: uuid.UUID, output: Any) -> Any:
+        return output
+
+    tap_output_aiter = tap_output_iter
+
+
+class Relay:
+    """Shows released sentences, as one model call, to LangGraph's `messages` mode and to `astream_events`."""
+
+    def __init__(self, config: RunnableConfig, is_async: bool) -> None:
+        for_config = get_async_callback_manager_for_config if is_async else get_callback_manager_for_config
+        self._manager: Any = for_config(config)
+        self._manager.set_handlers([each for each in self._manager.handlers if hasattr(each, "tap_output_iter")])
+        self._run: Any = None
+        self._id = f"featuregap-{uuid.uuid4()}"
+
+    @property
+    def has_readers(self) -> bool:
+        return bool(self._manager.handlers)
+
+    def chunk(self, text: str) -> AIMessageChunk:
+        return AIMessageChunk(text, id=self._id)
+
+    def last_chunk(self, message: AIMessage, rest: str) -> AIMessageChunk:
+        return last_chunk(message.model_copy(update={"id": self._id}), rest)
+
+    def send(self, text: str) -> None:
+        if text:
+            self._run = self._run or self._manager.on_chat_model_start(_SERIALIZED, [[]])[0]
+            self._run.on_llm_new_token(text, chunk=ChatGenerationChunk(message=self.chunk(text)))
+
+    async def asend(self, text: str) -> None:
+        if text:
+            self._run = self._run or (await self._manager.on_chat_model_start(_SERIALIZED, [[]]))[0]
+            await self._run.on_llm_new_token(text, chunk=ChatGenerationChunk(message=self.chunk(text)))
+
+    def finish(self, message: AIMessage, rest: str) -> None:
+        """The message takes the chunks' id, by which LangGraph knows not to stream it again."""
+        if self._run:
+            message.id = self._id
+            self._run.on_llm_new_token(rest, chunk=ChatGenerationChunk(message=self.last_chunk(message, rest)))
+            self._run.on_llm_end(LLMResult(generations=[[ChatGeneration(message=message)]]))
+
+    async def afinish(self, message: AIMessage, rest: str) -> None:
+        if self._run:
+            message.id = self._id
+            await self._run.on_llm_new_token(rest, chunk=ChatGenerationChunk(message=self.last_chunk(message, rest)))
+            await self._run.on_llm_end(LLMResult(generations=[[ChatGeneration(message=message)]]))

@@ -1,0 +1,157 @@
+"""One question to a query engine or a chat engine: its drafts, read whole or as they stream."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator, Sequence
+from contextlib import aclosing, closing, contextmanager
+from dataclasses import replace
+from typing import Any
+
+from llama_index.core.base.response.schema import AsyncStreamingResponse, StreamingResponse
+from llama_index.core.instrumentation.dispatcher import active_instrument_tags
+from llama_index.core.schema import NodeWithScore
+
+from featuregap_rag.policy import Retrieve
+from featuregap_rag.score import METADATA_KEY
+
+from ..draft import Setup
+from ..grounds import Grounds, run_metadata
+from ..turn import Turn, Verdict
+from .watch import Watch
+
+EMPTY_RESPONSE = "Empty Response"  # what LlamaIndex answers when it has no nodes, or has swallowed an error
+
+
+def tagged_grounds(question: str, history: Sequence[Any] = ()) -> Grounds:
+    """A run's metadata is what `instrument_tags` sets around it."""
+    return Grounds(question, (), history, run_metadata(active_instrument_tags.get()))
+
+
+def is_unread(response: Any) -> bool:
+    is_stream = isinstance(response, StreamingResponse | AsyncStreamingResponse)
+    return is_stream and response.response_txt is None and response.response_gen is not None
+
+
+def answer_of(response: Any) -> Any:
+    """The text or the structured value of a response that is not an unread stream."""
+    is_stream = isinstance(response, StreamingResponse | AsyncStreamingResponse)
+    return _said(response.response_txt if is_stream else response.response)
+
+
+def _said(answer: Any) -> Any:
+    return "" if answer is None or answer == EMPTY_RESPONSE else answer
+
+
+def shown_nodes(verdict: Verdict) -> list[NodeWithScore]:
+    """A postprocessor's draft on a node may be the very answer that is withheld."""
+    nodes = list(verdict.draft.grounds.passages)
+    for index, each in enumerate(nodes):
+        if verdict.is_withheld and METADATA_KEY in each.metadata:
+            nodes[index] = each.model_copy(deep=True)
+            del nodes[index].metadata[METADATA_KEY]
+    return nodes
+
+
+class EngineTurn(Turn):
+    def __init__(self, setup: Setup, retrieve: Retrieve | None, grounds: Grounds, condenses: bool = False) -> None:
+        super().__init__(setup, retrieve)
+        self._grounds, self._condenses = grounds, condenses
+        self._stream: Any = None
+
+    @property
+    def nodes(self) -> list[NodeWithScore]:
+        """The first draft's evidence."""
+        return list(self.drafts[0].grounds.passages)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Opens a draft. A retry is judged on the first one's question."""
+        grounds = replace(self._grounds, question=self.drafts[0].grounds.question) if self.drafts else self._grounds
+        self._watch = Watch(self._setup.scorer, draft := self.draft(grounds), self._condenses and len(self.drafts) == 1)
+        try:
+            with self._watch.active():
+                yield
+        except BaseException:
+            draft.close()
+            raise
+
+    def wrote(self, response: Any) -> None:
+        draft = self.drafts[-1]
+        draft.grounds = replace(draft.grounds, passages=self._watch.provenance.evidence(response.source_nodes))
+        draft.result, self._stream = response, response.response_gen if is_unread(response) else None
+        draft.answer = "" if self._stream else answer_of(response)
+
+    def pieces(self) -> Generator[str, None, None]:
+        """Of the last draft, if it is a stream. Its model is called only as it is read."""
+        draft, stream, self._stream = self.drafts[-1], self._stream, None
+        written: list[str] = []
+        try:
+            while stream:
+                with self._watch.active():
+                    if (piece := next(stream, None)) is None:
+                        break
+                written.append(piece)
+                draft.add(piece)
+                yield piece
+        finally:
+            if stream:
+                draft.answer, draft.pieces = _said("".join(written)), written
+            if hasattr(stream, "close"):
+                stream.close()
+
+    async def apieces(self) -> AsyncGenerator[str, None]:
+        draft, stream, self._stream = self.drafts[-1], self._stream, None
+        written: list[str] = []
+        try:
+            while stream:
+                with self._watch.active():
+                    if (piece := await _next(stream)) is None:
+                        break
+                written.append(piece)
+                draft.add(piece)
+                yield piece
+        finally:
+            if stream:
+                draft.answer, draft.pieces = _said("".join(written)), written
+            if hasattr(stream, "aclose"):
+                await stream.aclose()
+
+    def read(self) -> None:
+        for _ in self.pieces():
+            pass
+
+    async def aread(self) -> None:
+        async for _ in self.apieces():
+            pass
+
+    def sentences(self) -> Generator[str, None, None]:
+        """Those that pass. The writer stops at the first that does not."""
+        with closing(self.pieces()) as pieces:
+            for piece in pieces:
+                if text := self.release(piece):
+                    yield text
+                if self.has_failed:
+                    return
+
+    async def asentences(self) -> AsyncGenerator[str, None]:
+        async with aclosing(self.apieces()) as pieces:
+            async for piece in pieces:
+                if text := await self.arelease(piece):
+                    yield text
+                if self.has_failed:
+                    return
+
+    @contextmanager
+    def marking_breaks(self, attach: Callable[[dict[str, Any]], None]) -> Iterator[None]:
+        """Around a stream that reaches the user. If it dies or is left, what was shown is marked as not scored."""
+        with self:
+            try:
+                yield
+            except BaseException as error:
+                self.drafts[0].tell(score := self.drafts[0].broken(error))
+                attach(score.as_metadata())
+                raise
+
+
+async def _next(stream: Any) -> str | None:
+    """An engine's async form may give a blocking stream."""
+    return await (anext(stream, None) if hasattr(stream, "__anext__") else asyncio.to_thread(next, stream, None))
