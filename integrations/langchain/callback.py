@@ -81,7 +81,7 @@ class FeatureGapCallback(Tracker):
             calls.add(call.draft, token, chunk)
 
     @property
-    def on_llm_end(self) -> Callable[..., Any]:  # type: ignore[override]
+    def on_llm_end(self) -> Callable[..., Any]:
         """LangChain awaits a handler's coroutine, but gives its plain method a thread for as long as that takes."""
         return self._on_llm_end if asyncio._get_running_loop() is None else self._aon_llm_end
 

@@ -51,7 +51,7 @@ class ChainTurn(Turn):
         if not any(isinstance(inputs.get(key), str) for key in QUESTION_KEYS):
             raise FeatureGapError(f"guard takes a question, or a dictionary with text under one of {QUESTION_KEYS}")
         asked = Asked.of(inputs) or Asked("")
-        self.question, self.context = asked.question, inputs.get("context")
+        self.question, self.context = asked.question, inputs.get("context") or []
         self.searches, self._is_fed = "context" not in inputs, can_search or "context" in inputs
         if retrieve and not self._is_fed:
             raise FeatureGapError("to retrieve again, guard needs a `retriever`, and only the part that answers")

@@ -106,7 +106,7 @@ class ChatFeatureGap(BaseChatModel):
         self, messages: list[BaseMessage], stop: list[str] | None, run_manager: Any, kwargs: dict[str, Any]
     ) -> Generation:
         """A callback or a guard above this call knows its passages. `stream` passes no manager, but a config is set."""
-        callbacks = run_manager or ensure_config()["callbacks"] or ()
+        callbacks: Any = run_manager or ensure_config()["callbacks"] or ()
         trackers = [each for each in getattr(callbacks, "handlers", callbacks) if isinstance(each, Tracker)]
         known = next(filter(None, (each.grounds_of(messages) for each in trackers)), None)
         chat, tools = [to_chat(each) for each in messages], kwargs.get("tools", [])

@@ -49,7 +49,7 @@ def guard(
     return _Guard(coerce_to_runnable(chain), search, Setup(scorer, policy, on_score, log, writer, field), retrieve)
 
 
-class _Guard(Runnable[str | Mapping[str, Any], AIMessage]):
+class _Guard(Runnable[Any, AIMessage]):
     name = "featuregap_guard"
 
     def __init__(self, chain: Runnable, search: Runnable | None, setup: Setup, retrieve: Retrieve | None) -> None:
@@ -60,19 +60,19 @@ class _Guard(Runnable[str | Mapping[str, Any], AIMessage]):
         def run(given: Any, config: RunnableConfig) -> AIMessage:
             return [*self._run(given, config, streams=False)][-1]
 
-        return self._call_with_config(run, input, config)
+        return self._call_with_config(run, input, config)  # type: ignore[arg-type]
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> AIMessage:
         async def run(given: Any, config: RunnableConfig) -> AIMessage:
             return [each async for each in self._arun(given, config, streams=False)][-1]
 
-        return await self._acall_with_config(run, input, config)
+        return await self._acall_with_config(run, input, config)  # type: ignore[arg-type]
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> Iterator[AIMessage]:
         def run(inputs: Iterator[Any], config: RunnableConfig) -> Iterator[AIMessage]:
             return self._run(next(inputs), config, streams=True)
 
-        return self._transform_stream_with_config(iter([input]), run, config)
+        return self._transform_stream_with_config(iter([input]), run, config)  # type: ignore[arg-type]
 
     def astream(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> AsyncIterator[AIMessage]:
         async def once() -> AsyncIterator[Any]:
@@ -81,7 +81,7 @@ class _Guard(Runnable[str | Mapping[str, Any], AIMessage]):
         def run(_inputs: AsyncIterator[Any], config: RunnableConfig) -> AsyncIterator[AIMessage]:
             return self._arun(input, config, streams=True)
 
-        return self._atransform_stream_with_config(once(), run, config)
+        return self._atransform_stream_with_config(once(), run, config)  # type: ignore[arg-type]
 
     def _run(self, given: Any, config: RunnableConfig, streams: bool) -> Generator[AIMessage, None, None]:
         """Any released sentences, and then the message or, for a stream by sentences, its last chunk."""

@@ -148,7 +148,8 @@ class Shown:
 
 def _labels(document: Document, before: str, after: str) -> tuple[dict[str, int], dict[str, int]]:
     """By each name of its metadata: where the value's label starts before the text, and where it ends after it."""
-    starts, ends = {}, {}
+    starts: dict[str, int] = {}
+    ends: dict[str, int] = {}
     for name, value in _leaves(document.metadata):
         pattern = re.compile(rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])")
         if earlier := [each.start() for each in pattern.finditer(before)]:

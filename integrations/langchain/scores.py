@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.messages.ai import add_usage
 
 from featuregap_rag import FeatureGapError, Score
+from featuregap_rag.backends.protocol import NO_PROBE
 from featuregap_rag.score import METADATA_KEY
 from featuregap_rag.text.passages import items_of
 
@@ -48,7 +49,11 @@ def _stored(result: Any) -> Mapping[str, Any]:
     if isinstance(result, Mapping):
         result = result.get("messages") or result.get("raw") or list(result.values())
     if isinstance(result := getattr(result, "messages", result), list):
-        result = next((each for each in reversed(result) if _is_reply(each)), None)
+        *earlier, result = [None, *filter(_is_reply, result)]
+        # Other middleware may end a guarded agent with a text of its own, as at a limit on calls.
+        if any(METADATA_KEY in each.response_metadata for each in filter(None, earlier)):
+            mark = NO_PROBE.unscored("no_context", "this message did not pass through a guard", "reread", result.text)
+            return result.response_metadata.get(METADATA_KEY) or mark.as_metadata(mark.answer)
     if stored := getattr(result, "response_metadata", {}).get(METADATA_KEY):
         return stored
     raise FeatureGapError(

@@ -23,7 +23,7 @@ def last_chunk(message: Any, rest: str) -> AIMessageChunk:
         for index, call in enumerate(message.tool_calls)
     ]
     fields = {name: getattr(message, name) for name in _FIELDS}
-    return AIMessageChunk(rest, tool_call_chunks=calls, chunk_position="last", **fields)
+    return AIMessageChunk(content=rest, tool_call_chunks=calls, chunk_position="last", **fields)
 
 
 class Tap(BaseCallbackHandler):
@@ -56,7 +56,7 @@ class Relay:
         return bool(self._manager.handlers)
 
     def chunk(self, text: str) -> AIMessageChunk:
-        return AIMessageChunk(text, id=self._id)
+        return AIMessageChunk(content=text, id=self._id)
 
     def last_chunk(self, message: AIMessage, rest: str) -> AIMessageChunk:
         return last_chunk(message.model_copy(update={"id": self._id}), rest)

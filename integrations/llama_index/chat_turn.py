@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from llama_index.core.base.response.schema import RESPONSE_TYPE, Response
+from llama_index.core.base.response.schema import Response
 from llama_index.core.chat_engine.types import AgentChatResponse
 from llama_index.core.llms import ChatMessage
 from llama_index.core.memory import ChatMemoryBuffer
@@ -23,6 +23,7 @@ from ..draft import Setup
 from ..turn import Verdict
 from .engine_turn import EngineTurn, shown_nodes, tagged_grounds
 from .scores import as_nodes
+from .watch import RESPONSES
 
 
 class ChatTurn(EngineTurn):
@@ -52,7 +53,7 @@ class ChatTurn(EngineTurn):
         nodes, self.rest = shown_nodes(verdict), verdict.rest
         sources = [] if verdict.is_withheld else self._sources[self.drafts.index(verdict.draft)]
         for each in sources:
-            if isinstance(each.raw_output, RESPONSE_TYPE):  # a query engine's, with its own copy of text and nodes
+            if isinstance(each.raw_output, RESPONSES):  # a query engine's, with its own copy of text and nodes
                 each.content = verdict.text
                 each.raw_output = Response(verdict.text, nodes, each.raw_output.metadata)
         return AgentChatResponse(verdict.text, sources, nodes, metadata={METADATA_KEY: verdict.outcome.as_metadata()})

@@ -24,8 +24,8 @@ class Provenance:
                 self._behind[each.node_id] = self._made_of(each)
         if all(self._behind[each.node_id] is None for each in given):
             return given
-        behind = ([each] if (own := self._behind[each.node_id]) is None else map(_as_text_node, own) for each in given)
-        return list({each.node_id: each for some in behind for each in some}.values())
+        behind = ([each] if (own := self._behind[each.node_id]) is None else own for each in given)
+        return list({each.node_id: _as_text_node(each) for some in behind for each in some}.values())
 
     def _made_of(self, node: NodeWithScore) -> list[NodeWithScore] | None:
         """Engines write such a node as the bare answer, or as a question and then `Response: <answer>`."""
@@ -39,7 +39,7 @@ class Provenance:
 
 
 def _as_text_node(node: NodeWithScore) -> NodeWithScore:
-    """It takes the place of a text node, whose `.text` an app may read. A whole document has none."""
+    """These stand in for text nodes, whose `.text` an app may read. On a whole document that raises."""
     if not isinstance(node.node, Document):
         return node
     fields = {name: getattr(node.node, name) for name in TextNode.model_fields.keys() & Document.model_fields.keys()}

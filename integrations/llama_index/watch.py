@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from llama_index.core.base.response.schema import RESPONSE_TYPE
 from llama_index.core.instrumentation import get_dispatcher
@@ -24,6 +24,7 @@ from ..grounds import Grounds
 from .provenance import Provenance
 
 LOCAL_CLASS = "FeatureGapLLM"
+RESPONSES = get_args(RESPONSE_TYPE)
 
 _STARTS = llm_events.LLMChatStartEvent, llm_events.LLMCompletionStartEvent
 _CHUNKS = llm_events.LLMChatInProgressEvent, llm_events.LLMCompletionInProgressEvent
@@ -104,13 +105,13 @@ class _Events(BaseEventHandler):
 class _Spans(NullSpanHandler):
     """Only a synthesizer's arguments have the nodes as they are after every postprocessor."""
 
-    def span_enter(self, id_: str, bound_args: Any, instance: Any = None, *_: Any, **__: Any) -> None:  # type: ignore[override]
+    def span_enter(self, id_: str, bound_args: Any, instance: Any = None, *_: Any, **__: Any) -> None:
         if isinstance(instance, BaseSynthesizer) and {"query", "nodes"} <= (given := bound_args.arguments).keys():
             for watch in _active.get():
                 watch.synthesizing(given["query"], given["nodes"], instance._llm)
 
     def span_exit(self, *_: Any, result: Any = None, **__: Any) -> None:
-        if isinstance(result, RESPONSE_TYPE):
+        if isinstance(result, RESPONSES):
             for watch in _active.get():
                 watch.provenance.note_answer(result)
 

@@ -19,12 +19,11 @@ from langchain_core.runnables.history import RunnableWithMessageHistory
 from langchain_core.tools import create_retriever_tool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from llama_index.core import get_response_synthesizer
+from llama_index.core import get_response_synthesizer, schema
 from llama_index.core.chat_engine import CondensePlusContextChatEngine, CondenseQuestionChatEngine, ContextChatEngine
 from llama_index.core.query_engine import MultiStepQueryEngine, RetrieverQueryEngine, SubQuestionQueryEngine
 from llama_index.core.question_gen import LLMQuestionGenerator
 from llama_index.core.retrievers import RecursiveRetriever
-from llama_index.core.schema import IndexNode
 from llama_index.core.tools import QueryEngineTool
 from pydantic import BaseModel
 
@@ -276,6 +275,12 @@ def chain_as_a_direct_tool(say, _form, **options):
 
 
 @shape(ask_graph, works_aloud=True)
+def answer_through_a_direct_tool(say, _form, **options):
+    tools = tool_of("search", lambda query: PASSAGE), tool_of("finish", lambda answer: answer, return_direct=True)
+    return agent(scripted(searching(), calling("finish", answer=say)), options, *tools)
+
+
+@shape(ask_graph, works_aloud=True)
 def summary_of_the_messages(say, _form, **options):
     shorten = SummarizationMiddleware(saying(f"We found: {say}"), trigger=("messages", 5), keep=("messages", 2))
     results = iter([PASSAGE, ""])
@@ -303,7 +308,7 @@ def synthesizer(say, form):
 
 
 def notes_engine(say):
-    return llama_parts.engine(PASSAGE, llm=llm_of(say))
+    return llama_parts.engine(schema.Document(text=PASSAGE), llm=llm_of(say))
 
 
 @shape(ask_engine)
@@ -332,13 +337,13 @@ def several_steps(say, form, **options):
 
 @shape(ask_engine)
 def engine_behind_a_node(say, form, **options):
-    retriever = llama_parts.Fixed(IndexNode(text="Notes", index_id="notes", obj=notes_engine(say)))
+    retriever = llama_parts.Fixed(schema.IndexNode(text="Notes", index_id="notes", obj=notes_engine(say)))
     return llama_index.FeatureGapQueryEngine(RetrieverQueryEngine(retriever, synthesizer(say, form)), **options)
 
 
 @shape(ask_engine)
 def recursive_retriever(say, form, **options):
-    root = {"root": llama_parts.Fixed(IndexNode(text="Notes", index_id="notes"))}
+    root = {"root": llama_parts.Fixed(schema.IndexNode(text="Notes", index_id="notes"))}
     retriever = RecursiveRetriever("root", root, {"notes": notes_engine(say)})
     return llama_index.FeatureGapQueryEngine(RetrieverQueryEngine(retriever, synthesizer(say, form)), **options)
 

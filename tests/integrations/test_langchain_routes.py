@@ -4,7 +4,7 @@ import json
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import SummarizationMiddleware, TodoListMiddleware
+from langchain.agents.middleware import ModelCallLimitMiddleware, SummarizationMiddleware, TodoListMiddleware
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.output_parsers import JsonOutputParser
@@ -52,6 +52,13 @@ def test_only_the_named_tools_give_evidence(named, literal, backend):
 def test_a_passage_that_holds_the_query_stays_whole(query, literal, backend):
     agent(scripted(calling("search", query=query), RIGHT), {"scorer": literal}, SEARCH).invoke(ASKED, THREAD)
     assert backend.rereads[0].context == [PASSAGE]
+
+
+def test_a_text_with_which_other_middleware_ends_the_agent_counts_as_not_scored(literal):
+    app = agent(scripted(searching()), {"scorer": literal}, middleware=[ModelCallLimitMiddleware(run_limit=1)])
+    score = get_score(app.invoke(ASKED, THREAD))
+    assert score.status == "no_context"
+    assert "limit" in score.answer
 
 
 def test_the_score_of_a_typed_result(literal):
