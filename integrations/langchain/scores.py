@@ -49,9 +49,10 @@ def _stored(result: Any) -> Mapping[str, Any]:
     if isinstance(result, Mapping):
         result = result.get("messages") or result.get("raw") or list(result.values())
     if isinstance(result := getattr(result, "messages", result), list):
-        *earlier, result = [None, *filter(_is_reply, result)]
+        replies: list[Any] = [each for each in result if _is_reply(each)]
+        result = replies[-1] if replies else None
         # Other middleware may end a guarded agent with a text of its own, as at a limit on calls.
-        if any(METADATA_KEY in each.response_metadata for each in filter(None, earlier)):
+        if any(METADATA_KEY in each.response_metadata for each in replies):
             mark = NO_PROBE.unscored("no_context", "this message did not pass through a guard", "reread", result.text)
             return result.response_metadata.get(METADATA_KEY) or mark.as_metadata(mark.answer)
     if stored := getattr(result, "response_metadata", {}).get(METADATA_KEY):
