@@ -13,7 +13,6 @@ from featuregap_rag.integrations import langchain
 from . import store
 from .models import DEFAULT, Rows
 from .sets import load
-from .workers import prepack
 
 _EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 _QUESTIONS, _PASSAGES, _AT_ONCE = 200, 4, 32
@@ -27,7 +26,6 @@ def pooled(rows: Rows) -> InMemoryVectorStore:
 def main() -> None:
     """The guard's first attempt is the unguarded app's answer, and the rejected questions are asked again."""
     scorer, rows, grader = Scorer.load(DEFAULT), load("hotpotqa", "test", _QUESTIONS), make_grader("match")
-    prepack(scorer._backend._model.module)
     model, passages = langchain.ChatFeatureGap(scorer=scorer), pooled(rows)
     found = {row["id"]: {"id": row["id"]} for row in rows}
 

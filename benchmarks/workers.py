@@ -1,13 +1,10 @@
-"""Reads rows in one process for each core, with prepacked weights: on two cores, about twice as fast as one process.
-
-The arithmetic is the product's, up to rounding.
-"""
+"""Reads rows in one process for each core, which is faster than one process on all of them."""
 
 import multiprocessing
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from functools import cache, partial
+from functools import cache
 
 import torch
 
@@ -31,24 +28,10 @@ class ParallelReader:
                 yield done.result()
 
 
-def prepack(module: torch.nn.Module) -> None:
-    """oneDNN otherwise lays each matrix out anew in every pass."""
-    for layer in module.modules():
-        if type(layer) is torch.nn.Linear and layer.weight.dtype == torch.bfloat16 and layer.weight.is_cpu:
-            packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.data, 256)
-            layer.forward = partial(_linear, packed, layer.bias)
-
-
-def _linear(packed: torch.Tensor, bias: torch.Tensor | None, inputs: torch.Tensor) -> torch.Tensor:
-    return torch.ops.mkldnn._linear_pointwise(inputs, packed, bias, "none", [], "")
-
-
 @cache
 def _reader(model: str) -> LocalReader:
     torch.set_num_threads(1)
-    reader = LocalReader(model)
-    prepack(reader._model.module)
-    return reader
+    return LocalReader(model)
 
 
 def _read(model: str, chunk: Chunk) -> dict[str, Result]:

@@ -45,12 +45,16 @@ class Scorer:
         device: str | None = None,
         dtype: Any = None,
         window_tokens: int | None = None,
+        cache_bytes: int = 512 * 2**20,
     ) -> "Scorer":
         """Load a model (a hub name, a folder or a loaded object) and a probe (a folder or a hub repository).
 
         Without `model`, the probe's own is loaded. Without `probe`, the shipped one of `method` is used or, for a
         model that has none, the model-independent prior. With `window_tokens`, a given answer whose context is longer
-        than that is reread in windows of whole passages. A hub name is loaded at the commit that its probe records.
+        than that is reread in windows of whole passages.
+
+        Up to `cache_bytes` of what was read is kept for later calls. A hub name is loaded at the commit that its probe
+        records.
         """
         from .probe.choice import model_for, revision_for
         from .probe.fingerprint import LOGPROBS
@@ -65,7 +69,7 @@ class Scorer:
 
         model = model_for(model, loaded)
         language_model = LanguageModel.load(model, tokenizer, device, dtype, revision_for(model, loaded))
-        return cls(LocalBackend(language_model, loaded, method, window_tokens))
+        return cls(LocalBackend(language_model, loaded, method, window_tokens, cache_bytes))
 
     @classmethod
     def from_logprobs(cls, probe: "ProbeSource | None" = None) -> "Scorer":

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from featuregap_rag import Scorer
 from featuregap_rag.calibrate import calibrate
 from featuregap_rag.calibrate.cli import main
+from featuregap_rag.engine import worker
 from tests.gguf import llama_serving, write_gguf
 from tests.support import SMALL_MODEL, labelled_rows, tiny_model, tiny_tokenizer
 
@@ -21,6 +22,15 @@ os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["FEATUREGAP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _nothing_read_yet():
+    """So that a test's passes do not depend on what others had the shared scorers read."""
+    for each in list(worker._workers):
+        if thread := each._thread:
+            thread.join()
+        each._scheduler.cache.clear()
 
 
 @pytest.fixture

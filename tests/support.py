@@ -1,5 +1,6 @@
 """Tiny random-weight models, and rows about invented boats."""
 
+import asyncio
 import json
 import random
 import socket
@@ -113,6 +114,42 @@ def counting_passes(scorer):
     embeddings = scorer._backend._model.module.get_input_embeddings()
     with embeddings.register_forward_hook(lambda _module, inputs, _output: shapes.append(tuple(inputs[0].shape))):
         yield shapes
+
+
+def tokens_in(shapes):
+    return sum(rows * tokens for rows, tokens in shapes)
+
+
+def wait_until_idle(scorer):
+    """Until it has read all that it was given, ahead or not."""
+    wait_until(lambda: scorer._backend._worker._thread is None)
+
+
+class _Hold:
+    def __init__(self):
+        self._reached, self._released = threading.Event(), threading.Event()
+        self.release = self._released.set
+
+    def __call__(self, *_):
+        self._reached.set()
+        assert self._released.wait(60)
+
+    def wait(self):
+        assert self._reached.wait(60)
+
+    async def release_after(self, calls):
+        """Their results. They arrive while the pass is held."""
+        calls = asyncio.ensure_future(calls)
+        await asyncio.sleep(0)
+        self.wait()
+        self.release()
+        return await calls
+
+
+@contextmanager
+def held_at_first_pass(scorer):
+    with scorer._backend._model.layers[0].register_forward_pre_hook(hold := _Hold()):
+        yield hold
 
 
 def prompt_passes(shapes):

@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
-from torch.nn import functional
 from transformers import AttentionInterface
 
 from featuregap_rag.calibrate.readings.examples import Example
+from featuregap_rag.engine import twin
 from featuregap_rag.engine.model import LanguageModel
 from featuregap_rag.engine.task import Result, Task
 from featuregap_rag.probe.claim_head import VERDICTS
@@ -61,10 +61,10 @@ def beside_the_layers(model: LanguageModel, task: Task, finish: Callable[[Result
 
         return call
 
-    tap, kernel = AttentionInterface()["sdpa"], functional.scaled_dot_product_attention
-    with ExitStack() as stack, patch.object(functional, "scaled_dot_product_attention", switched(kernel)):
-        AttentionInterface.register("sdpa", switched(tap))
-        stack.callback(AttentionInterface.register, "sdpa", tap)
+    tap, kernel = AttentionInterface()[twin.NAME], twin.attend
+    with ExitStack() as stack, patch.object(twin, "attend", switched(kernel)):
+        AttentionInterface.register(twin.NAME, switched(tap))
+        stack.callback(AttentionInterface.register, twin.NAME, tap)
         for layer in model.layers:
             stack.enter_context(layer.register_forward_pre_hook(switch))
             stack.enter_context(layer.register_forward_hook(switch))

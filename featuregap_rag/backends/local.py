@@ -1,26 +1,38 @@
 """The backend that runs the model in this process."""
 
-from collections.abc import Iterator, Sequence
+import asyncio
+import os
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from concurrent.futures import Future
+from functools import partial
+from queue import SimpleQueue
 
+from ..engine.calls import Job
 from ..engine.model import LanguageModel
-from ..engine.task import Result
+from ..engine.worker import Worker
 from ..errors import FeatureGapError, describe
 from ..probe.choice import choose_probes
 from ..probe.probe import Method, Probe
-from .batcher import Batcher
+from .ahead import Follower
 from .judge import Judge
-from .protocol import Backend, ChatRequest, Reply, Request, ScorerInfo, unscored
-from .reading import read_stream, read_tasks
+from .protocol import Backend, ChatRequest, ReadAhead, Reply, Request, ScorerInfo, unscored
+from .reading import read_task
 from .windows import least_uncertain, split_into_windows
 
 
 class LocalBackend(Backend):
-    def __init__(self, model: LanguageModel, probe: Probe | None, method: Method, window_tokens: int | None) -> None:
+    """Callers only wait. All work on a request, its text included, is a job on the worker's thread."""
+
+    def __init__(
+        self, model: LanguageModel, probe: Probe | None, method: Method, window_tokens: int | None, cache_bytes: int
+    ) -> None:
+        if cache_bytes < 0:
+            raise FeatureGapError("cache_bytes cannot be negative; 0 turns the cache off")
         if window_tokens is not None and not 0 < window_tokens <= model.window:
             raise FeatureGapError(f"window_tokens must lie between 1 and the model's {model.window:,}")
-        self._model, self._window_tokens = model, window_tokens
+        self._model, self._window_tokens, self._cache_bytes = model, window_tokens, cache_bytes
         probes = choose_probes(model.name, model.fingerprint, probe, method)
-        self._batcher: Batcher[Request | ChatRequest, Reply] = Batcher()
+        self._worker = Worker(model, cache_bytes)
         own = probes["self"].info
         self._info = ScorerInfo(
             model=model.name,
@@ -40,33 +52,84 @@ class LocalBackend(Backend):
     def run(self, requests: Sequence[Request | ChatRequest]) -> list[Reply]:
         for request in requests:
             self._judge.warn(request)
+        replies: dict[int, Reply] = {}
+        call = self._submit(requests, replies)
         try:
-            return self._batcher.run(self._run_in_windows, requests)
-        except Exception as error:  # the others in its batch run again without it
-            return [unscored(self.info, request, "error", describe(error)) for request in requests]
+            call.result()
+        finally:
+            call.cancel()
+        return [replies[index] for index in range(len(requests))]
+
+    async def arun(self, requests: Sequence[Request | ChatRequest]) -> list[Reply]:
+        for request in requests:
+            self._judge.warn(request)
+        replies: dict[int, Reply] = {}
+        await asyncio.wrap_future(self._submit(requests, replies))
+        return [replies[index] for index in range(len(requests))]
 
     def stream(self, request: Request | ChatRequest) -> Iterator[str | Reply]:
         self._judge.warn(request)
-        task = self._judge.task(request)
-        for event in read_stream(self._model, task):
-            yield self._judge.reply(request, task, event) if isinstance(event, Result) else event
-
-    def _run_in_windows(self, requests: list[Request | ChatRequest]) -> list[Reply]:
-        split = [self._windows(request) for request in requests]
-        parts = [part for windows in split for part in windows]
+        pieces: SimpleQueue[str | None] = SimpleQueue()
         replies: dict[int, Reply] = {}
-        tasks = [self._judge.task(part) for part in parts]
-        for results in read_tasks(self._model, tasks):
-            replies |= {at: self._judge.reply(parts[at], tasks[at], result) for at, result in results.items()}
-        in_order = (replies[index] for index in range(len(parts)))
-        return [
-            least_uncertain([next(in_order) for _ in windows])
-            if windows
-            else unscored(self.info, request, "too_long", "the context is past the limit for reading in windows")
-            for request, windows in zip(requests, split, strict=True)
-        ]
+        call, process = self._submit([request], replies, pieces.put), os.getpid()
+        call.add_done_callback(lambda _: pieces.put(None))
+        try:
+            while (piece := pieces.get()) is not None:
+                yield piece
+                if os.getpid() != process:
+                    yield unscored(self.info, request, "error", "this stream began before the process was forked")
+                    return
+        finally:
+            if os.getpid() == process:
+                call.cancel()
+        call.result()
+        yield replies[0]
+
+    async def astream(self, request: Request | ChatRequest) -> AsyncGenerator[str | Reply, None]:
+        self._judge.warn(request)
+        pieces: asyncio.Queue[str | None] = asyncio.Queue()
+        replies: dict[int, Reply] = {}
+        show = partial(asyncio.get_running_loop().call_soon_threadsafe, pieces.put_nowait)
+        call = asyncio.wrap_future(self._submit([request], replies, show))
+        call.add_done_callback(lambda _: pieces.put_nowait(None))
+        try:
+            while (piece := await pieces.get()) is not None:
+                yield piece
+        finally:
+            call.cancel()
+        call.result()
+        yield replies[0]
+
+    def read_ahead(self, request: Request) -> ReadAhead:
+        if not self._cache_bytes:
+            return ReadAhead()
+        return Follower(self._model, self._worker, lambda: [self._judge.task(part) for part in self._windows(request)])
+
+    def _submit(
+        self,
+        requests: Sequence[Request | ChatRequest],
+        replies: dict[int, Reply],
+        show: Callable[[str], object] = id,
+    ) -> Future[None]:
+        def job(index: int) -> Job[None]:
+            try:
+                replies[index] = yield from self._reply(requests[index], show)
+            except Exception as error:
+                replies[index] = unscored(self.info, requests[index], "error", describe(error))
+
+        # Rows that share a context go side by side, so that it is read once however small the cache is.
+        return self._worker.submit(map(job, sorted(range(len(requests)), key=lambda at: requests[at].context or [])))
+
+    def _reply(self, request: Request | ChatRequest, show: Callable[[str], object]) -> Job[Reply]:
+        replies = []
+        for part in (windows := self._windows(request)):
+            task = self._judge.task(part)
+            replies.append(self._judge.reply(part, task, (yield from read_task(self._model, task, show))))
+        if not windows:
+            return unscored(self.info, request, "too_long", "the context is past the limit for reading in windows")
+        return replies[0] if windows[0] is request else least_uncertain(replies, request)  # type: ignore[arg-type]
 
     def _windows(self, request: Request | ChatRequest) -> Sequence[Request | ChatRequest]:
-        if self._window_tokens and isinstance(request, Request) and request.answer:
+        if self._window_tokens and isinstance(request, Request) and request.answer is not None:
             return split_into_windows(request, self.info.template, self._model.encoder, self._window_tokens)
         return [request]

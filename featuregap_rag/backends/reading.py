@@ -1,10 +1,12 @@
 """From tasks to readings. Scoring and calibration both come through here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from ..engine.cache import Node
+from ..engine.calls import Job
 from ..engine.model import LanguageModel
-from ..engine.runner import run_tasks, stream_task
+from ..engine.runner import do_task, do_task_ahead, run_tasks
 from ..engine.task import Result, Task
 from ..text.prompt import Prompt
 from .interpretation import claims_of, with_reading
@@ -12,17 +14,22 @@ from .interpretation import claims_of, with_reading
 
 def read_tasks(model: LanguageModel, tasks: Sequence[Task]) -> Iterator[dict[int, Result]]:
     """Results by the task's index, a batch at a time."""
-    split = [claims_of(task, task.answer) if _is_reread(task) else None for task in tasks]
-    yield {index: result for index, result in enumerate(split) if isinstance(result, Result)}
-    rest = [(index, claims) for index, claims in enumerate(split) if not isinstance(claims, Result)]
-    plain = [replace(tasks[index], answer=claims.plain.text) if claims else tasks[index] for index, claims in rest]
-    for results in run_tasks(model, plain):
-        yield {rest[at][0]: with_reading(tasks[rest[at][0]], result, rest[at][1]) for at, result in results.items()}
+    return run_tasks(model, tasks, read_task)
 
 
-def read_stream(model: LanguageModel, task: Task) -> Iterator[str | Result]:
-    for event in stream_task(model, task):
-        yield with_reading(task, event) if isinstance(event, Result) else event
+def read_task(model: LanguageModel, task: Task, show: Callable[[str], object] = id) -> Job[Result]:
+    claims = claims_of(task, task.answer) if _is_reread(task) else None
+    if isinstance(claims, Result):
+        return claims
+    result = yield from do_task(model, replace(task, answer=claims.plain.text) if claims else task, show)
+    return with_reading(task, result, claims)
+
+
+def read_task_ahead(model: LanguageModel, task: Task) -> Job[Node | None]:
+    """`task.answer` is the beginning of an answer."""
+    claims = claims_of(task, task.answer) if _is_reread(task) else None
+    plain = "" if isinstance(claims, Result) else claims.plain.text if claims else task.answer
+    return do_task_ahead(model, replace(task, answer=plain))
 
 
 def _is_reread(task: Task) -> bool:

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from ..engine.encoding import Encoder
 from ..engine.runner import MAX_CHARS
+from ..text.history import meaning_of
 from ..text.passages import PASSAGE_SEPARATOR
 from ..text.prompt import Template
+from ..text.sources import explained
 from .protocol import Reply, Request
 
 _SLACK = 4  # tokens that may appear where texts meet
@@ -16,7 +18,7 @@ def split_into_windows(request: Request, template: Template, encoder: Encoder, w
     assert request.answer is not None
     if sum(map(len, [*request.context, request.question, request.answer])) > MAX_CHARS:
         return []
-    frame = encoder.messages(template.fill(request.question, "").messages)
+    frame = encoder.messages(template.fill(request.question, "", request.history).messages)
     room = window - len(frame.ids) - encoder.count(request.answer) - _SLACK
     # Rounded, so that questions on one context mostly get the same windows, which are then read once.
     filled = room - room % max(window // 16, 1)
@@ -36,12 +38,16 @@ def split_into_windows(request: Request, template: Template, encoder: Encoder, w
     return [request.model_copy(update={"context": each}) for each in windows]
 
 
-def least_uncertain(replies: Sequence[Reply]) -> Reply:
+def least_uncertain(replies: Sequence[Reply], whole: Request) -> Reply:
     """An answer needs support in one window only. But a window that could not be read leaves the whole unscored."""
-    if len(replies) == 1:
-        return replies[0]
     best = min(replies, key=lambda reply: -1 if reply.score.uncertainty is None else reply.score.uncertainty)
     if best.score.uncertainty is None:
         return best
-    detail = f"reread in {len(replies)} windows; this is window {replies.index(best) + 1}, which supports it best"
-    return best.model_copy(update={"score": best.score.model_copy(update={"detail": detail})})
+    meaning = meaning_of(whole.question, whole.history, PASSAGE_SEPARATOR.join(whole.context))
+    score = explained(best.score, meaning, whole.context)  # a window numbers its passages from its own first one
+    if len(replies) > 1:  # the probe was not fitted on the least of several scores
+        detail = f"reread in {len(replies)} windows; this is window {replies.index(best) + 1}, which supports it best"
+        score = score.model_copy(
+            update={"detail": "; ".join(filter(None, [detail, score.detail])), "calibrated": False}
+        )
+    return best.model_copy(update={"score": score})

@@ -1,19 +1,23 @@
 """What sets a checkpoint apart from a plain decoder, as its configuration tells it."""
 
+import math
 from typing import Any
 
 import torch
 from transformers import (
     AutoModelForCausalLM,
     AutoModelForImageTextToText,
+    DynamicCache,
     LogitsProcessorList,
     NoRepeatNGramLogitsProcessor,
     RepetitionPenaltyLogitsProcessor,
     SuppressTokensLogitsProcessor,
 )
+from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 from transformers.models.auto import modeling_auto
 
 _PAST_FLOAT16 = ("gemma3", "glm4")  # families whose activations pass 65,504
+_OWN_MASKS = ("doge",)
 
 
 def overflows_in_float16(model_type: str) -> bool:
@@ -47,11 +51,31 @@ def rope_switch(config: Any) -> int | None:
     return min((each["original_max_position_embeddings"] for each in kinds), default=None)
 
 
-def batch_limit(config: Any) -> int | None:
-    """Past this length, a row's result would depend on the other rows of its batch."""
-    if getattr(config, "attn_temperature_tuning", False):  # Llama 4 counts padding as positions there
-        return config.floor_scale - 1
-    return rope_switch(config)
+def shared_pass_limit(module: Any, config: Any) -> float:
+    """The longest sequence that can be read in pieces and beside others. Recurrent states allow neither."""
+    kinds = {type(layer) for layer in DynamicCache(config=config).layers}
+    is_recurrent = getattr(module, "_is_stateful", False) or not kinds <= {DynamicLayer, DynamicSlidingWindowLayer}
+    if is_recurrent or config.model_type in _OWN_MASKS or not module.is_backend_compatible():
+        return 0
+    # Llama 4's temperature goes by a token's place in its pass.
+    temperature = config.floor_scale - 1 if getattr(config, "attn_temperature_tuning", False) else None
+    chunks = (attention_chunk(config, layer) for layer in range(config.num_hidden_layers))
+    return min(filter(None, [rope_switch(config), temperature, *chunks]), default=math.inf)
+
+
+def windows(config: Any) -> dict[int, int]:
+    """How far back each sliding layer looks."""
+    layers = enumerate(DynamicCache(config=config).layers)
+    return {index: layer.sliding_window for index, layer in layers if isinstance(layer, DynamicSlidingWindowLayer)}
+
+
+def own_cache(config: Any) -> DynamicCache | None:
+    """The model's usual cache, if it must be made to keep the keys past its windows, which attention is read from."""
+    cache = DynamicCache(config=config)
+    sliding = [index for index, layer in enumerate(cache.layers) if type(layer) is DynamicSlidingWindowLayer]
+    for index in sliding:
+        cache.layers[index] = DynamicLayer()
+    return cache if sliding else None
 
 
 def attention_chunk(config: Any, layer: int) -> int | None:

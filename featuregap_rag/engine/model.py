@@ -2,22 +2,23 @@
 
 import inspect
 import os
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoTokenizer, DynamicCache, PreTrainedConfig
-from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
+from transformers import AutoTokenizer, PreTrainedConfig
 from transformers.utils.hub import resolve_revision
 
 from ..errors import FeatureGapError, describe
 from ..probe.fingerprint import Fingerprint
 from . import architecture
-from .attention import tap_attention
 from .encoding import Encoder
 from .fingerprint import take_fingerprint
+from .kernels import cpu_has_bfloat16, prepack
 from .thinking import before_answer, has_closing_tag, opening_of
+from .twin import can_be_twinned, twin_of
 
 _UNSTATED_WINDOW = 32_768
 _OPENING_TOKENS = 4
@@ -31,7 +32,7 @@ def pick_device() -> str:
 def pick_dtype(device: str, model_type: str = "") -> torch.dtype:
     """Half precision only where the hardware has it: emulated bfloat16 is seven times slower than float32."""
     if device == "cpu":
-        return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+        return torch.bfloat16 if cpu_has_bfloat16() else torch.float32
     if device.startswith("cuda") and torch.cuda.is_bf16_supported(including_emulation=False):
         return torch.bfloat16
     return torch.float32 if architecture.overflows_in_float16(model_type) else torch.float16
@@ -49,20 +50,12 @@ class LanguageModel:
         if module.dtype == torch.float16 and architecture.overflows_in_float16(config.model_type):
             raise FeatureGapError(f"{config.model_type} models overflow in float16; load it in bfloat16 or float32")
         self.penalties = architecture.penalties(base.generation_config)
-        self.rope_switch, self.batch_limit = architecture.rope_switch(config), architecture.batch_limit(config)
+        self.rope_switch, self.windows = architecture.rope_switch(config), architecture.windows(config)
         self.layers = _decoder_layers(base, config.num_hidden_layers)
         self.window: int = getattr(config, "max_position_embeddings", None) or _UNSTATED_WINDOW
         self.arguments = frozenset(inspect.signature(base.forward).parameters)
-        # Recurrent states cannot be padded, sliced or shared, so such models run one row at a time.
-        caches = {type(layer) for layer in DynamicCache(config=config).layers}
-        is_stateful = getattr(base, "_is_stateful", False)
-        self.has_plain_cache = not is_stateful and caches <= {DynamicLayer, DynamicSlidingWindowLayer}
-        # A tree of answers needs one mask of ours to serve every layer, and positions that are not the cache's.
-        takes_a_mask = config._attn_implementation == "sdpa" and not getattr(config, "alibi", False)
-        self.can_branch = (
-            not is_stateful and caches == {DynamicLayer} and takes_a_mask and "position_ids" in self.arguments
-        )
-        tap_attention(config._attn_implementation)
+        self._can_twin = can_be_twinned(module)
+        self._shared_pass_limit = architecture.shared_pass_limit(base, config) if self._can_twin else 0
         stated = base.generation_config.eos_token_id
         ends = {tokenizer.eos_token_id, *(stated if isinstance(stated, list) else [stated])}
         self.end_ids: list[int] = sorted(ends - {None})
@@ -99,7 +92,25 @@ class LanguageModel:
                 tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
         except Exception as error:  # the hub, the weight readers and the configs each raise their own kinds
             raise FeatureGapError(f"cannot load the model {name!r}: {describe(error)[:300]}") from error
-        return cls(model, tokenizer, str(Path(name).resolve()) if name and Path(name).is_dir() else name, commit)
+        loaded = cls(model, tokenizer, str(Path(name).resolve()) if name and Path(name).is_dir() else name, commit)
+        if is_name:
+            # On a thread that ends, and its OpenMP team with it: an idle second team slows the scorer's own.
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(loaded._prepack).result()
+        return loaded
+
+    def shares_passes(self, length: int) -> bool:
+        """Whether a sequence of this length can be cached, read in chunks and batched. If not, it runs alone."""
+        return length <= self._shared_pass_limit
+
+    @cached_property
+    def twin(self) -> Any:
+        return twin_of(self.module)
+
+    @property
+    def module_alone(self) -> Any:
+        """For a sequence that runs alone. Only the twin tells its attention."""
+        return self.twin if self._can_twin and self.config._attn_implementation != "eager" else self.module
 
     @property
     def device(self) -> torch.device:
@@ -108,6 +119,11 @@ class LanguageModel:
     @cached_property
     def fingerprint(self) -> Fingerprint:
         return take_fingerprint(self.module, self.encoder.tokenizer)
+
+    def _prepack(self) -> None:
+        _ = self.fingerprint  # which needs the weights as they were stored
+        if self.shares_passes(1):  # other architectures may read a layer's weights themselves
+            prepack(self.module, self.layers)
 
     @torch.inference_mode()
     def _own_opening(self) -> str:

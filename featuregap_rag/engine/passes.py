@@ -1,94 +1,107 @@
-"""The two ways to read an answer: while the model writes it, and in one pass over a given text."""
+"""The two ways to read an answer: while the model writes it, and in a pass over a given text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
 
 from ..sampling import Sampling
 from ..signals.trace import Needs, Trace
-from .batch import Batch
+from .architecture import own_cache
+from .cache import Node, Prefix
+from .calls import Job
 from .encoding import Encoded
 from .model import LanguageModel
-from .record import Record
-from .tape import Tape, token_statistics
+from .recorder import LEAST_LOG_P
+from .runs import OPEN, STATISTICS, Alone, Mark, Notes, Run, Step, Written, rows_of
+from .tape import Tape
 from .task import Result
-from .writing import Writing
+from .writing import Writing, most_tokens
 
 
-def _new_tapes(model: LanguageModel, prompts: Sequence[Encoded], batch: Batch, record: Record) -> list[Tape]:
-    tapes, asked = [], {}
-    for row, prompt in enumerate(prompts):
-        logits, question = batch.question_logits(record, row), prompt.recorded_question
-        key = question, tuple(prompt.ids)  # answers to one question share its statistics
-        if logits is not None and key not in asked:
-            asked[key] = token_statistics(model, logits, prompt.ids[question.start : question.stop])
-        tapes.append(Tape(prompt, len(model.layers), asked.get(key)))
-    return tapes
+def reread(model: LanguageModel, prompt: Encoded, answer: str, needs: Needs) -> Job[Trace]:
+    ids, spans = model.encoder.answer(prompt, answer)
+    steps = _steps(prompt, [*ids, 0], needs)
+    run = yield from _read(model, steps, needs, model.shares_passes(len(steps)))
+    return _tape(model, prompt, needs, run.notes_until(len(steps))).finish(answer, spans, run)
 
 
-@torch.inference_mode()
-def reread(model: LanguageModel, prompts: Sequence[Encoded], answers: Sequence[str], needs: Needs) -> list[Trace]:
-    """Force each answer through its prompt, in one batch."""
-    tokenised = [model.encoder.answer(prompt, answer) for prompt, answer in zip(prompts, answers, strict=True)]
-    batch = Batch(model, prompts, needs)
-    record = batch.start([ids for ids, _ in tokenised])
-    tapes, traces = _new_tapes(model, prompts, batch, record), []
-    for row, (tape, (ids, spans)) in enumerate(zip(tapes, tokenised, strict=True)):
-        positions = slice(batch.recorded - 1, batch.recorded + len(ids))
-        tape.add(record, row, positions)
-        if record.logits is not None:
-            tape.statistics.append(token_statistics(model, record.logits[row, positions], [*ids, 0]))
-        traces.append(tape.finish(answers[row], spans, record.keys, row, batch.padding[row]))
-    return traces
+def read_ahead(model: LanguageModel, prompt: Encoded, answer: str, needs: Needs) -> Job[Node | None]:
+    """Whatever a reread of any answer that begins so will need. Gives the cache's node at which that ends."""
+    steps = _steps(prompt, model.encoder.answer(prompt, answer)[0] if answer else [], needs)
+    if not model.shares_passes(len(steps) + 1):
+        return None
+    yield (prefix := Prefix(steps, _depth(model, needs)))
+    return prefix.node
 
 
-@torch.inference_mode()
-def generate(
-    model: LanguageModel, prompts: Sequence[Encoded], sampling: Sampling, needs: Needs
-) -> Iterator[tuple[int, str | Result]]:
-    """Write an answer to each prompt, in one batch. Yields a row's index with each piece of text, then its result."""
-    batch = Batch(model, prompts, replace(needs, logits=True))
-    live = list(range(len(prompts)))
-    record = batch.start([[] for _ in prompts])
-    writings = [Writing(model, tape, sampling) for tape in _new_tapes(model, prompts, batch, record)]
+def write(
+    model: LanguageModel, prompt: Encoded, sampling: Sampling, needs: Needs, show: Callable[[str], None]
+) -> Job[Result]:
+    needs = replace(needs, logits=True)
+    is_shared = model.shares_passes(len(prompt.ids) + most_tokens(sampling))
+    run = yield from _read(model, _steps(prompt, [OPEN], needs), needs, is_shared)
+    tape = _tape(model, prompt, needs, run.notes_until(run.end))
+    writing, notes, tokens = Writing(model, tape, sampling), tape.rows.pop(), list(prompt.ids)
     while True:
-        assert record.logits is not None
-        logits = record.logits[:, -1]
-        writing_now = [writings[index] for index in live]
-        tokens = [each.steer(token) for each, token in zip(writing_now, _choose(logits, writing_now), strict=True)]
-        statistics = token_statistics(model, logits, tokens)
-        going = []
-        for row, index in enumerate(live):
-            writing = writings[index]
-            writing.tape.add(record, row, slice(-1, None))
-            writing.tape.statistics.append(statistics[row : row + 1])
-            if piece := writing.advance():
-                yield index, piece
-            if not writing.is_finished:
-                going.append(row)
-                continue
-            piece, result = writing.finish(record.keys, row, batch.padding[row])
-            if piece:
-                yield index, piece
-            yield index, _with_trace(model, prompts[index], result, needs)
-        if not going:
-            return
-        del record, logits  # its keys would otherwise outlive the cache's copy
-        if len(going) < len(live):
-            going = batch.keep(going)
-        live = [live[row] for row in going]
-        record = batch.extend([[tokens[row]] for row in going])
+        assert run.logits is not None
+        token = writing.steer(run.likeliest if writing.is_greedy else writing.choose(run.logits))
+        tape.rows.append(notes if token == run.likeliest else _having_chosen(notes, run.logits, token, run.likeliest))
+        if piece := writing.advance():
+            show(piece)
+        if writing.is_finished:
+            break
+        step = Mark(token, OPEN, needs)
+        if not isinstance(run, Alone):
+            run = Written(step, run)
+        elif run.cache is None or run.end == model.rope_switch:  # there, cached keys have the angles for short texts
+            run = Alone([*tokens, step], 0, run.depth, own_cache(model.config))
+        else:
+            run = Alone([step], run.end, run.depth, run.cache)
+        yield run
+        notes = run.notes
+        tokens.append(token)
+    piece, result = writing.finish(run)
+    if piece:
+        show(piece)
+    if result.status == "scored" and prompt.prompt and not result.trace:
+        # Text that follows a tool call does not lie at the answer's positions.
+        answered = model.encoder.prompt(prompt.prompt, prompt.tools, answered=True)
+        return replace(result, trace=(yield from reread(model, answered, result.answer, needs)))
+    return result
 
 
-def _choose(logits: torch.Tensor, writings: Sequence[Writing]) -> list[int]:
-    rows = zip(writings, logits, logits.argmax(-1).tolist(), strict=True)
-    return [likeliest if writing.is_greedy else writing.choose(row) for writing, row, likeliest in rows]
+def _steps(prompt: Encoded, following: list[int], needs: Needs) -> list[Step]:
+    """Up to the position that predicts the last of `following`. Those that predict them or the question are marked."""
+    ids = prompt.ids + following
+    steps: list[Step] = list(ids[:-1])
+    for at in (*(prompt.recorded_question if needs.question else ()), *range(len(prompt.ids), len(ids))):
+        steps[at - 1] = Mark(ids[at - 1], ids[at] if needs.logits else 0, needs)
+    return steps
 
 
-def _with_trace(model: LanguageModel, prompt: Encoded, result: Result, needs: Needs) -> Result:
-    """Text that follows a tool call does not lie at the answer's positions, so it is reread."""
-    if result.status != "scored" or result.trace or not prompt.prompt:
-        return result
-    answered = model.encoder.prompt(prompt.prompt, prompt.tools, answered=True)
-    return replace(result, trace=reread(model, [answered], [result.answer], needs)[0])
+def _read(model: LanguageModel, steps: list[Step], needs: Needs, is_shared: bool) -> Job[Run]:
+    if not is_shared:
+        yield (run := Alone(steps, 0, _depth(model, needs), own_cache(model.config)))
+        return run
+    yield (prefix := Prefix(steps, _depth(model, needs)))
+    assert prefix.node is not None
+    return prefix.node
+
+
+def _tape(model: LanguageModel, prompt: Encoded, needs: Needs, notes: Notes) -> Tape:
+    asked = len(prompt.recorded_question) if needs.question else 0
+    return Tape(
+        prompt, len(model.layers), notes[STATISTICS][:asked] if asked else None, [rows_of(notes, slice(asked, None))]
+    )
+
+
+def _depth(model: LanguageModel, needs: Needs) -> int:
+    return len(model.layers) if needs.logits else max(needs.state_layers) + 1
+
+
+def _having_chosen(notes: Notes, logits: torch.Tensor, token: int, likeliest: int) -> Notes:
+    """An open mark's statistics are those of the likeliest token."""
+    statistics = notes[STATISTICS].clone()
+    statistics[:, 0].add_(logits[token].float() - logits[likeliest].float()).clamp_(min=LEAST_LOG_P)
+    return notes | {STATISTICS: statistics}

@@ -1,34 +1,33 @@
-"""What the hooks keep of one forward pass."""
+"""The state of one forward pass, which its hooks and its attention function share."""
 
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 
 from ..signals.trace import Needs
+from .runs import Look, Notes, Run
 
 
-@dataclass
-class Keys:
-    """A layer's attention keys for every position so far, and how they are weighed."""
-
-    tensor: torch.Tensor
-    scaling: float
-    window: int | None
-    chunk: int | None = None  # a position sees only those in its own chunk of this length
+class EnoughLayers(Exception):
+    """Ends a pass whose remaining layers nobody reads."""
 
 
 @dataclass
 class Record:
-    needs: Needs
-    positions: int
-    states: dict[int, torch.Tensor] = field(default_factory=dict)  # batch, position, width
-    queries: dict[int, torch.Tensor] = field(default_factory=dict)  # batch, head, position, width
-    keys: dict[int, Keys] = field(default_factory=dict)
-    logits: torch.Tensor | None = None
-    cache: Any = None
+    runs: Sequence[Run]
+    is_alone: bool
+    depth: int
+    windows: Mapping[int, int]  # by layer
+    needs: Needs  # of all its marks
+    marked: torch.Tensor  # their places in the pass
+    slides: bool = False  # the model asked for a mask with a window
+    layer: int = 0
+    calls: int = 0  # of the attention function
+    notes: Notes = field(default_factory=dict)
+    looks: dict[int, Look] = field(default_factory=dict)
 
 
 # Hooks are shared by every thread that uses the model; this tells them whose pass they are in.
-CURRENT: ContextVar[Record | None] = ContextVar("featuregap_record", default=None)
+CURRENT: ContextVar[Record] = ContextVar("featuregap_record")

@@ -1,56 +1,93 @@
-"""Turns tasks into traces: refuses what cannot be read, batches the rest, and keeps one row's fault to itself."""
+"""Turns tasks into traces: refuses what cannot be read, and keeps one row's fault to itself."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from ..errors import describe
 from ..signals.reading import needs_of
 from ..signals.trace import Needs
 from ..text.prompt import Prompt
-from .batch import plan_batches
-from .branches import reread_branches
+from .cache import Node
+from .calls import Job
 from .encoding import Encoded, Encoder, Unplaced
 from .model import LanguageModel
-from .passes import generate, reread
+from .passes import read_ahead, reread, write
+from .scheduler import Scheduler
 from .task import EMPTY, Result, Task
-from .writing import most_tokens
 
 # Tokenising megabytes takes seconds, so text far past the window is refused by its length alone.
 MAX_CHARS = 2_000_000
 _MAX_CHARS_PER_TOKEN = 32
+_GROUP_TASKS, _READING_CHARS, _WRITING_CHARS = 32, 8_000, 48_000  # only writing gains from many contexts at once
 
 
-def run_tasks(model: LanguageModel, tasks: Sequence[Task]) -> Iterator[dict[int, Result]]:
-    """Results by the task's index, a batch at a time."""
-    prepared = [_prepare(model, task) for task in tasks]
-    yield {index: result for index, result in enumerate(prepared) if isinstance(result, Result)}
-    alike: dict[tuple, list[tuple[int, Encoded, int]]] = defaultdict(list)
-    for index, (task, ready) in enumerate(zip(tasks, prepared, strict=True)):
-        if not isinstance(ready, Result):
-            alike[_needs(model, task), task.answer is None and task.sampling].append((index, *ready))
-    for rows in alike.values():
-        to_write = most_tokens(tasks[rows[0][0]].sampling)
-        for batch in plan_batches(model, [row[1] for row in rows], [row[2] for row in rows], to_write):
-            yield _run_batch(model, [(rows[at][0], tasks[rows[at][0]], rows[at][1]) for at in batch])
+def do_task(model: LanguageModel, task: Task, show: Callable[[str], object] = id) -> Job[Result]:
+    """`show` gets each piece of an answer that is being written."""
+    prompt, needs, pieces = _prepare(model, task), _needs(model, task), []
+    if isinstance(prompt, Result):
+        return prompt
 
+    def keep_and_show(piece: str) -> None:
+        pieces.append(piece)
+        show(piece)
 
-def stream_task(model: LanguageModel, task: Task) -> Iterator[str | Result]:
-    ready = _prepare(model, task)
-    if isinstance(ready, Result):
-        yield ready
-        return
-    shown = ""
     try:
-        for _, event in generate(model, [ready[0]], task.sampling, _needs(model, task)):
-            shown += event if isinstance(event, str) else ""
-            yield event
+        if task.answer is None:
+            return (yield from write(model, prompt, task.sampling, needs, keep_and_show))
+        trace = yield from reread(model, prompt, task.answer, needs)
     except Exception as error:
-        yield Result(shown, "error", describe(error))
+        return Result(task.answer or "".join(pieces), "error", describe(error))
+    return Result(task.answer, "scored", trace=trace, input_tokens=len(prompt.ids))
 
 
-def _prepare(model: LanguageModel, task: Task) -> tuple[Encoded, int] | Result:
-    """The prompt's tokens and the given answer's length; or the result, where no pass is needed."""
+def do_task_ahead(model: LanguageModel, task: Task) -> Job[Node | None]:
+    answer = (task.answer or "").strip()
+    prompt = _prepare(model, replace(task, answer=answer or "."))
+    return None if isinstance(prompt, Result) else (yield from read_ahead(model, prompt, answer, _needs(model, task)))
+
+
+def run_tasks(
+    model: LanguageModel, tasks: Sequence[Task], work: Callable[[LanguageModel, Task], Job[Result]] = do_task
+) -> Iterator[dict[int, Result]]:
+    """Results by the task's index, a group at a time, on this thread.
+
+    Groups share nothing, so a run that leaves out those already done gives the rest to the last digit.
+    """
+
+    def job(index: int, results: dict[int, Result]) -> Job[None]:
+        results[index] = yield from work(model, tasks[index])
+
+    for group in _groups(tasks):
+        results: dict[int, Result] = {}
+        scheduler = Scheduler(model, cache_bytes=0)
+        call = scheduler.submit(job(index, results) for index in group)
+        while not call.done():
+            scheduler.step()
+        call.result()
+        yield results
+
+
+def _groups(tasks: Sequence[Task]) -> Iterator[list[int]]:
+    """Tasks that begin alike follow one another, and those on one context stay together."""
+    texts = [[each["content"] for each in getattr(task.prompt, "messages", task.prompt)] for task in tasks]
+    order = sorted(range(len(tasks)), key=lambda at: (tasks[at].answer is not None, texts[at], tasks[at].answer or ""))
+    group: list[int] = []
+    size = 0
+    for _, alike in groupby(order, lambda at: getattr(tasks[at].prompt, "context", at)):
+        group += alike
+        size += sum(map(len, texts[group[-1]]))
+        if len(group) >= _GROUP_TASKS or size >= (
+            _WRITING_CHARS if tasks[group[-1]].answer is None else _READING_CHARS
+        ):
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _prepare(model: LanguageModel, task: Task) -> Encoded | Result:
+    """The prompt's tokens; or the result, where no pass is needed."""
     prompt, answer = task.prompt, task.answer or ""
     messages = prompt.messages if isinstance(prompt, Prompt) else prompt
     if isinstance(prompt, Prompt) and not prompt.context:
@@ -70,7 +107,7 @@ def _prepare(model: LanguageModel, task: Task) -> tuple[Encoded, int] | Result:
     if (length := len(encoded.ids) + max(answer_length, 1)) > model.window:
         detail = f"{length:,} tokens are past the model's window of {model.window:,}"
         return Result(answer, "too_long", detail, input_tokens=length)
-    return encoded, answer_length
+    return encoded
 
 
 def _encode(encoder: Encoder, task: Task) -> Encoded:
@@ -86,24 +123,3 @@ def _encode(encoder: Encoder, task: Task) -> Encoded:
 
 def _needs(model: LanguageModel, task: Task) -> Needs:
     return needs_of(task.sources, len(model.layers)) if isinstance(task.prompt, Prompt) else Needs()
-
-
-def _run_batch(model: LanguageModel, rows: list[tuple[int, Task, Encoded]]) -> dict[int, Result]:
-    indices, tasks, prompts = zip(*rows, strict=True)
-    needs = _needs(model, tasks[0])
-    try:
-        if tasks[0].answer is None:
-            events = generate(model, prompts, tasks[0].sampling, needs)
-            return {indices[at]: event for at, event in events if isinstance(event, Result)}
-        read = reread_branches if model.can_branch and len(rows) > 1 else reread
-        traces = read(model, prompts, [task.answer for task in tasks], needs)
-        return {
-            index: Result(trace.answer, "scored", trace=trace, input_tokens=len(prompt.ids))
-            for index, prompt, trace in zip(indices, prompts, traces, strict=True)
-        }
-    except Exception as error:
-        if len(rows) == 1:
-            return {indices[0]: Result(tasks[0].answer or "", "error", describe(error))}
-    # Out here the exception is gone, and with it the tensors that its frames held.
-    half = len(rows) // 2
-    return _run_batch(model, rows[:half]) | _run_batch(model, rows[half:])

@@ -8,7 +8,7 @@ from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWa
 from ..sampling import DEFAULT_MAX_NEW_TOKENS, Sampling
 from .encoding import Transcript
 from .model import LanguageModel
-from .record import Keys
+from .runs import Run
 from .tape import Tape
 from .task import EMPTY, Result
 from .thinking import Thinking
@@ -81,8 +81,8 @@ class Writing:
         self._shown += piece
         return piece
 
-    def finish(self, keys: dict[int, Keys], row: int, padding: int) -> tuple[str, Result]:
-        """The text that was held back, and the result. `keys` are those of the last pass."""
+    def finish(self, last: Run) -> tuple[str, Result]:
+        """The text that was held back, and the result."""
         prompt, transcript = self._prompt, self._transcript
         text, calls, trace = transcript.text.rstrip(), [], None
         if self._may_be_call:
@@ -104,9 +104,7 @@ class Writing:
         if prompt.unplaced:
             return rest, replace(result, status="no_context", detail=prompt.unplaced)
         if prompt.prompt and transcript.text.startswith(text):
-            trace = self.tape.finish(
-                text, [span for span in transcript.spans if span[0] < len(text)], keys, row, padding
-            )
+            trace = self.tape.finish(text, [span for span in transcript.spans if span[0] < len(text)], last)
         return rest, replace(result, trace=trace)
 
     @property

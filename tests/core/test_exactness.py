@@ -3,15 +3,17 @@
 import numpy as np
 import pytest
 import torch
+from transformers import AttentionInterface
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
+from featuregap_rag.engine import scheduler
+from featuregap_rag.engine.kernels import attend
 from featuregap_rag.engine.model import LanguageModel, pick_device, pick_dtype
-from featuregap_rag.engine.passes import generate, reread
 from featuregap_rag.engine.runner import run_tasks
-from featuregap_rag.engine.task import Result, Task
+from featuregap_rag.engine.task import Task
 from featuregap_rag.sampling import Sampling
 from featuregap_rag.signals.reading import mean_state_names
 from featuregap_rag.signals.states import mean_state
-from featuregap_rag.signals.trace import Needs
 from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
 from tests.support import DISTRACTOR, PASSAGE, QUESTION, tiny_model, tiny_tokenizer
 
@@ -31,7 +33,7 @@ def results_of(model, rows, answers=None, **sampling):
             DEFAULT_TEMPLATE.fill(*row),
             (*mean_state_names(len(LAYERS)), "attention", "question"),
             answer,
-            Sampling(max_new_tokens=9, **sampling),
+            Sampling(**{"max_new_tokens": 9} | sampling),
         )
         for row, answer in zip(rows, answers or [None] * len(rows), strict=True)
     ]
@@ -70,7 +72,7 @@ def models(request):
 
 
 @pytest.mark.parametrize("chat", [True, False])
-def test_a_reread_alone_or_in_a_padded_batch_equals_a_plain_pass(models, chat):
+def test_a_reread_alone_or_in_a_batch_equals_a_plain_pass(models, chat):
     model = LanguageModel.load(models[0], tiny_tokenizer(chat))
     answers = ["It was built in 1998.", "140", "At the harbour office, for 30 days."]
     for row, answer, batched in zip(ROWS, answers, results_of(model, ROWS, answers), strict=True):
@@ -80,11 +82,9 @@ def test_a_reread_alone_or_in_a_padded_batch_equals_a_plain_pass(models, chat):
             assert_is_plain(result.trace, models[1], prompt, model.encoder.answer(prompt, answer)[0])
 
 
-@pytest.mark.parametrize("tail", [None, 1, 7, 60])
-def test_questions_that_begin_alike_equal_a_plain_pass_wherever_the_batch_takes_over(models, tail, monkeypatch):
-    monkeypatch.setattr("featuregap_rag.engine.runner.reread_branches", reread)  # as for a model that cannot branch
-    if tail:
-        monkeypatch.setattr("featuregap_rag.engine.batch.cheapest_tail", lambda *_: tail)
+@pytest.mark.parametrize("chunk", [17, 60, 1000])
+def test_questions_that_begin_alike_equal_a_plain_pass_wherever_the_chunks_end(models, chunk, monkeypatch):
+    monkeypatch.setitem(scheduler._CHUNK_TOKENS, DEVICE, chunk)
     model, context = LanguageModel.load(models[0], tiny_tokenizer()), f"{PASSAGE} {DISTRACTOR} " * 3
     questions = [QUESTION, QUESTION, f"{QUESTION[:-1]}, and where?", "Who?", f"{QUESTION} {DISTRACTOR} {PASSAGE}"]
     rows, answers = [(each, context) for each in questions], ["It was built in 1998.", "140", "Here", "No", "Yes"]
@@ -97,14 +97,14 @@ def test_answers_read_as_a_tree_equal_a_plain_pass(models):
     model = LanguageModel.load(models[0], tiny_tokenizer())
     answers = ["It was built in 1998.", "It was built in 1432.", "It was", "It was", f"{DISTRACTOR} " * 6 + "No."]
     questions = [QUESTION, f"{QUESTION[:-1]}, and where?", "Who?"]
-    cases = [((question, PASSAGE), answer) for question in questions for answer in answers]  # more than one tree holds
+    cases = [((question, PASSAGE), answer) for question in questions for answer in answers]
     for (row, answer), result in zip(cases, results_of(model, *zip(*cases, strict=True)), strict=True):
         prompt = model.encoder.prompt(DEFAULT_TEMPLATE.fill(*row))
         assert_is_plain(result.trace, models[1], prompt, model.encoder.answer(prompt, answer)[0])
 
 
 @pytest.mark.parametrize("rows", [ROWS, ROWS[1:]], ids=["a shared context", "distinct contexts"])
-def test_the_same_pass_alone_or_in_a_padded_batch_equals_a_plain_pass(models, rows):
+def test_the_same_pass_alone_or_in_a_batch_equals_a_plain_pass(models, rows):
     model = LanguageModel.load(models[0], tiny_tokenizer())
     compared = 0
     for row, batched in zip(rows, results_of(model, rows), strict=True):
@@ -121,22 +121,64 @@ def test_the_same_pass_alone_or_in_a_padded_batch_equals_a_plain_pass(models, ro
 
 def test_long_answers_that_end_at_different_times_equal_those_written_alone():
     model = LanguageModel.load(tiny_model().to(DEVICE), tiny_tokenizer())
-    prompts = [
-        model.encoder.prompt(DEFAULT_TEMPLATE.fill("Where" + " z" * extra, PASSAGE)) for extra in (3, 0, 4, 1, 2)
-    ]
-    # The window ends the rows one after another, about when the cache has to grow.
-    model.window, model.end_ids = len(prompts[2].ids) + 64, []
+    rows = [("Where" + " z" * extra, PASSAGE) for extra in (3, 0, 4, 1, 2)]
+    # The window ends the rows one after another, about when their keys need more room.
+    model.window, model.end_ids = len(model.encoder.prompt(DEFAULT_TEMPLATE.fill(*rows[2])).ids) + 126, []
+    together = results_of(model, rows, max_new_tokens=200)
+    assert len({each.output_tokens for each in together}) == len(rows)
+    (alone,) = results_of(model, rows[1:2], max_new_tokens=200)
+    assert together[1].answer == alone.answer
+    np.testing.assert_allclose(together[1].trace.attention, alone.trace.attention, atol=2e-4)
 
-    def written(some):
-        events = generate(model, some, Sampling(), Needs(LAYERS, LAYERS))
-        return {row: event for row, event in events if isinstance(event, Result)}
 
-    together = written(prompts)
-    assert len({each.output_tokens for each in together.values()}) == len(prompts)
-    for row, prompt in enumerate(prompts):
-        alone = written([prompt])[0]
-        assert together[row].answer == alone.answer
-        np.testing.assert_allclose(together[row].trace.attention, alone.trace.attention, atol=2e-4)
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [("gemma2", {"attn_logit_softcapping": 0.5}), ("gpt_oss", {"num_local_experts": 4})],
+    ids=["capped scores", "sinks"],
+)
+def test_attention_that_has_no_fused_kernel_equals_a_plain_pass(kind, settings):
+    eager = tiny_model(kind, attention="eager", sliding_window=24, **settings).to(DEVICE)
+    model = LanguageModel.load(eager, tiny_tokenizer())
+    assert model.shares_passes(1000)
+    for row, result in zip(ROWS, results_of(model, ROWS, ["In 1998."] * 3), strict=True):
+        prompt = model.encoder.prompt(DEFAULT_TEMPLATE.fill(*row))
+        assert_is_plain(result.trace, eager, prompt, model.encoder.answer(prompt, "In 1998.")[0])
+
+
+@pytest.mark.parametrize("window", [None, 50])
+@pytest.mark.parametrize("rows", [1, 7, 150, 200])
+def test_attention_in_bfloat16_is_causal_attention(rows, window):
+    torch.manual_seed(0)
+    queries, keys, values = (torch.randn(*shape, 16).bfloat16() for shape in ((6, rows), (2, 200), (2, 200)))
+    distance = torch.arange(200 - rows, 200)[:, None] - torch.arange(200)
+    scores = queries.float() @ keys.float().repeat_interleave(3, 0).mT / 4
+    weights = scores.masked_fill((distance < 0) | (distance >= (window or 200)), -torch.inf).softmax(-1)
+    expected = weights @ values.float().repeat_interleave(3, 0)
+    torch.testing.assert_close(attend(queries, keys, values, 1 / 4, window).float(), expected, atol=0.03, rtol=0)
+
+
+def test_a_given_model_stays_as_it_is_and_one_loaded_by_name_reads_alike(tmp_path):
+    given, ids = tiny_model(initializer_range=0.05).bfloat16(), torch.tensor([[5, 6, 7]])
+    given.save_pretrained(tmp_path)
+    before, weights = given(ids).logits, [each.data_ptr() for each in given.parameters()]
+    models = [LanguageModel.load(each, tiny_tokenizer(), "cpu", "bfloat16") for each in (given, tmp_path)]
+    first, second = (results_of(model, ROWS[:1], ["In 1998."])[0].trace for model in models)
+    torch.testing.assert_close(first.states, second.states, atol=0.01, rtol=0.02)
+    assert models[0].fingerprint.digests == models[1].fingerprint.digests
+    assert torch.equal(given(ids).logits, before)
+    assert [each.data_ptr() for each in given.parameters()] == weights
+    assert given.config._attn_implementation == "sdpa"
+    assert AttentionInterface()["sdpa"] is sdpa_attention_forward
+
+
+def test_a_model_with_a_replaced_forward_is_read_through_it():
+    module = tiny_model().to(DEVICE)
+    original = module.forward
+    module.forward = lambda **inputs: original(**inputs)
+    model = LanguageModel.load(module, tiny_tokenizer())
+    prompt = model.encoder.prompt(DEFAULT_TEMPLATE.fill(*ROWS[1]))
+    trace = results_of(model, ROWS, ["140"] * 3)[1].trace
+    assert_is_plain(trace, tiny_model(attention="eager").to(DEVICE), prompt, model.encoder.answer(prompt, "140")[0])
 
 
 def test_a_sampled_answer_is_read_from_the_raw_logits():
@@ -161,10 +203,11 @@ def test_a_model_with_recurrent_states_is_scored_one_row_at_a_time():
     assert {result.status for result in results_of(model, ROWS)} == {"scored"}
 
 
-def test_copies_to_the_host_do_not_grow_with_the_depth():
-    def copies(depth):
+def test_copies_to_the_host_grow_with_neither_the_depth_nor_the_rows_being_written():
+    def copies(depth, length=2):
         model = LanguageModel.load(tiny_model(num_hidden_layers=depth), tiny_tokenizer())
         sources, seen = (*mean_state_names(depth), "attention"), []
+        model.end_ids, sampling = [], Sampling(max_new_tokens=length)
 
         class Counting(torch.overrides.TorchFunctionMode):
             def __torch_function__(self, function, _types, args=(), kwargs=None):
@@ -172,10 +215,11 @@ def test_copies_to_the_host_do_not_grow_with_the_depth():
                 return function(*args, **(kwargs or {}))
 
         with Counting():
-            list(run_tasks(model, [Task(DEFAULT_TEMPLATE.fill(*row), sources, "1998") for row in ROWS]))
+            list(run_tasks(model, [Task(DEFAULT_TEMPLATE.fill(*row), sources, None, sampling) for row in ROWS]))
         return sum(seen)
 
     assert 0 < copies(2) == copies(8)
+    assert copies(2, length=12) - copies(2) == 10
 
 
 def test_a_model_can_be_placed_by_device_map_auto(tmp_path):
@@ -186,10 +230,11 @@ def test_a_model_can_be_placed_by_device_map_auto(tmp_path):
 
 @pytest.mark.parametrize(("has_bfloat16", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
 def test_the_dtype_follows_the_processor(monkeypatch, has_bfloat16, dtype):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bfloat16)
+    monkeypatch.setattr("featuregap_rag.engine.kernels._CPU", {"avx512_bf16": has_bfloat16})
     assert pick_dtype("cpu") == dtype
 
 
 @pytest.mark.skipif(DEVICE != "cuda", reason="needs a GPU")
 def test_a_gpu_is_picked_with_half_precision():
-    assert pick_device() == "cuda" and pick_dtype("cuda") in (torch.bfloat16, torch.float16)
+    assert pick_device() == "cuda"
+    assert pick_dtype("cuda") in (torch.bfloat16, torch.float16)

@@ -41,7 +41,7 @@ class Scripted:
         self.module = tiny_model(vocab_size=len(tokenizer), eos_token_id=tokenizer.eos_token_id)
         self._scripts, self.read = [self._ids(f"{each}<|done|>") for each in (script, otherwise)], ""
         self.module.register_forward_hook(self._prefer_the_script, with_kwargs=True)
-        self.scorer = Scorer.load(self.module, tokenizer=tokenizer)
+        self.scorer = Scorer.load(self.module, tokenizer=tokenizer, cache_bytes=0)
 
     def _ids(self, text):  # in pieces that end at a ¦, as a model would write them
         return [token for piece in text.split("¦") for token in self.tokenizer.encode(piece, add_special_tokens=False)]
@@ -51,7 +51,7 @@ class Scripted:
         self._seen = [*self._seen, *ids] if len(ids) == 1 else ids
         self.read = self.tokenizer.decode(self._seen)
         self._prompt_length = (
-            self._prompt_length if len(ids) == 1 else len(ids) if "cache" in inputs else self._reply_start()
+            self._prompt_length if len(ids) == 1 else len(ids) if "logits_to_keep" in inputs else self._reply_start()
         )
         written, (script, otherwise) = self._seen[self._prompt_length :], self._scripts
         if written != script[: len(written)] or len(written) == len(script):

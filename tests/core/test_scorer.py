@@ -1,5 +1,4 @@
 import json
-import math
 import warnings
 
 import pytest
@@ -17,6 +16,7 @@ from tests.support import (
     prompt_passes,
     tiny_model,
     tiny_tokenizer,
+    tokens_in,
 )
 
 PAPER = {"context_reliance", "context_comprehension", "honesty"}
@@ -25,7 +25,9 @@ PAPER = {"context_reliance", "context_comprehension", "honesty"}
 def test_a_real_model_answers_and_scores_in_one_pass(scorer):
     with counting_passes(scorer) as passes:
         score = scorer.answer(QUESTION, [DISTRACTOR, PASSAGE])
-    assert "1998" in score.answer and score.accepted and prompt_passes(passes) == 1
+    assert "1998" in score.answer
+    assert score.accepted
+    assert prompt_passes(passes) == 1
     assert (score.status, score.mode, score.calibrated, score.threshold) == ("scored", "same_pass", False, 0.5)
     assert set(score.contributions) > PAPER
     assert Score.model_validate(json.loads(score.model_dump_json())) == score
@@ -34,7 +36,8 @@ def test_a_real_model_answers_and_scores_in_one_pass(scorer):
 def test_rereading_its_own_answer_gives_the_same_score(scorer):
     written = scorer.answer(QUESTION, PASSAGE)
     read = scorer.score(QUESTION, [PASSAGE], written.answer, writer="self")
-    assert read.mode == "reread" and read.uncertainty == pytest.approx(written.uncertainty, abs=1e-3)
+    assert read.mode == "reread"
+    assert read.uncertainty == pytest.approx(written.uncertainty, abs=1e-3)
 
 
 def test_dress_that_the_model_writes_itself_is_left_out_of_the_same_pass(tiny_folder, monkeypatch):
@@ -42,8 +45,8 @@ def test_dress_that_the_model_writes_itself_is_left_out_of_the_same_pass(tiny_fo
 
     def written(text):
         tokens = iter([*tokenizer(text, add_special_tokens=False).input_ids, tokenizer.eos_token_id])
-        monkeypatch.setattr("featuregap_rag.engine.passes._choose", lambda *_: [next(tokens)])
-        return scorer.answer(QUESTION, PASSAGE)
+        monkeypatch.setattr("featuregap_rag.engine.writing.Writing.choose", lambda *_: next(tokens))
+        return scorer.answer(QUESTION, PASSAGE, temperature=1.0)
 
     score = written(f"Thanks for asking! **{RIGHT}** [1]")
     assert score.mode == "same_pass"
@@ -55,7 +58,8 @@ def test_dress_that_the_model_writes_itself_is_left_out_of_the_same_pass(tiny_fo
 
 def test_another_writers_wrong_answer_and_a_failed_retrieval_score_worse(scorer):
     right, wrong = scorer.score_batch([(QUESTION, PASSAGE, RIGHT), (QUESTION, PASSAGE, WRONG)])
-    assert right.accepted and not wrong.accepted
+    assert right.accepted
+    assert not wrong.accepted
     assert not scorer.answer(QUESTION, DISTRACTOR).accepted
 
 
@@ -104,7 +108,9 @@ def test_each_status_leaves_its_neighbours_alone(tiny_scorer, question, context,
     before, score, after = tiny_scorer.score_batch([good, (question, context, answer), good])
     assert (before.status, score.status, after.status) == ("scored", status, "scored")
     if status != "scored":
-        assert score.uncertainty is None and not score.accepted and score.detail
+        assert score.uncertainty is None
+        assert not score.accepted
+        assert score.detail
         assert not score.with_threshold(1.0).accepted
 
 
@@ -116,7 +122,8 @@ def test_an_unscored_score_cannot_be_made_accepted(tiny_scorer):
 
 def test_streaming_gives_real_pieces_and_the_same_score(scorer):
     *pieces, score = scorer.stream(QUESTION, PASSAGE)
-    assert len(pieces) > 3 and "".join(pieces) == score.answer
+    assert len(pieces) > 3
+    assert "".join(pieces) == score.answer
     assert score == scorer.answer(QUESTION, PASSAGE)
 
 
@@ -133,23 +140,26 @@ async def test_the_async_forms_agree(tiny_scorer):
 def test_limits_stops_and_seeds(scorer):
     assert scorer.answer(QUESTION, PASSAGE, max_new_tokens=3).truncated
     stopped = scorer.answer(QUESTION, PASSAGE, stop=[" built"])
-    assert stopped.answer == "The Curlew was" and not stopped.truncated
+    assert stopped.answer == "The Curlew was"
+    assert not stopped.truncated
     hot = [scorer.answer(QUESTION, PASSAGE, temperature=2.0, seed=seed, max_new_tokens=6).answer for seed in (1, 1, 2)]
     assert hot[0] == hot[1] != hot[2]
 
 
-def test_answers_to_one_context_read_it_once(tiny_scorer):
+def test_answers_to_one_context_read_it_once_even_without_a_cache(tiny_folder):
+    tiny_scorer = Scorer.load(tiny_folder, cache_bytes=0)
     context = " ".join([PASSAGE, DISTRACTOR] * 8)
     with counting_passes(tiny_scorer) as alone:
         tiny_scorer.score(QUESTION, context, RIGHT)
     with counting_passes(tiny_scorer) as together:
         tiny_scorer.score_batch([(QUESTION, context, f"In {year}.") for year in range(1990, 1995)])
-    assert sum(map(math.prod, together)) < 2 * sum(map(math.prod, alone))
+    assert tokens_in(together) < 1.2 * tokens_in(alone)
 
 
 def test_any_model_scores_with_the_prior_and_says_what_it_cannot_give():
     score = Scorer.load(tiny_model("gpt2"), tokenizer=tiny_tokenizer(chat=False)).score(QUESTION, PASSAGE, RIGHT)
-    assert score.status == "scored" and not score.calibrated
+    assert score.status == "scored"
+    assert not score.calibrated
     assert set(score.contributions) == {"unbacked", "unanswered"}
     with pytest.raises(FeatureGapError, match="no 'paper' probe ships"):
         Scorer.load(tiny_model(), tokenizer=tiny_tokenizer(), method="paper")
@@ -168,5 +178,14 @@ def test_windows_of_whole_passages_find_the_support():
     passages = [f"Locker {number} is kept at the harbour office for 30 days." for number in range(12)]
     supported = windowed.score(QUESTION, [*passages, PASSAGE], RIGHT)
     assert "windows" in supported.detail
+    assert supported.sentences[0].source.passage == 12
     assert supported.uncertainty < windowed.score(QUESTION, passages, RIGHT).uncertainty
     assert windowed.score(QUESTION, [PASSAGE * 20, DISTRACTOR], RIGHT).status == "too_long"
+
+
+def test_the_best_of_several_windows_is_not_calibrated(tiny_probe):
+    windowed = Scorer.load(probe=tiny_probe, window_tokens=200)
+    assert windowed.score(QUESTION, [PASSAGE], RIGHT).calibrated
+    several = windowed.score(QUESTION, [DISTRACTOR] * 8 + [PASSAGE], f"{RIGHT} [9]")
+    assert not several.calibrated
+    assert several.sentences[0].cited == [8]
