@@ -5,46 +5,79 @@ import re
 from pathlib import Path
 
 from featuregap_rag.probe.choice import WHOSE_ANSWERS
-from featuregap_rag.probe.probe import Probe
+from featuregap_rag.probe.fingerprint import LOGPROBS
+from featuregap_rag.probe.probe import Probe, ProbeInfo
 
 from .summary import summarise
 
+_PRACTICE_SET = "the practice set, whose documents are invented, model-written and model-labelled"
+
 
 def probe_facts(probe: Probe) -> dict[str, str]:
-    info = probe.info
+    """What does not apply to this probe is left out."""
+    info, companion = probe.info, probe.companion
+    is_local = info.model != LOGPROBS
+    model = "any local model" if info.model is None else info.model
+    prompts = "any, in which the question and passages are found" if info.any_prompt else "only the one below"
     facts = {
         "Probe": probe.id,
-        "Model": "any" if info.model is None else info.model,
+        "Model": model if is_local else "none: it reads the log-probabilities that a server gives",
+        "Revision": info.revision,
         "Method": info.method,
-        "Fitted on": WHOSE_ANSWERS[info.writer],
-        "Reads answers": "claim by claim" if info.reads == "claims" else "whole, with their dress",
-        "Calibrated": "yes" if info.calibrated else "no: pretrained, without your data",
-        "Graded by": info.metrics.get("grader", "unknown"),
+        "Fitted on": WHOSE_ANSWERS[info.writer] if is_local else "answers with their writer's log-probabilities",
+        "Companion": companion and f"{companion.id}, for {WHOSE_ANSWERS[companion.info.writer]}",
+        "Reads answers": "claim by claim" if info.reads == "claims" else "whole, with their manners and markup",
+        "Prompts": is_local and prompts,
+        "Languages": _languages(info, is_read=True),
+        "Reads too poorly": _languages(info, is_read=False),
+        "Calibrated": "yes" if info.calibrated else "no: it is a start for `featuregap calibrate`",
+        "Pretrained with": _is_from_practice(info) and _PRACTICE_SET,
+        "Graded by": info.metrics.get("grader"),
         "Threshold": f"{info.threshold:.3f}",
-        "Answer limit": f"{info.max_new_tokens} tokens",
+        "Answer limit": is_local and f"{info.max_new_tokens} tokens",
         "Signals": ", ".join(probe.heads),
         "Format": str(info.format_version),
     }
-    return facts | {f"No {name}": why for name, why in info.left_out.items()}
+    facts |= {f"No {name}": why for name, why in info.left_out.items()}
+    return {name: value for name, value in facts.items() if isinstance(value, str) and value}
+
+
+def prompt_turns(probe: Probe) -> list[str]:
+    """A probe for log-probabilities prompts no model."""
+    turns = () if probe.info.model == LOGPROBS else probe.info.template.messages
+    return [f"[{turn.role}]\n{turn.content}" for turn in turns]
 
 
 def model_card(probe: Probe) -> str:
     model = probe.info.model
-    on_hub = model and not Path(model).is_absolute()
+    on_hub = model and model != LOGPROBS and not Path(model).is_absolute()
+    load = "from_logprobs" if model == LOGPROBS else "load"
     lines = ["---", "library_name: featuregap-rag", "tags: [rag, uncertainty, probe]"]
     lines += [f"base_model: {json.dumps(model)}"] if on_hub else []
     lines += [
         "---",
         f"# Probe {probe.id}",
-        "Gives the probability that a RAG answer is wrong. Load it with `featuregap_rag.Scorer.load(probe=…)`, by its "
-        "folder or repository id. It is valid for the model, the prompt and the kind of answers below, and holds none "
-        "of the rows that it was fitted on.",
+        f"Gives the probability that a RAG answer is wrong. Load it with `featuregap_rag.Scorer.{load}(probe=…)`, by "
+        "its folder or repository id. It is valid for what is listed below, and holds none of the rows that it was "
+        "fitted on.",
         _fenced("\n".join(f"{name}: {value}" for name, value in probe_facts(probe).items())),
     ]
     if probe.info.metrics:
         lines += ["## Measured out of fold", *(f"- {line}" for line in summarise(probe.info.metrics))]
-    lines += ["## Prompt", *(_fenced(f"[{turn.role}]\n{turn.content}") for turn in probe.info.template.messages)]
+    if turns := prompt_turns(probe):
+        lines += ["## Prompt", *map(_fenced, turns)]
     return "\n".join(lines) + "\n"
+
+
+def _languages(info: ProbeInfo, is_read: bool) -> str:
+    """A probe that records none was pretrained in English, or calibrated in whatever its user speaks."""
+    tried = info.languages or ({} if info.calibrated else {"en": True})
+    return ", ".join(sorted(code for code, reads in tried.items() if reads == is_read))
+
+
+def _is_from_practice(info: ProbeInfo) -> bool:
+    """The prior and the probe for log-probabilities, which pool several models' practice, keep no metrics."""
+    return not info.calibrated and (not info.metrics or "practice set" in info.metrics.get("grader", ""))
 
 
 def _fenced(text: str) -> str:
