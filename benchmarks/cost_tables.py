@@ -1,55 +1,36 @@
 """The tables on time, memory and load."""
 
 from collections.abc import Iterator
-from typing import Any
-
-import numpy as np
 
 from .estimates import Line
 from .store import as_rows, load
 
-#: Whether the ratio is a speed-up, and its target.
-_TARGETS = {
-    "answer": (False, 1.02),
-    "score": (False, 1.05),
-    "peak memory": (False, 1.05),
-    "five answers": (True, 3),
-    "eight callers": (True, 2),
-    "calibrate paper": (True, 2.5),
-    "calibrate auto": (True, 2.5),
+#: What was measured, and its baseline.
+_WORK = {
+    "cold reread": ("A cold reread", "a plain Transformers pass"),
+    "llama.cpp": ("A cold reread by SmolLM2-360M", "llama.cpp's prompt processing"),
+    "after a stream": ("The wait after a stream of 80 tokens in 3 s", "a cold reread"),
+    "second answer": ("A second answer on a context just read", "a cold reread"),
+    "answer": ("Writing and scoring an answer", "`generate` with the same kernels"),
+    "peak memory": ("Its peak memory, with no cache", "`generate` with the same kernels"),
+    "eight streams": ("Eight streams at once", "one after another"),
+    "behind a long one": ("A reread behind one of 4,000 tokens", "the same alone"),
 }
 
 
-def _rounds(row: dict[str, Any], is_gain: bool) -> str:
-    if not row.get("rounds", 1) > 1:
-        return "1"
-    least, most = sorted(1 / row[end] if is_gain else row[end] for end in ("least", "most"))
-    return f"{row['rounds']:.0f} ({least:.2f} to {most:.2f})"
-
-
-def _ratios(*names: str) -> Iterator[Line]:
-    yield "Work", "Context tokens", "Ours", "Baseline", "Ratio", "Rounds (range)", "Target"
-    for row in (row for name in names for row in as_rows(load(name)) if row["work"] in _TARGETS):
-        is_gain, target = _TARGETS[row["work"]]
-        ratio = 1 / row["ratio"] if is_gain else row["ratio"]
-        amounts = (
-            f"{row[side]:,.0f} MB" if "memory" in row["work"] else f"{row[side]:.3g} s" for side in ("ours", "baseline")
-        )
-        verdict = "met" if (ratio >= target if is_gain else ratio <= target) else "**missed**"
-        tokens = "HotpotQA's" if np.isnan(row.get("tokens", np.nan)) else f"{row['tokens']:,.0f}"
-        shown = f"{ratio:.2f}× faster" if is_gain else f"{ratio:.3f}×"
-        yield (
-            row["work"],
-            tokens,
-            *amounts,
-            shown,
-            _rounds(row, is_gain),
-            f"{'≥' if is_gain else '≤'} {target:g}: {verdict}",
-        )
+def _ratios(name: str) -> Iterator[Line]:
+    yield "Work", "Context tokens", "Baseline", "Ours", "Baseline's", "Ratio", "Rounds (range)"
+    rows = as_rows(load(name))
+    for work, (title, baseline) in _WORK.items():
+        for row in (row for row in rows if row["work"] == work):
+            unit = "{:,.0f} MB" if work == "peak memory" else "{:.3g} s"
+            spread = f" ({row['least']:.2f} to {row['most']:.2f})" if row["rounds"] > 1 else ""
+            amounts = unit.format(row["ours"]), unit.format(row["baseline"]), f"{row['ratio']:.2f}×"
+            yield title, f"{row['tokens']:,.0f}", baseline, *amounts, f"{row['rounds']:.0f}{spread}"
 
 
 def cpu() -> Iterator[Line]:
-    return _ratios("speed_overhead", "speed_memory", "speed_sharing", "speed_calibration")
+    return _ratios("speed")
 
 
 def gpu() -> Iterator[Line]:

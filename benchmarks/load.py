@@ -42,7 +42,7 @@ def served(url: str, clients: int) -> dict[str, Any]:
 
 
 def main() -> None:
-    tiny, sizes = Scorer.load(tiny_model(), tokenizer=tiny_tokenizer()), []
+    tiny, sizes = Scorer.load(tiny_model(), tokenizer=tiny_tokenizer(), cache_bytes=2**24), []
     for number in range(1, 10_001):
         context = f"Boat {number} left the quay."
         score = (

@@ -3,6 +3,21 @@
 from typing import Any
 
 import torch
+from transformers import AttentionInterface
+
+from featuregap_rag.engine.kernels import attend
+from featuregap_rag.engine.model import LanguageModel
+from featuregap_rag.engine.twin import twin_of
+
+
+def with_our_kernels(model: LanguageModel) -> Any:
+    """The same weights, as they are laid out, and the same attention kernel; for one unpadded row."""
+
+    def attention(_module: Any, query: Any, key: Any, value: Any, _mask: Any, scaling: float, **_: Any) -> Any:
+        return attend(query[0], key[0], value[0], scaling).transpose(0, 1)[None].contiguous(), None
+
+    AttentionInterface.register("our_kernel", attention)
+    return twin_of(model.module, "our_kernel")
 
 
 def prompt_ids(model: Any, tokenizer: Any, messages: list[dict[str, str]]) -> torch.Tensor:
@@ -11,9 +26,9 @@ def prompt_ids(model: Any, tokenizer: Any, messages: list[dict[str, str]]) -> to
 
 
 @torch.inference_mode()
-def generate(model: Any, tokenizer: Any, messages: list[dict[str, str]], length: int, exactly: bool = False) -> str:
+def generate(model: Any, tokenizer: Any, messages: list[dict[str, str]], length: int) -> str:
     ids = prompt_ids(model, tokenizer, messages)
-    settings = {"max_new_tokens": length, "min_new_tokens": length if exactly else None, "do_sample": False}
+    settings = {"max_new_tokens": length, "min_new_tokens": length, "do_sample": False}
     tokens = model.generate(ids, attention_mask=torch.ones_like(ids), **settings)
     return tokenizer.decode(tokens[0, ids.shape[1] :], skip_special_tokens=True)
 

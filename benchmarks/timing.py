@@ -4,7 +4,8 @@ import ctypes
 import re
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -26,16 +27,27 @@ def context_of(tokenizer: Any, tokens: int, seed: int = 0) -> str:
     )
 
 
-def compare(ours: Work, baseline: Work, rounds: int) -> dict[str, float]:
-    """Medians. The sides take turns at going first, so that a drifting clock or cache favours neither."""
+def compare(ours: Callable[[], float], baseline: Callable[[], float], rounds: int) -> dict[str, float]:
+    """Each side gives its own time. They take turns at going first, so that a drifting clock favours neither."""
     pairs = []
     for index in range(rounds):
-        taken = {work: seconds(work) for work in ((ours, baseline) if index % 2 else (baseline, ours))}
-        pairs.append((taken[ours], taken[baseline], taken[ours] / taken[baseline]))
-    medians = map(statistics.median, zip(*pairs, strict=True))
-    ratios = [ratio for *_, ratio in pairs]
-    spread = {"rounds": rounds, "least": min(ratios), "most": max(ratios)}
+        taken = {work: work() for work in ((baseline, ours) if index % 2 else (ours, baseline))}
+        pairs.append((taken[ours], taken[baseline]))
+    return summary(pairs)
+
+
+def summary(pairs: Sequence[tuple[float, ...]]) -> dict[str, float]:
+    """Medians of ours, the baseline and their ratio."""
+    ratios = [ours / baseline for ours, baseline in pairs]
+    medians = map(statistics.median, [*zip(*pairs, strict=True), ratios])
+    spread = {"rounds": len(pairs), "least": min(ratios), "most": max(ratios)}
     return dict(zip(("ours", "baseline", "ratio"), medians, strict=True)) | spread
+
+
+def apart(work: Callable[..., Any], *arguments: Any) -> Any:
+    """On a thread that ends, as the scorer's does. While two threads have OpenMP teams, both teams are slower."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(work, *arguments).result()
 
 
 def seconds(work: Work) -> float:
