@@ -66,7 +66,9 @@ class Scheduler:
         self._trim(self.cache.limit)
 
     def abort(self, error: BaseException) -> None:
-        """End the calls that had begun, and forget what they left half done."""
+        """End every call, and forget what they left half done."""
+        while self._arrived:
+            self._calls.append(self._arrived.popleft())
         for call in self._calls:
             call.end(error)
         self._calls, self._in_a_pass = [], set()
