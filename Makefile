@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 
-.PHONY: demo test lint layers
+.PHONY: demo docs test lint layers
 
 demo: .venv/has-core
 	$(BIN)/featuregap demo
+
+docs: .venv/has-dev
+	$(BIN)/python docs/build.py
 
 test: .venv/has-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile

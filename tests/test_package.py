@@ -16,6 +16,7 @@ FIXTURES = Path(__file__).parent / "fixtures"
 PUBLIC = {
     "": "FeatureGapError FeatureGapWarning Outcome Policy Score Scorer",
     ".retrieval": "fallback more_passages rewritten_query",
+    ".display": "html terminal",
     ".calibrate": "calibrate evaluate pretrain",
     ".integrations.langchain": "ChatFeatureGap FeatureGapCallback FeatureGapMiddleware get_score get_sources guard",
     ".integrations.llama_index": "FeatureGapChatEngine FeatureGapEvaluator FeatureGapLLM FeatureGapPostprocessor "
