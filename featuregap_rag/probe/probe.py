@@ -92,6 +92,7 @@ class Probe:
         """Each claim stands in for the worst of them, beside the signals of the whole answer."""
         weight = max(float(self.heads[UNBACKED].weights[0]), _LEAST_CLAIM_WEIGHT)
         some_claim = self.info.bias + sum(share for name, share in contributions.items() if name != UNANSWERED)
+        some_claim += min(contributions.get(UNANSWERED, 0), 0)  # no claim is worse than its answer
         behind, sentences = verdict.claims - log_odds_of_any(verdict.claims), []
         for claim, ((start, end), log_odds) in enumerate(zip(verdict.spans, behind.tolist(), strict=True)):
             uncertainty = _probability(some_claim + weight * log_odds)
