@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.metrics import cohen_kappa_score
 
 from featuregap_rag.calibrate.fitting.metrics import auroc, ece, prr
+from featuregap_rag.calibrate.fitting.probes import DEFAULT_THRESHOLD
 
 from .estimates import Line, lead, mean_of, measure, split
 from .sets import MAIN_SETS
@@ -16,12 +17,9 @@ _METHODS = {
     "Token statistics alone, 256 labels": "tokens_256",
     "`paper`, shipped": "paper",
     "`paper`, 256 labels, shipped directions": "paper_256",
-    "`auto`, set unseen, no labels": "unseen",
-    "`auto`, set unseen, 64 labels": "unseen_64_",
-    "`auto`, set unseen, 256 labels": "unseen_256",
-    "`auto`, shipped, no labels": "shipped",
-    "`auto`, shipped, 64 labels": "shipped_64_",
-    "`auto`, shipped, 256 labels": "shipped_256",
+    "`auto`, no labels": "shipped",
+    "`auto`, 64 random labels": "shipped_64_",
+    "`auto`, 256 labels": "shipped_256",
 }
 
 
@@ -48,8 +46,8 @@ def leads() -> Iterator[Line]:
     second = where(verdicts, verdicts["grader"] == "entailment")
     by_id = dict(zip(second["id"], second["wrong"], strict=True))
     regraded = table | {"wrong": np.array([by_id[each] for each in table["id"]])}
-    yield "Lead in mean PRR of `auto`, 256 labels", "Graded by `match`", "Graded by `entailment`"
-    for start, called in (("shipped_256", "Shipped"), ("unseen_256", "Set unseen")):
+    yield "Lead in mean PRR of `auto`", "Graded by `match`", "Graded by `entailment`"
+    for start, called in (("shipped", "No labels"), ("shipped_256", "256 labels")):
         for column, rival in (("perplexity", "perplexity"), ("tokens_256", "token statistics")):
             cells = (mean_of(split(each, "set", MAIN_SETS), lead(start, column)) for each in (table, regraded))
             yield f"{called}, over {rival}", *cells
@@ -96,21 +94,6 @@ def _compared(table: Table, columns: dict[str, str]) -> Iterator[Line]:
         yield name, *(mean_of([table], measure(metric, column)) for metric in (prr, auroc))
 
 
-def prior() -> Iterator[Line]:
-    names = ("hotpotqa", "squad")
-    parts = split(load("prior"), "set", names)
-    yield "PRR", *names, "Mean PRR", "Lead over perplexity"
-    yield "Answers (share right)", *(f"{len(part['id'])} ({1 - part['wrong'].mean():.0%})" for part in parts), "", ""
-    for name, column in (("Perplexity", "perplexity"), ("The prior", "prior")):
-        ahead = mean_of(parts, lead(column, "perplexity")) if column == "prior" else ""
-        yield (
-            name,
-            *(f"{measure(prr, column)(part):.2f}" for part in parts),
-            mean_of(parts, measure(prr, column)),
-            ahead,
-        )
-
-
 def other_writers() -> Iterator[Line]:
     table = load("ragtruth")
     writers = sorted(set(table["writer"]))
@@ -149,15 +132,17 @@ def drift() -> Iterator[Line]:
 
 def app() -> Iterator[Line]:
     table = load("app")
-    accepted, accepted_later = (table[f"{name}_accepted"] == 1 for name in ("four", "eight"))
+    accepted = table["four_accepted"] == 1
     abstaining = np.where(accepted, table["four"], "abstained")
-    retrying = np.where(~accepted & accepted_later, table["eight"], abstaining)
-    arms = {"No guard": table["four"], "Abstain": abstaining, "Retrieve eight passages, then abstain": retrying}
+    arms = {"No guard": table["four"], "Abstain": abstaining}
+    for name, retries in (("the same bar", 0), ("the default bar for retries", 1)):
+        passes = table["eight_uncertainty"] < DEFAULT_THRESHOLD / (retries + 1)
+        arms[f"Retrieve eight passages, at {name}"] = np.where(~accepted & passes, table["eight"], abstaining)
     yield f"{len(accepted)} questions", "Right", "Wrong", "Abstained"
     for name, verdicts in arms.items():
         right, wrong = (int((verdicts == verdict).sum()) for verdict in ("right", "wrong"))
         yield name, right, wrong, len(verdicts) - right - wrong
 
 
-_ALL = (detection, leads, graders, failed_retrieval, prior, other_writers, long_contexts, drift, app)
+_ALL = (detection, leads, graders, failed_retrieval, other_writers, long_contexts, drift, app)
 TABLES = {table.__name__: table for table in _ALL}

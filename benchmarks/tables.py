@@ -4,12 +4,17 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from . import cost_tables, practice_tables, quality_tables
+from . import cost_tables, few_labels_tables, practice_tables, quality_tables, transfer_tables
 from .comparison import tables as comparison_tables
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 TABLES: dict[str, Callable[[], Iterable[Sequence[object]]]] = (
-    practice_tables.TABLES | quality_tables.TABLES | comparison_tables.TABLES | cost_tables.TABLES
+    practice_tables.TABLES
+    | quality_tables.TABLES
+    | comparison_tables.TABLES
+    | cost_tables.TABLES
+    | few_labels_tables.TABLES
+    | transfer_tables.TABLES
 )
 
 

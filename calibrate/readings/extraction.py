@@ -48,6 +48,7 @@ def extract(reader: Reader, tasks: Sequence[Task], title: str) -> list[Result]:
     with open_cache() as cache:
         done = {key: from_bytes(stored) for key in ordered if (stored := cache.get(key))}
         chunks = [ordered[start : start + ROWS_AT_ONCE] for start in range(0, len(ordered), ROWS_AT_ONCE)]
+        chunks[1:] = sorted(chunks[1:], key=min)  # by digest: in a mixed order, the estimate of the time left holds
         pending = [left for chunk in chunks if (left := {key: by_key[key] for key in chunk if key not in done})]
         with progress_bar(title, len(ordered) - len(done)) as advance:
             for batch in reader.read(pending):
@@ -58,7 +59,7 @@ def extract(reader: Reader, tasks: Sequence[Task], title: str) -> list[Result]:
 
 
 def _place(task: Task) -> tuple[bool, float, int, str, str]:
-    """Tasks that can share a batch come together, the slowest first, so that the time left is never understated."""
+    """Tasks that can share a batch come together, the largest first, so that a lack of memory shows at once."""
     assert isinstance(task.prompt, Prompt)
     kind = task.answer is not None, task.sampling.temperature
     return *kind, -len(task.prompt.context), task.prompt.context, task.prompt.question
