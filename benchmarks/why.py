@@ -56,7 +56,7 @@ def hotpot(split: str) -> Iterator[dict[str, Any]]:
         passages = chance.sample(everything, len(everything))
         gold = [passages.index(passage) for passage in everything[: len(row["context"])]]
         score = _scored(example, shipped(DEFAULT), passages)
-        if not example.wrong and len(score.sentences) == 1:
+        if not example.wrong and len(score.sentences) == 1 and len(row["distractors"]) >= len(gold):
             source, wrong = (
                 score.sentences[0].source,
                 chance.sample(sorted({*range(len(passages))} - {*gold}), len(gold)),
