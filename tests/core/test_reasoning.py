@@ -70,11 +70,6 @@ def _ends(tokens, ending):
     return tokens[len(tokens) - len(ending) :] == ending
 
 
-def budget(monkeypatch, tokens):
-    monkeypatch.setattr("featuregap_rag.sampling.Sampling.max_thinking_tokens", tokens)
-    return {}
-
-
 def trace_of(model, answer=None):
     task = Task(DEFAULT_TEMPLATE.fill(QUESTION, PASSAGE), ("attention", "question"), answer)
     return next(found[0] for found in run_tasks(model, [task]) if found).trace
@@ -109,11 +104,11 @@ def test_thinking_is_not_the_answer_is_not_streamed_and_does_not_use_its_tokens(
     ids=["an open block", "channels"],
 )
 @pytest.mark.parametrize("cause", ["its budget", "the window", "an end of turn"])
-def test_thinking_that_is_cut_off_is_closed_and_the_model_answers(template, opening, closing, cause, monkeypatch):
+def test_thinking_that_is_cut_off_is_closed_and_the_model_answers(template, opening, closing, cause):
     thoughts = "".join(f"¦{number}," for number in range(2 if cause == "an end of turn" else 500))
     model = Scripted(template, opening + thoughts, otherwise=RIGHT)
     model.scorer._backend._model.window = 300
-    reply = model.scorer.chat(MESSAGES, **budget(monkeypatch, 6 if cause == "its budget" else 1024))
+    reply = model.scorer.chat(MESSAGES, max_thinking_tokens=6 if cause == "its budget" else 1024)
     assert reply.score.answer == RIGHT
     assert model.read.endswith(reply.reasoning + closing + RIGHT)
     assert reply.reasoning.startswith("0,1,")
