@@ -4,7 +4,6 @@ import asyncio
 import os
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from concurrent.futures import Future
-from functools import partial
 from queue import SimpleQueue
 
 from ..engine.calls import Job
@@ -89,8 +88,10 @@ class LocalBackend(Backend):
         self._judge.warn(request)
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
         replies: dict[int, Reply] = {}
-        show = partial(asyncio.get_running_loop().call_soon_threadsafe, pieces.put_nowait)
-        call = asyncio.wrap_future(self._submit([request], replies, show))
+        on_the_loop = asyncio.get_running_loop().call_soon_threadsafe
+        call = asyncio.wrap_future(
+            self._submit([request], replies, lambda piece: on_the_loop(pieces.put_nowait, piece))
+        )
         call.add_done_callback(lambda _: pieces.put_nowait(None))
         try:
             while (piece := await pieces.get()) is not None:

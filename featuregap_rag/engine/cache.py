@@ -43,7 +43,7 @@ class Node(Run):
         node: Node | None = self
         while node:
             found.append((node, end - node.start))
-            node, end = node.parent, node.start
+            end, node = node.start, node.parent
         return found[::-1]
 
     def seal(self) -> int:

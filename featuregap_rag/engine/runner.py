@@ -70,7 +70,8 @@ def run_tasks(
 
 def _groups(tasks: Sequence[Task]) -> Iterator[list[int]]:
     """Tasks that begin alike follow one another, and those on one context stay together."""
-    texts = [[each["content"] for each in getattr(task.prompt, "messages", task.prompt)] for task in tasks]
+    chats = (task.prompt.messages if isinstance(task.prompt, Prompt) else task.prompt for task in tasks)
+    texts = [[message["content"] for message in chat] for chat in chats]
     order = sorted(range(len(tasks)), key=lambda at: (tasks[at].answer is not None, texts[at], tasks[at].answer or ""))
     group: list[int] = []
     size = 0

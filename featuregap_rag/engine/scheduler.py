@@ -167,5 +167,5 @@ def _in_flight(demand: Prefix | Run, plan: Plan) -> int:
         return 0
     node, start = demand.node, demand.found
     while node and not (node.is_read or node in plan):
-        node, start = node.parent, node.start
+        start, node = node.start, node.parent
     return demand.found - start

@@ -65,7 +65,8 @@ def read_tool_calls(
 
 def _split(text: str, schemas: _Schemas) -> tuple[str, list[ToolCall]]:
     for reader in _READERS:
-        calls, rest, position = [], "", 0
+        calls: list[ToolCall] = []
+        rest, position = "", 0
         for start, end, found in reader(text, schemas):
             if start >= position and _are_known(found, schemas):
                 calls, rest, position = calls + found, rest + text[position:start], end

@@ -21,6 +21,12 @@ class Worker:
         with _forking:
             _workers.add(self)
 
+    def _reset(self) -> None:
+        self._scheduler = Scheduler(self._model, self._cache_bytes, self._pause)
+        self._thread: threading.Thread | None = None
+        self._starting, self._working = threading.Lock(), threading.Lock()
+        self._is_stopping = False
+
     def submit(self, jobs: Iterable[Job[None]]) -> Future[None]:
         with self._starting:
             if self._thread is None:
@@ -28,12 +34,6 @@ class Worker:
                 thread.start()
                 self._thread = thread
             return self._scheduler.submit(jobs)
-
-    def _reset(self) -> None:
-        self._scheduler = Scheduler(self._model, self._cache_bytes, self._pause)
-        self._thread: threading.Thread | None = None
-        self._starting, self._working = threading.Lock(), threading.Lock()
-        self._is_stopping = False
 
     def _serve(self) -> None:
         while self._has_work():

@@ -1,6 +1,7 @@
 """One reply as it is written: which token comes next, what can be shown, when it ends, and what comes of it."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
@@ -84,7 +85,8 @@ class Writing:
     def finish(self, last: Run) -> tuple[str, Result]:
         """The text that was held back, and the result."""
         prompt, transcript = self._prompt, self._transcript
-        text, calls, trace = transcript.text.rstrip(), [], None
+        text, trace = transcript.text.rstrip(), None
+        calls: list[dict[str, Any]] = []
         if self._may_be_call:
             before = prompt.ids + self._tokens[: self.tape.skipped]
             beside, calls = read_tool_calls(self._model.encoder.tokenizer, before, self._answer_tokens, prompt.tools)
