@@ -6,6 +6,7 @@ from typing import Any
 
 from .policy import Outcome, Policy
 from .score import Score
+from .telemetry import silenced
 from .text.language import Language
 from .text.words import sentence_cuts
 
@@ -43,11 +44,13 @@ class Release:
 
     def add(self, piece: str) -> str:
         """What may be shown now. This blocks while a finished sentence is scored."""
-        return self._passed(self._score(self._checked)) if self._is_due(piece) else ""
+        with silenced():
+            return self._passed(self._score(self._checked)) if self._is_due(piece) else ""
 
     async def aadd(self, piece: str) -> str:
         """As `add`, for a `score` that is async."""
-        return self._passed(await self._score(self._checked)) if self._is_due(piece) else ""
+        with silenced():
+            return self._passed(await self._score(self._checked)) if self._is_due(piece) else ""
 
     def finish(self, score: Score) -> tuple[Outcome, str]:
         """The outcome, from `failure` or the whole answer's score, and the last piece to show."""

@@ -19,9 +19,9 @@ _is_silenced = ContextVar("featuregap_silenced", default=False)
 
 
 @contextmanager
-def silenced() -> Iterator[None]:
+def silenced(is_on: bool = True) -> Iterator[None]:
     """For scores of an unfinished answer, and those that the caller will record with a policy's verdict."""
-    token = _is_silenced.set(True)
+    token = _is_silenced.set(is_on or _is_silenced.get())
     try:
         yield
     finally:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
-from featuregap_rag import FeatureGapError, Policy, Score, Scorer
+from featuregap_rag import FeatureGapError, Policy, Score, Scorer, telemetry
 from featuregap_rag.backends.protocol import ReadAhead
 from featuregap_rag.errors import describe
 from featuregap_rag.log import Observers
@@ -90,10 +90,12 @@ class Draft:
         self._ahead = ReadAhead()
 
     def score(self) -> Score:
-        return self._same_pass() or self._explained(self._setup.scorer.score(**self._arguments()))
+        with telemetry.silenced():
+            return self._same_pass() or self._explained(self._setup.scorer.score(**self._arguments()))
 
     async def ascore(self) -> Score:
-        return self._same_pass() or self._explained(await self._setup.scorer.ascore(**self._arguments()))
+        with telemetry.silenced():
+            return self._same_pass() or self._explained(await self._setup.scorer.ascore(**self._arguments()))
 
     def score_so_far(self, text: str) -> Score:
         return self._setup.scorer.score(**self._arguments(text))
@@ -107,7 +109,9 @@ class Draft:
         return self._setup.unscored("".join(self.pieces), f"the stream ended early: {why}", "error")
 
     def tell(self, score: Score, retries: int = 0) -> None:
+        """Once for each attempt: to OpenTelemetry, the log and `on_score`, against the policy's bar."""
         grounds, held = self.grounds, self._setup.policy.held(score, retries)
+        telemetry.record(held, grounds.question)
         extras: dict[str, Any] = {"history": grounds.history, "logprobs": self.logprobs, "metadata": grounds.metadata}
         self._setup.observers.tell(grounds.question, grounds.passages, held, self.writer, **extras)
 

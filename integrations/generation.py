@@ -1,10 +1,11 @@
 """What both frameworks' model classes do with the scorer's model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
-from featuregap_rag import FeatureGapError, Score, Scorer
+from featuregap_rag import FeatureGapError, Score, Scorer, telemetry
 from featuregap_rag.backends.protocol import Reply
 from featuregap_rag.score import METADATA_KEY
 from featuregap_rag.text.prompt import Message, Prompt
@@ -19,16 +20,45 @@ AGAINST_KEY, PASSAGES_KEY = "against", "passages"
 class Generation:
     """One call. `options` go to `Scorer.chat`, and `prompt` is what the reply will be scored against."""
 
+    scorer: Scorer
     messages: Sequence[Message]
     options: dict[str, Any]
     prompt: Prompt | None
+    is_watched: bool  # by an adapter, which records the answer's one event
 
     @classmethod
     def of(cls, scorer: Scorer, messages: Sequence[Message], known: Grounds | None, **options: Any) -> "Generation":
         """Passages that an adapter knows are looked for. Only without an adapter are any told by their form."""
         question, passages = known.in_prompt if known else (None, None)
         prompt = scorer.info.prompt_in(messages, question, passages)
-        return cls(messages, options | {"question": question, "context": passages}, prompt)
+        return cls(scorer, messages, options | {"question": question, "context": passages}, prompt, known is not None)
+
+    def reply(self) -> Reply:
+        with telemetry.silenced(self.is_watched):
+            return self.scorer.chat(self.messages, **self.options)
+
+    async def areply(self) -> Reply:
+        with telemetry.silenced(self.is_watched):
+            return await self.scorer.achat(self.messages, **self.options)
+
+    def stream(self) -> Iterator[str | Reply]:
+        """Silenced step by step, since the reader's own code runs between steps."""
+        events = self.scorer.stream_chat(self.messages, **self.options)
+        while True:
+            with telemetry.silenced(self.is_watched):
+                event = next(events, None)
+            if event is None:
+                return
+            yield event
+
+    async def astream(self) -> AsyncGenerator[str | Reply, None]:
+        async with aclosing(self.scorer.astream_chat(self.messages, **self.options)) as events:
+            while True:
+                with telemetry.silenced(self.is_watched):
+                    event = await anext(events, None)
+                if event is None:
+                    return
+                yield event
 
     def metadata(self, reply: Reply) -> dict[str, Any]:
         """A model that failed raises, even midway, as the frameworks' fallbacks and retries expect."""

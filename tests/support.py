@@ -78,7 +78,8 @@ def read_lines(source):
 
 def error_line(result):
     """The one line with which a command refused."""
-    assert result.exit_code == 1 and not result.stdout
+    assert result.exit_code == 1
+    assert not result.stdout
     (line,) = [line for line in result.stderr.splitlines() if not line.endswith(" s left")]
     return line
 

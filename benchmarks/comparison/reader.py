@@ -23,7 +23,8 @@ def lookback_ratios(on_answer: np.ndarray, prompt_tokens: int) -> np.ndarray:
 
 
 def lookback(result: Result) -> np.ndarray:
-    assert result.trace is not None and result.trace.attention is not None
+    assert result.trace is not None
+    assert result.trace.attention is not None
     return lookback_ratios(result.trace.attention[:, 1:, ATTENTION_MEASURES.index("answer")], result.input_tokens)
 
 

@@ -76,20 +76,20 @@ class ChatFeatureGap(BaseChatModel):
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
         call = self._generation(messages, stop, run_manager, kwargs)
-        return self._result(call, self.scorer.chat(call.messages, **call.options))
+        return self._result(call, call.reply())
 
     async def _agenerate(
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
         call = self._generation(messages, stop, run_manager, kwargs)
-        return self._result(call, await self.scorer.achat(call.messages, **call.options))
+        return self._result(call, await call.areply())
 
     def _stream(
         self, messages: list[BaseMessage], stop: list[str] | None = None, run_manager: Any = None, **kwargs: Any
     ) -> Iterator[ChatGenerationChunk]:
         call = self._generation(messages, stop, run_manager, kwargs)
         pieces: list[str] = []
-        for event in self.scorer.stream_chat(call.messages, **call.options):
+        for event in call.stream():
             yield from self._chunks(call, event, pieces)
 
     async def _astream(
@@ -97,7 +97,7 @@ class ChatFeatureGap(BaseChatModel):
     ) -> AsyncIterator[ChatGenerationChunk]:
         call = self._generation(messages, stop, run_manager, kwargs)
         pieces: list[str] = []
-        async with aclosing(self.scorer.astream_chat(call.messages, **call.options)) as events:
+        async with aclosing(call.astream()) as events:
             async for event in events:
                 for chunk in self._chunks(call, event, pieces):
                     yield chunk

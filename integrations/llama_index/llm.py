@@ -95,15 +95,15 @@ class FeatureGapLLM(LLM):
 
     def _reply(self, messages: Sequence[ChatMessage], overrides: dict[str, Any]) -> ChatResponse:
         call, reply = self._generation(messages, overrides)
-        return self._response(call, reply or self.scorer.chat(call.messages, **call.options))
+        return self._response(call, reply or call.reply())
 
     async def _areply(self, messages: Sequence[ChatMessage], overrides: dict[str, Any]) -> ChatResponse:
         call, reply = self._generation(messages, overrides)
-        return self._response(call, reply or await self.scorer.achat(call.messages, **call.options))
+        return self._response(call, reply or await call.areply())
 
     def _stream(self, call: Generation, reply: Reply | None) -> Generator[ChatResponse, None, None]:
         text = ""
-        for event in [reply] if reply else self.scorer.stream_chat(call.messages, **call.options):
+        for event in [reply] if reply else call.stream():
             yield (response := self._response(call, event, text))
             text += response.delta or ""
 
@@ -112,7 +112,7 @@ class FeatureGapLLM(LLM):
         if reply:
             yield self._response(call, reply, text)
             return
-        async with aclosing(self.scorer.astream_chat(call.messages, **call.options)) as events:
+        async with aclosing(call.astream()) as events:
             async for event in events:
                 yield (response := self._response(call, event, text))
                 text += response.delta or ""

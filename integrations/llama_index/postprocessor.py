@@ -10,7 +10,7 @@ from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.schema import NodeWithScore, QueryBundle
 from pydantic import Field, PrivateAttr
 
-from featuregap_rag import FeatureGapError, Outcome, Policy, Score, Scorer
+from featuregap_rag import FeatureGapError, Outcome, Policy, Score, Scorer, telemetry
 from featuregap_rag.policy import Retrieve
 from featuregap_rag.score import METADATA_KEY
 from featuregap_rag.text.passages import Context
@@ -50,7 +50,9 @@ class FeatureGapPostprocessor(BaseNodePostprocessor):
 
         def write(question: str, context: Context) -> Score:
             drafts.append(draft := self._draft(question, context))
-            draft.result = self.scorer.answer(question, draft.grounds.passages).model_copy(update={"draft": True})
+            with telemetry.silenced():
+                score = self.scorer.answer(question, draft.grounds.passages)
+            draft.result = score.model_copy(update={"draft": True})
             draft.tell(draft.result, len(drafts) - 1)
             return draft.result
 
@@ -63,7 +65,8 @@ class FeatureGapPostprocessor(BaseNodePostprocessor):
 
         async def write(question: str, context: Context) -> Score:
             drafts.append(draft := self._draft(question, context))
-            score = await self.scorer.aanswer(question, draft.grounds.passages)
+            with telemetry.silenced():
+                score = await self.scorer.aanswer(question, draft.grounds.passages)
             draft.result = score.model_copy(update={"draft": True})
             await asyncio.to_thread(draft.tell, draft.result, len(drafts) - 1)
             return draft.result

@@ -33,7 +33,8 @@ def test_only_what_changed_is_redone(tiny_folder, tasks_done, cli):
     assert not tasks_done
     calibrate(rows, tiny_folder)
     assert {task.prompt.question for task in tasks_done} == {rows[24]["question"]}
-    assert "MB" in cli("cache").stdout and "empty" in cli("cache", "--clear").stdout
+    assert "MB" in cli("cache").stdout
+    assert "empty" in cli("cache", "--clear").stdout
 
 
 def test_after_a_kill_the_same_command_resumes_and_gives_the_same_probe(

@@ -40,16 +40,20 @@ def fit(cli, write_rows, tiny_folder, tmp_path):
 @pytest.mark.parametrize("method", ["auto", "paper"])
 def test_calibrate_then_inspect_score_and_evaluate(fit, cli, write_rows, tmp_path, method):
     result, probe = fit(ROWS, "--method", method), tmp_path / "probe"
-    assert result.exit_code == 0 and result.stdout.startswith("Answers ") and (tmp_path / "probe-report.html").exists()
+    assert result.exit_code == 0
+    assert result.stdout.startswith("Answers ")
+    assert (tmp_path / "probe-report.html").exists()
     assert "context_comprehension" in cli("inspect", probe).stdout
     fresh = write_rows([*labelled_rows(70, seed=1), {**ROWS[0], "context": ""}])
     scores = read_lines(cli("score", fresh, "--probe", probe, "--dtype", "float32").stdout)
     assert [each["id"] for each in scores] == [row["id"] for row in read_lines(fresh)]
-    assert scores[0]["probe_id"].startswith(method) and scores[0]["calibrated"]
+    assert scores[0]["probe_id"].startswith(method)
+    assert scores[0]["calibrated"]
     metrics = json.loads(cli("evaluate", fresh, "--probe", probe, "--json", "--dtype", "float32").stdout)
     assert (metrics["n"], metrics["left_out"]) == (70, {"no_context": 1})
     assert metrics["coverage"] == sum(each["accepted"] for each in scores) / 70
-    assert {"accuracy", "prr", "auroc", "ece", "risk"} < set(metrics) and "prr" in metrics["baselines"]["perplexity"]
+    assert {"accuracy", "prr", "auroc", "ece", "risk"} < set(metrics)
+    assert "prr" in metrics["baselines"]["perplexity"]
     assert method == "paper" or metrics["auroc"] > 0.8
 
 
@@ -61,10 +65,13 @@ def test_a_real_model_answers_and_is_graded_against_references(tmp_path):
         context = row["context"] if has_answer else row["context"][1:]
         rows.append({"question": row["question"], "context": context, "references": [year] if has_answer else []})
     fitted = calibrate(rows, model=SMALL_MODEL, max_new_tokens=20)
-    assert 0.5 < fitted.metrics["accuracy"] < 0.8 and fitted.metrics["auroc"] > 0.9
+    assert 0.5 < fitted.metrics["accuracy"] < 0.8
+    assert fitted.metrics["auroc"] > 0.9
     fitted.save(tmp_path / "probe")
     score = Scorer.load(probe=tmp_path / "probe").answer(QUESTION, PASSAGE)
-    assert score.accepted and score.calibrated and score.mode == "same_pass"
+    assert score.accepted
+    assert score.calibrated
+    assert score.mode == "same_pass"
 
 
 def test_the_order_of_rows_does_not_matter(tiny_folder):
@@ -75,13 +82,15 @@ def test_the_order_of_rows_does_not_matter(tiny_folder):
 def test_a_useless_probe_says_so(fit):
     chance = random.Random(0)
     summary = fit([row | {"correct": chance.random() < 0.5} for row in ROWS]).stdout
-    assert "no better than chance" in summary and "no better than perplexity" in summary
+    assert "no better than chance" in summary
+    assert "no better than perplexity" in summary
 
 
 def test_a_risk_sets_the_threshold(tiny_folder):
     strict, lax = (calibrate(ROWS, tiny_folder, max_risk=risk, dtype="float32") for risk in (0.1, 0.3))
     assert strict.probe.info.threshold < lax.probe.info.threshold
-    assert strict.metrics["coverage"] < lax.metrics["coverage"] and "estimate" in strict.summary
+    assert strict.metrics["coverage"] < lax.metrics["coverage"]
+    assert "estimate" in strict.summary
 
 
 def test_a_guarantee_is_given_or_its_price_is_named(fit, tmp_path):
@@ -89,7 +98,8 @@ def test_a_guarantee_is_given_or_its_price_is_named(fit, tmp_path):
     assert "labels might do" in error_line(fit(rows, "--certify", "--max-risk", 0.03))
     assert not (tmp_path / "probe").exists()
     summary = fit(rows, "--certify", "--max-risk", 0.2).stdout
-    assert "Certified" in summary and "on 80 answers" in summary
+    assert "Certified" in summary
+    assert "on 80 answers" in summary
 
 
 def test_an_apps_own_prompt_is_stored_and_scored_in_the_same_pass(fit, tmp_path):
@@ -105,7 +115,8 @@ def test_a_pretrained_probe_is_not_calibrated_and_can_be_started_from(cli, fit, 
     cli("pretrain", write_rows(ROWS), "--model", tiny_folder, "--out", tmp_path / "first", "--dtype", "float32")
     assert not Scorer.load(probe=tmp_path / "first").score(QUESTION, PASSAGE, RIGHT).calibrated
     result = fit(labelled_rows(24, seed=2), "--start-from", tmp_path / "first")
-    assert result.exit_code == 0 and "Contrasting" not in result.stderr
+    assert result.exit_code == 0
+    assert "Contrasting" not in result.stderr
 
 
 @pytest.mark.parametrize("name", ["chain", "index", "function", "coroutine", "broken", "absent"])
@@ -114,7 +125,8 @@ def test_the_apps_retriever_fills_in_the_passages(cli, write_rows, tmp_path, mon
     (tmp_path / f"app_{name}.py").write_text(APP)
     result = cli("check", write_rows([{"question": "q"}]), "--retriever", f"app_{name}:{name}")
     if cause := {"broken": "line 1: the retriever failed: TimeoutError", "absent": "cannot load"}.get(name):
-        assert result.exit_code == 1 and cause in result.stderr
+        assert result.exit_code == 1
+        assert cause in result.stderr
     else:
         assert read_lines(result.stdout) == [{"question": "q", "context": ["found"]}]
 
@@ -174,7 +186,8 @@ def test_evaluate_fails_a_job_below_the_bar(cli, write_rows, tiny_probe):
     arguments = ["evaluate", write_rows(labelled_rows(70, seed=1)), "--probe", tiny_probe, "--dtype", "float32"]
     assert cli(*arguments, "--min-prr", 0.2, "--max-risk", 0.5).exit_code == 0
     missed = cli(*arguments, "--min-prr", 0.999)
-    assert missed.exit_code == 3 and "Missed --min-prr" in missed.stderr
+    assert missed.exit_code == 3
+    assert "Missed --min-prr" in missed.stderr
 
 
 def test_evaluate_warns_on_the_rows_that_were_fitted_and_copes_with_one_class(tiny_probe):

@@ -28,10 +28,13 @@ def test_ece_measures_a_known_bias():
     chance = np.random.default_rng(0)
     truth = chance.uniform(0.2, 0.8, 50_000)
     wrong = chance.random(len(truth)) < truth
-    assert ece(truth, wrong) < 0.01 and ece(truth + 0.15, wrong) == pytest.approx(0.15, abs=0.01)
+    assert ece(truth, wrong) < 0.01
+    assert ece(truth + 0.15, wrong) == pytest.approx(0.15, abs=0.01)
 
 
 def test_resamples_take_whole_groups():
     for rows in resamples(["a", "a", "b", "c", "c"], count=20):
         times = np.bincount(rows, minlength=5)
-        assert times[0] == times[1] and times[3] == times[4] and times[[0, 2, 3]].sum() == 3
+        assert times[0] == times[1]
+        assert times[3] == times[4]
+        assert times[[0, 2, 3]].sum() == 3

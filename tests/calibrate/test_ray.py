@@ -36,7 +36,8 @@ def test_scores_are_the_same_though_a_worker_is_killed_midway(cli, write_rows, t
 
     monkeypatch.setattr(scoring, "map_on_ray", lambda make, items: map_on_ray(partial(make_mortal, make), items))
     spread = read_lines(cli(*arguments, "--ray").stdout)
-    assert killed.exists() and [each["id"] for each in spread] == [each["id"] for each in local]
+    assert killed.exists()
+    assert [each["id"] for each in spread] == [each["id"] for each in local]
     assert [each["uncertainty"] for each in spread] == pytest.approx([each["uncertainty"] for each in local], abs=1e-5)
 
 

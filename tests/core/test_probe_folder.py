@@ -79,10 +79,12 @@ def test_a_lora_copy_can_be_calibrated():
 def test_a_signal_that_the_model_cannot_give_is_left_out_and_named(tiny_probe):
     eager, tokenizer = tiny_model(attention="eager"), tiny_tokenizer()
     fitted = calibrate(labelled_rows(24, seed=77), eager, tokenizer=tokenizer)
-    assert "attention" not in fitted.probe.heads and "attention is left out" in fitted.summary
+    assert "attention" not in fitted.probe.heads
+    assert "attention is left out" in fitted.summary
     with pytest.warns(FeatureGapWarning, match="attention cannot be read"):
         score = Scorer.load(eager, tiny_probe, tokenizer=tokenizer).score(QUESTION, PASSAGE, RIGHT)
-    assert score.status == "scored" and "attention" not in score.contributions
+    assert score.status == "scored"
+    assert "attention" not in score.contributions
 
 
 def test_a_newer_format_asks_for_an_upgrade(copy):
@@ -111,7 +113,8 @@ def test_damage_is_named_or_harmless(tiny_probe, copy):
         except FeatureGapError as error:
             assert "damaged" in str(error) or "newer" in str(error)
         else:
-            assert 0 <= probe.uncertainty({}) <= 1 and set(probe.heads) == set(info["signals"])
+            assert 0 <= probe.uncertainty({}) <= 1
+            assert set(probe.heads) == set(info["signals"])
 
     @settings(derandomize=True, max_examples=40, deadline=None, database=None)
     @given(st.integers(0, len(tensors) - 1), st.booleans())

@@ -14,9 +14,13 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as names
 
 from featuregap_rag import Policy, Scorer
+from featuregap_rag.integrations import langchain, llama_index
 from featuregap_rag.integrations.server import create_app
+from tests.integrations import llama_parts
+from tests.integrations.langchain_parts import PROMPT, Hosted, rag
 from tests.integrations.server_parts import MESSAGES, Scripted, YearBackend
-from tests.support import PASSAGE, QUESTION, RIGHT, WRONG, serving
+from tests.integrations.shapes import FORMS, NOTES, SHAPES, call
+from tests.support import DISTRACTOR, PASSAGE, QUESTION, RIGHT, WRONG, serving
 
 EVENT, CAPTURE = "gen_ai.evaluation.result", "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 TRACER = TracerProvider().get_tracer("app")
@@ -85,6 +89,43 @@ def test_the_proxy_records_the_policys_verdict_and_no_unfinished_answer(events):
     assert event.attributes[names.GEN_AI_EVALUATION_SCORE_LABEL] == "pass"
     assert event.attributes["featuregap.action"] == "accept"
     assert event.attributes[names.GEN_AI_RESPONSE_ID] == "reply-1"
+
+
+def verdicts(events):
+    kept = (names.GEN_AI_EVALUATION_SCORE_LABEL, "featuregap.threshold")
+    return [tuple(event.attributes[name] for name in kept) for event in events()]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("name", ["prompt_and_model", "retriever_tool", "query_engine", "context_chat"])
+def test_an_adapter_records_the_policys_verdict_and_no_unfinished_answer(name, form, events, literal):
+    policy = Policy(stream="sentences", threshold=0.95)
+    SHAPES[name].ask(form, f"{RIGHT} {WRONG} {RIGHT}", scorer=literal, policy=policy)
+    assert verdicts(events) == [("pass", 0.95)]
+
+
+def test_each_attempt_is_one_event_against_its_own_bar(events, literal):
+    app = PROMPT | Hosted(reply=lambda _: WRONG)
+    langchain.guard(app, scorer=literal, retriever=NOTES, retrieve=lambda *_: [DISTRACTOR]).invoke(QUESTION)
+    assert [threshold for _, threshold in verdicts(events)] == [0.5, 0.25]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_local_model_records_once_alone_and_leaves_it_to_an_adapter(form, events, literal, backend):
+    backend.writes, model = WRONG, langchain.ChatFeatureGap(scorer=literal)
+    chain, policy = model.prompt | model, Policy(threshold=0.95)
+    call(chain, form, {"question": QUESTION, "context": PASSAGE})
+    call(langchain.guard(chain, scorer=literal, retriever=NOTES, policy=policy), form, QUESTION)
+    call(rag(NOTES, model).with_config(callbacks=[langchain.FeatureGapCallback(literal)]), form, QUESTION)
+    assert verdicts(events) == [("fail", 0.5), ("pass", 0.95), ("fail", 0.5)]
+
+
+def test_llama_indexs_local_model_and_postprocessor_record_the_policys_verdict(events, literal, backend):
+    backend.writes, options = WRONG, {"scorer": literal, "policy": Policy(threshold=0.95)}
+    engine = llama_parts.engine(PASSAGE, llm=llama_index.FeatureGapLLM(scorer=literal))
+    response = llama_index.FeatureGapQueryEngine(engine, **options).query(QUESTION)
+    llama_index.FeatureGapPostprocessor(**options).postprocess_nodes(response.source_nodes, query_str=QUESTION)
+    assert verdicts(events) == [("pass", 0.95)] * 2
 
 
 def test_an_app_with_only_traces_gets_an_event_of_its_span():
