@@ -29,25 +29,26 @@ from .readings.framing import Framing
 from .readings.reader import Reader
 from .report import model_card, render_report
 from .report.summary import outlook, summarise
-from .saving import check_probe_folder, check_writable, write_together
+from .saving import check_outputs, check_probe_folder, write_together
 from .traffic.drift import traffic_of
 from .traffic.labels import fair_share, read_labelled
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """`Scorer.load(probe=calibration.probe)` uses it at once."""
+    """What `calibrate` and `pretrain` return."""
 
-    probe: Probe
+    probe: Probe  # `Scorer.load(probe=calibration.probe)` uses it at once
     _assessment: Assessment
 
     @property
     def metrics(self) -> dict[str, Any]:
-        """Each figure is out of fold or held out."""
+        """Such as `prr`, `auroc`, `coverage` and `risk`. Each figure is out of fold or held out."""
         return self.probe.info.metrics
 
     @property
     def summary(self) -> str:
+        """The metrics in plain words, as the command prints them."""
         gaps = [f"The signal {name} is left out: {why}." for name, why in self.probe.info.left_out.items()]
         return "\n".join(filter(None, [*summarise(self.metrics), outlook(self.metrics), *gaps]))
 
@@ -91,17 +92,13 @@ def calibrate(
     """Fit a probe to `rows`, a file or dictionaries. The arguments are the flags of `featuregap calibrate`.
 
     Without `model`, rows that all have `logprobs` fit a probe for `Scorer.from_logprobs`, and others the default model.
-    Everything that can be checked without the model is checked before it loads.
+    `pretrain=True` starts from no probe, as `featuregap pretrain DATA` does. Everything that can be checked without the
+    model is checked before it loads.
     """
     _check_options(method, max_risk, certify, max_new_tokens, unlabelled)
     template, judge = read_template(prompt), make_grader(grader, judge_url)
     start = None if start_from is None else load_probe(start_from)
-    if out is not None:
-        check_probe_folder(Path(out))
-    if report is not None:
-        if out is None:
-            raise FeatureGapError("`report` is written together with the probe; pass `out` too")
-        check_writable(Path(report), is_folder=False)
+    check_outputs(out, report)
     labelled = read_labelled(rows, columns, needs_context=retriever is None)
     source, read = labelled.source, labelled.rows
     check_rows(read, source)

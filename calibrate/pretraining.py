@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from featuregap_rag.errors import FeatureGapError
@@ -24,7 +23,7 @@ from .readings.curriculum import Lessons, take_lessons
 from .readings.extraction import open_reader
 from .readings.framing import Framing
 from .readings.reader import Reader
-from .saving import check_probe_folder, check_writable
+from .saving import check_outputs
 
 _LEAST_SHARE = 0.05
 _CONTRASTED_ROWS = 32
@@ -59,12 +58,7 @@ def pretrain(
         raise FeatureGapError("pretraining needs a local model; fit a probe for log-probabilities with `calibrate`")
     framing, judge = Framing(read_template(prompt), max_new_tokens), make_grader(grader, judge_url)
     facts = [] if documents is None else facts_in(documents)
-    if out is not None:
-        check_probe_folder(Path(out))
-    if report is not None:
-        if out is None:
-            raise FeatureGapError("`report` is written together with the probe; pass `out` too")
-        check_writable(Path(report), is_folder=False)
+    check_outputs(out, report)
 
     reader = open_reader(model, tokenizer, device, dtype, ray)
     lessons = take_lessons(reader, framing, judge, share, questions_on(facts, reader))

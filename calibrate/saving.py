@@ -25,6 +25,15 @@ def check_probe_folder(folder: Path) -> None:
         raise FeatureGapError(f"{folder} holds other files and no probe; choose a new or empty folder")
 
 
+def check_outputs(out: str | os.PathLike[str] | None, report: str | os.PathLike[str] | None) -> None:
+    if out is not None:
+        check_probe_folder(Path(out))
+    if report is not None:
+        if out is None:
+            raise FeatureGapError("`report` is written together with the probe; pass `out` too")
+        check_writable(Path(report), is_folder=False)
+
+
 def write_together(files: Mapping[Path, bytes]) -> None:
     """No file is replaced until all of them are on the disk."""
     staged = {path: path.with_name(f".{path.name}.{uuid.uuid4().hex}") for path in files}

@@ -6,7 +6,7 @@ class FeatureGapError(Exception):
 
 
 class FeatureGapWarning(UserWarning):
-    """A probe is used outside what it was fitted for."""
+    """A result may mislead: a probe is used outside what it was fitted for, or a file's columns are in doubt."""
 
 
 def describe(error: BaseException) -> str:

@@ -17,20 +17,20 @@ Action = Literal["accept", "abstain", "pass", "flag"]
 
 
 class Outcome(BaseModel):
-    """`answer` is what to show. `pass` shows an unscored answer and `flag` a rejected one, where the policy says so."""
+    """What a policy decided. The action `pass` shows an unscored answer, and `flag` a rejected one with a notice."""
 
     model_config = ConfigDict(frozen=True)
 
-    action: Action
-    reason: str
-    answer: str
-    attempts: list[Score]
+    action: Action  # accept, abstain, pass or flag
+    reason: str  # in words, for a log
+    answer: str  # the chosen attempt's, or the policy's `abstain_message`
+    attempts: list[Score]  # each against its own bar, and with its text even if that is withheld
     notice: str = ""  # goes with a flagged answer
     chosen: int = -1  # among the attempts: the last, or the least uncertain of those that could be flagged
 
     @property
     def score(self) -> Score:
-        """The chosen attempt's."""
+        """The chosen attempt's score."""
         return self.attempts[self.chosen]
 
     @property
@@ -48,8 +48,8 @@ class Outcome(BaseModel):
 class Policy(BaseModel):
     """What to do with a score.
 
-    `threshold` overrides the probe's. Each retry is one more chance for a wrong answer to pass, so the first must be
-    below half of it, the second below a third, and so on, unless `retry_threshold` is set. `on_rejected="flag"` shows
+    `threshold` overrides the probe's. Each retry is one more chance for a wrong answer to pass, so the first retry
+    must be below half of it, the second below a third, unless `retry_threshold` is set. `on_rejected="flag"` shows
     a rejected answer with `flag_notice`, and `on_unscored="pass"` shows one that could not be scored.
     `stream="sentences"` releases a guarded stream sentence by sentence, and never retries once it has.
     """
@@ -74,7 +74,10 @@ class Policy(BaseModel):
     def run(
         self, answer: Callable[[str, Any], Score], question: str, context: Any, retrieve: Retrieve | None = None
     ) -> Outcome:
-        """Call `answer(question, passages)`, such as `scorer.answer`, until a score is accepted or retries run out."""
+        """Call `answer(question, passages)`, such as `scorer.answer`, until a score is accepted or retries run out.
+
+        `retrieve(question, attempt)` gives a retry's passages, with `attempt` from 1. Without it there is no retry.
+        """
         attempts, tried = [answer(question, context)], [context]
         while (outcome := self.decide(attempts, can_retry=retrieve is not None)) is None:
             assert retrieve is not None
@@ -124,6 +127,7 @@ class Policy(BaseModel):
         return None
 
     def give_up(self, attempts: Sequence[Score], why: str | None = None) -> Outcome:
+        """The outcome where no attempt was accepted and none will follow. `why` is added to its reason."""
         scores = [self.held(score, retries) for retries, score in enumerate(attempts)]
         reason = "; ".join(filter(None, [_verdict(scores[-1]), why]))
         # A retry that could not be scored must not let through what an earlier attempt was rejected for.

@@ -16,7 +16,7 @@ METADATA_KEY = "featuregap"
 
 
 class Source(BaseModel):
-    """`passages[passage][start:end]`."""
+    """Where a claim's support stands: `passages[passage][start:end]`."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -36,7 +36,7 @@ class Sentence(BaseModel):
     source: Source | None = None  # what supports it best
     doubtful: list[tuple[int, int]] = []  # the words that raised its uncertainty, as spans of the answer
     cited: list[int] = []  # the passages that it cites
-    miscited: bool = False  # none of those backs it
+    miscited: bool = False  # it cites something, and what it cites does not back it
 
 
 class _Passages(tuple[str, ...]):
@@ -54,20 +54,20 @@ class Score(BaseModel):
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    answer: str
-    uncertainty: float | None = Field(default=None, ge=0, le=1)
-    accepted: bool = False
-    threshold: float
-    status: Status
-    contributions: dict[str, float] = {}
-    mode: Mode
-    probe_id: str
-    calibrated: bool
-    detail: str | None = None
-    truncated: bool = False
-    draft: bool = False
-    sentences: list[Sentence] = []
-    run_id: str | None = None
+    answer: str  # the text that was scored; empty in the score of a withheld answer
+    uncertainty: float | None = Field(default=None, ge=0, le=1)  # the probability that it is wrong
+    accepted: bool = False  # the uncertainty is below the threshold
+    threshold: float  # the probe's, or a policy's
+    status: Status  # scored, refused, no_context, empty_answer, too_long or error
+    contributions: dict[str, float] = {}  # log-odds by signal
+    mode: Mode  # same_pass if it was scored as it was written, and otherwise reread
+    probe_id: str  # as `featuregap inspect` shows it
+    calibrated: bool  # the probe was fitted on your rows, and is used as it was fitted
+    detail: str | None = None  # why it was unscored or reread, or what else casts doubt on the score
+    truncated: bool = False  # the answer hit the token limit
+    draft: bool = False  # it is the LlamaIndex postprocessor's draft, and not the final answer
+    sentences: list[Sentence] = []  # its claims, each with an uncertainty and its evidence
+    run_id: str | None = None  # LangChain's top-level run, under the callback
     _passages: _Passages = PrivateAttr(_Passages())  # to draw the evidence from; never stored or sent
 
     @model_validator(mode="after")

@@ -19,7 +19,15 @@ from .writers import is_cut_off, logprobs_in
 
 
 class Setup:
-    """The arguments that every adapter takes."""
+    """Wherever an adapter takes one of these, it means the same.
+
+    - `policy`: what to do with an answer that is not accepted.
+    - `retrieve(question, attempt)`: gives the passages for a retry, with `attempt` from 1.
+    - `on_score(score)`: is called for each attempt, with its text even if that is withheld.
+    - `log`: a JSON Lines file to which each attempt is appended, to label and calibrate on.
+    - `writer`: `"self"` says that the scorer's model wrote the answers, where the adapter cannot see that.
+    - `field`: the part of a structured answer to score, as a name or a path with dots.
+    """
 
     def __init__(
         self,

@@ -17,12 +17,12 @@ SHORTEST_OPENING = 40  # characters by which a document is known where a prompt 
 class Sourced(Generic[Item]):
     """One claim of an answer, with the document or node that supports it best, or None, and those that it cites."""
 
-    text: str
-    sentence: Sentence
-    source: Item | None
+    text: str  # the claim
+    sentence: Sentence  # its uncertainty and doubtful words
+    source: Item | None  # the document or node
     quote: str  # the support as the model saw it, which may be metadata
     span: tuple[int, int] | None  # as much of the quote as lies in the source's own text
-    cited: list[Item]
+    cited: list[Item]  # the documents or nodes that it cites
 
 
 def pointed_at(score: Score) -> list[int]:

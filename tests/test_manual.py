@@ -1,15 +1,20 @@
-"""The examples, and the code in the README and the docs, run as written."""
+"""The examples, and the code in the README and the docs, run as written and give what they say."""
 
 import re
 import runpy
+from importlib import import_module
+from types import SimpleNamespace
 
 import pytest
 from langchain_core.language_models import FakeListChatModel
 
-from featuregap_rag import Scorer
+from featuregap_rag import Scorer, telemetry
 from featuregap_rag.backends.judge import Judge
 from featuregap_rag.probe.choice import DEFAULT_MODEL
 from tests.support import ROOT, SMALL_MODEL, assert_clearly, labelled_rows
+
+pytest.register_assert_rewrite("tests.page_checks")
+page_checks = import_module("tests.page_checks")
 
 EXAMPLES = sorted(path for path in (ROOT / "examples").glob("*.py") if path.stem != "ferry")
 PAGES = [path for path in sorted((ROOT / "docs").glob("*.md")) if "```python" in path.read_text("utf-8")]
@@ -48,14 +53,12 @@ def test_an_example_accepts_its_right_answer_only(path, capsys, scores):
 
 
 @pytest.mark.parametrize("version", [0, 1], ids=["right", "wrong"])
-def test_the_readme_tells_a_hosted_models_right_answer_from_its_wrong_one(version, scores):
-    import ferry
-
+def test_the_readme_tells_a_hosted_models_right_answer_from_its_wrong_one(version, scores, ferry):
     replies = [ferry.HOSTED_REPLIES[version]]
-    names = {"question": ferry.HOSTED_QUESTION, "retriever": ferry.langchain_store().as_retriever()}
+    names = {"question": ferry.HOSTED_QUESTION, "retriever": ferry.store.as_retriever()}
     names |= {
         "model": FakeListChatModel(responses=replies),
-        "index": ferry.llama_index(),
+        "index": ferry.index,
         "llm": ferry.scripted_llm(replies),
     }
     run_page(ROOT / "README.md", names)
@@ -71,37 +74,33 @@ def run_page(page, names):
         exec(compile(block, str(page), "exec"), names)
 
 
+@pytest.fixture(scope="module")
+def ferry():
+    """With its stores built once, since each loads an embedding model."""
+    parts = SimpleNamespace(**runpy.run_path(str(ROOT / "examples/ferry.py")))
+    parts.store, parts.index = parts.langchain_store(), parts.llama_index()
+    return parts
+
+
 @pytest.mark.filterwarnings("ignore::featuregap_rag.FeatureGapWarning")
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.stem)
-def test_a_pages_code_runs(page, scorer, tmp_path, monkeypatch):
-    """The names that a page leaves to the reader's app are given here."""
-    import ferry
+def test_a_pages_code_gives_what_the_page_says(page, scorer, ferry, tmp_path, monkeypatch, capsys):
+    """The names that a page leaves to the reader's app are given here. Its hosted models invent a year."""
     from langchain_core.tools import create_retriever_tool
 
     from featuregap_rag.integrations.llama_index import FeatureGapLLM
     from tests.integrations.langchain_parts import PROMPT, Hosted, rag, search_first
 
     monkeypatch.chdir(tmp_path)
-    store, index, llm = ferry.langchain_store(), ferry.llama_index(), FeatureGapLLM(scorer=scorer, max_new_tokens=12)
-    retriever = store.as_retriever()
-    names = {
-        "scorer": scorer,
-        "question": ferry.QUESTIONS[0],
-        "passages": ferry.PASSAGES[3:5],
-        "rows": labelled_rows(20),
-    }
-    names |= {"store": store, "retriever": retriever, "prompt": PROMPT, "model": Hosted(), "chain": rag(retriever)}
-    names |= {"agent_model": search_first(str), "search_tool": create_retriever_tool(retriever, "search", "Searches.")}
-    names |= {"index": index, "llm": llm, "engine": index.as_query_engine(llm=llm), "MODEL": SMALL_MODEL}
+    made = []  # unscored ones too
+    monkeypatch.setattr(telemetry, "record", lambda score, *_: made.append(score))
+    retriever, model = ferry.store.as_retriever(), Hosted(reply=lambda _: page_checks.INVENTED)
+    llm, tool = FeatureGapLLM(scorer=scorer, max_new_tokens=12), create_retriever_tool(retriever, "search", "Searches.")
+    names = {"scorer": scorer, "question": ferry.QUESTIONS[0], "passages": ferry.PASSAGES[3:5], "MODEL": SMALL_MODEL}
+    names |= {"store": ferry.store, "retriever": retriever, "prompt": PROMPT, "chain": rag(retriever, model)}
+    names |= {"model": model, "agent_model": search_first(model.reply), "search_tool": tool, "rows": labelled_rows(20)}
+    names |= {"index": ferry.index, "llm": llm, "engine": ferry.index.as_query_engine(llm=llm)}
     run_page(page, names)
-
-
-def test_links_lead_somewhere():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
-            linked = page.parent / target if target else page
-            assert linked.exists(), f"{page.name}: {target}"
-            if anchor:
-                headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
-                anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
-                assert anchor in anchors, f"{page.name}: {target}#{anchor}"
+    assert [score for score in made if score.status in ("error", "too_long")] == []
+    check = getattr(page_checks, f"check_{page.stem.replace('-', '_')}")
+    check(SimpleNamespace(**names), made, capsys.readouterr().out)

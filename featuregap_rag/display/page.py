@@ -12,6 +12,7 @@ _CELL = "padding:.3em .6em;text-align:start;vertical-align:top;white-space:pre-w
 
 
 def html(score: Score, passages: Sequence[str] | None = None) -> str:
+    """A fragment in which all text is escaped. Pass `passages` for a score that was stored or came from a server."""
     text, tone = headline(score)
     rows = "".join(map(_row, lines(score, score._passages if passages is None else passages)))
     frame = f"border-left:4px solid rgb({_COLOURS[tone]});padding:.2em .6em;margin:.4em 0;line-height:1.45"

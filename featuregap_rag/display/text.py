@@ -13,6 +13,7 @@ _STYLES = {"dress": "dim", "sound": "green", "unsure": "yellow", "flagged": "red
 
 
 def terminal(score: Score, passages: Sequence[str] | None = None) -> RenderableType:
+    """For `rich.print`. Pass `passages` for a score that was stored or came from a server."""
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True, min_width=4)
     table.add_column(overflow="fold", ratio=1)

@@ -82,7 +82,7 @@ class FeatureGapCallback(Tracker):
 
     @property
     def on_llm_end(self) -> Callable[..., Any]:
-        """LangChain awaits a handler's coroutine, but gives its plain method a thread for as long as that takes."""
+        # LangChain awaits a handler's coroutine, but gives its plain method a thread for as long as that takes.
         return self._on_llm_end if asyncio._get_running_loop() is None else self._aon_llm_end
 
     def on_llm_error(self, error: BaseException, **run: Any) -> None:  # type: ignore[override]

@@ -26,12 +26,15 @@ _SETTINGS = ("max_tokens", "temperature", "top_p", "top_k", "seed")
 
 
 class ChatFeatureGap(BaseChatModel):
-    """Its messages carry a score, from the same pass wherever a question and passages are found in the prompt."""
+    """The scorer's model as a chat model. Its messages carry a score, which `get_score` reads.
+
+    That comes from the same pass wherever a question and passages are found in the prompt. A model that fails raises.
+    """
 
     scorer: Scorer = Field(exclude=True)
-    max_tokens: int | None = None
-    max_thinking_tokens: int | None = None
-    temperature: float = 0.0
+    max_tokens: int | None = None  # by default, as many as the probe was fitted with
+    max_thinking_tokens: int | None = None  # a reasoning model's, on top of those
+    temperature: float = 0.0  # 0 is greedy
     top_p: float = 1.0
     top_k: int | None = None
     seed: int | None = None
@@ -52,6 +55,7 @@ class ChatFeatureGap(BaseChatModel):
         tool_choice: str | None = None,
         **kwargs: Any,
     ) -> Runnable[LanguageModelInput, AIMessage]:
+        """Needs a chat template with a place for tools. The model cannot be made to call a given one."""
         if tools and not self.scorer.info.supports_tools:
             raise NotImplementedError(f"the chat template of {self.scorer.info.model} has no place for tools")
         if tool_choice not in (None, "auto", "any", "none"):

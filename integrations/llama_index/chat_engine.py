@@ -18,7 +18,7 @@ from .chat_turn import ChatTurn
 
 
 class FeatureGapChatEngine(BaseChatEngine):
-    """Wraps a `context`, `condense_plus_context` or `condense_question` engine. No draft enters its memory."""
+    """Guards a `context`, `condense_plus_context` or `condense_question` engine. Its memory keeps what was shown."""
 
     def __init__(
         self,

@@ -29,7 +29,11 @@ class FeatureGapResult(EvaluationResult):
 
 
 class FeatureGapEvaluator(BaseEvaluator):
-    """`score` is the probability that the answer is right. One that was not scored is invalid, and does not pass."""
+    """An evaluator whose `score` is the probability that the answer is *right*.
+
+    An answer that was not scored is invalid, and does not pass. It always rereads: pass `writer="self"` for the
+    answers of `FeatureGapLLM`.
+    """
 
     def __init__(self, scorer: Scorer, *, writer: Writer = "other", field: str | None = None) -> None:
         self._setup = Setup(scorer, writer=writer, field=field)

@@ -29,12 +29,15 @@ def offer(scorer: Scorer, grounds: Grounds, draft: Score) -> None:
 
 
 class FeatureGapLLM(LLM):
-    """Its replies carry a score, from the same pass wherever a question and passages are found in the prompt."""
+    """The scorer's model as an LLM. Its replies carry a score, which `get_score` reads.
+
+    That comes from the same pass wherever a question and passages are found in the prompt. A model that fails raises.
+    """
 
     scorer: Scorer = Field(exclude=True)
-    max_new_tokens: int | None = None
-    max_thinking_tokens: int | None = None
-    temperature: float = 0.0
+    max_new_tokens: int | None = None  # by default, as many as the probe was fitted with
+    max_thinking_tokens: int | None = None  # a reasoning model's, on top of those
+    temperature: float = 0.0  # 0 is greedy
     top_p: float = 1.0
     top_k: int | None = None
     seed: int | None = None

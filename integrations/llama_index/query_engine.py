@@ -21,7 +21,7 @@ from .scores import as_nodes
 
 
 class FeatureGapQueryEngine(BaseQueryEngine):
-    """Annotates by default. With a `policy` it abstains, flags or retrieves again, and holds a stream back.
+    """Wraps an engine and scores its answers. A `policy` abstains, flags or retrieves again, and holds a stream back.
 
     `field` names the part of a structured answer to score.
     `add_metadata=False` keeps the score out of `response.metadata`, for code that takes every value there for a node's.

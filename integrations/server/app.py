@@ -44,7 +44,8 @@ def create_app(
     """The ASGI app of `featuregap serve`.
 
     Chat completions are written by the OpenAI-compatible server at `upstream`, or else by the scorer's model. They
-    are guarded by `policy`, and only annotated without one.
+    are guarded by `policy`, and only annotated without one. `token` is the bearer token that clients must send, and
+    `upstream_key` the key for `upstream`. `max_queue` counts rows, and `upload_timeout` seconds.
     """
     service = Service(scorer, max_queue, log)
     app = FastAPI(title="featuregap", docs_url=None, redoc_url=None)

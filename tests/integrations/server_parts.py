@@ -9,24 +9,14 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from featuregap_rag import Score
-from featuregap_rag.backends.protocol import Backend, ReadAhead, Reply, ScorerInfo
+from featuregap_rag.backends.protocol import Backend, Reply, ScorerInfo
 from featuregap_rag.score import ProbeLabel, Sentence, Source
 from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
+from tests.integrations.literal import Ahead
 from tests.support import PASSAGE, QUESTION
 
 MESSAGES = [{"role": "system", "content": f"Context:\n{PASSAGE}"}, {"role": "user", "content": QUESTION}]
 CALL = {"id": "call_1", "type": "function", "function": {"name": "search", "arguments": "{}"}}
-
-
-class Heard(ReadAhead):
-    def __init__(self, request):
-        self.request, self.text, self.is_cancelled = request, "", False
-
-    def add(self, piece):
-        self.text += piece
-
-    def cancel(self):
-        self.is_cancelled = True
 
 
 class YearBackend(Backend):
@@ -59,7 +49,7 @@ class YearBackend(Backend):
         yield from self.run([request])
 
     def read_ahead(self, request):
-        self.ahead.append(Heard(request))
+        self.ahead.append(Ahead(request))
         return self.ahead[-1]
 
     def reply(self, request):
