@@ -48,7 +48,8 @@ def facts_in(documents: str | os.PathLike[str]) -> list[Fact]:
 def _files(path: Path) -> list[Path]:
     if not path.exists():
         raise FeatureGapError(f"cannot read the documents {path}: there is no such file or folder")
-    listed = sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
+    shown = (each for each in path.rglob("*") if not any(part[0] == "." for part in each.relative_to(path).parts))
+    listed = sorted(shown) if path.is_dir() else [path]
     if not (files := [each for each in listed if each.suffix.casefold() in _SUFFIXES and each.is_file()]):
         raise FeatureGapError(
             f"{path} holds no {', '.join(_SUFFIXES[:2])} or .rst text; save the documents as one of those"

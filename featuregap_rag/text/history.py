@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import dropwhile, groupby
 from typing import Any
 
 from ..errors import FeatureGapError
 from .language import Language
 from .terms import Term, terms_of
+from .words import HAN
 
 #: Dictionaries with a role and content, (role, text) pairs, or LangChain's or LlamaIndex's messages.
 History = Iterable[Any]
 
 _ROLES = dict.fromkeys(("user", "human"), "user") | dict.fromkeys(("assistant", "ai", "model", "chatbot"), "assistant")
-_UNSPOKEN = ("system", "developer", "tool", "function")
+_UNSPOKEN = ("system", "developer", "tool", "function", "function_call", "function_call_output", "reasoning")
+_UNSPOKEN_PARTS = ("tool_result", "thinking", "reasoning")
 _ANOTHER = re.compile(r"(?:an)?other|else|andere\w?|otr[oa]s?|autres?|друг\w+|另\w*|其他")
+_HAN = re.compile(f"[{HAN}]")
 _MOST_OTHER_NAMES = 4
 
 
@@ -23,13 +27,9 @@ def history_of(history: History | None) -> list[dict[str, str]]:
         return []
     if isinstance(history, str | bytes | Mapping) or not isinstance(history, Iterable):
         raise FeatureGapError(f"a history must be a list of messages, not {type(history).__name__}")
-    turns: list[dict[str, str]] = []
-    for role, text in (turn for message in history for turn in _turns_of(message)):
-        if turns and turns[-1]["role"] == role:
-            turns[-1]["content"] += f"\n\n{text}"
-        elif turns or role == "user":
-            turns.append({"role": role, "content": text})
-    return turns
+    said = dropwhile(lambda turn: turn[0] != "user", (turn for message in history for turn in _turns_of(message)))
+    runs = groupby(said, lambda turn: turn[0])
+    return [{"role": role, "content": "\n\n".join(text for _, text in run)} for role, run in runs]
 
 
 def text_of(content: Any) -> str:
@@ -48,13 +48,20 @@ def _turns_of(message: Any) -> list[tuple[str, str]]:
         message = {"role": message[0], "content": message[1]}
     if isinstance(message, Mapping):
         message = message.get("kwargs") or {**message, **(message.get("data") or {})}  # LangChain's two dumps
-        role, content = message.get("role") or message.get("type"), message.get("content") or message.get("blocks")
+        role = message.get("role") or message.get("type")
+        content = message.get("content") or message.get("blocks") or message.get("parts")
     else:
         role, content = getattr(message, "role", getattr(message, "type", None)), getattr(message, "content", None)
     role = str(getattr(role, "value", role)).casefold().removesuffix("messagechunk")
     if role not in (*_ROLES, *_UNSPOKEN):
         raise FeatureGapError("each message of a history needs a role, such as user or assistant, and content")
+    if isinstance(content, list):
+        content = [part for part in content if not (isinstance(part, Mapping) and _is_unspoken(part))]
     return [(_ROLES[role], text)] if role in _ROLES and (text := text_of(content).strip()) else []
+
+
+def _is_unspoken(part: Mapping[str, Any]) -> bool:
+    return (part.get("type") or part.get("block_type")) in _UNSPOKEN_PARTS
 
 
 def meaning_of(question: str, history: Sequence[Mapping[str, str]], context: str) -> str:
@@ -69,11 +76,17 @@ def meaning_of(question: str, history: Sequence[Mapping[str, str]], context: str
     language = Language.of(question, context)
     shown = terms_of(context, language)
     known, plain = {term.key for term in shown}, {term.key for term in shown if not term.is_capital}
+    # Chinese has no capitals, but its sentences open with their topic.
+    topics = {term.key for term in shown if _HAN.match(term.word) and context[term.start - 1 : term.start] in "。\n "}
+
+    def is_name(term: Term) -> bool:
+        return term.key in topics or (term.is_capital and term.key not in plain)
 
     def parts(terms: Sequence[Term]) -> tuple[dict[str, str], dict[str, str]]:
         """Its names and its other words, by their keys, as far as the context has them."""
         found = [term for term in terms if term.is_content and term.key in known and not _ANOTHER.fullmatch(term.word)]
-        names = {term.key: term.word.title() for term in found if term.is_capital and term.key not in plain}
+        found = [term for term in found if not _HAN.fullmatch(term.word)]  # one sign is mostly a measure word
+        names = {term.key: term.word.title() for term in found if is_name(term)}
         return names, {term.key: term.word for term in found if term.key not in names and term.number is None}
 
     own = terms_of(question, language)

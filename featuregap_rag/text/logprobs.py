@@ -31,8 +31,9 @@ _LIST = TypeAdapter(list[TokenLogprob])
 
 def logprobs_of(logprobs: Logprobs | None) -> list[TokenLogprob] | None:
     content = logprobs.get("content") if isinstance(logprobs, Mapping) else getattr(logprobs, "content", logprobs)
-    if isinstance(logprobs, Mapping) and "token_logprobs" in logprobs:  # the older completions
-        pairs = zip(logprobs.get("tokens") or (), logprobs["token_logprobs"] or (), strict=False)
+    fields = logprobs if isinstance(logprobs, Mapping) else getattr(logprobs, "__dict__", {})
+    if "token_logprobs" in fields:  # the older completions
+        pairs = zip(fields.get("tokens") or (), fields["token_logprobs"] or (), strict=False)
         content = [{"token": token, "logprob": logprob} for token, logprob in pairs]
     try:
         return _LIST.validate_python(content or []) or None

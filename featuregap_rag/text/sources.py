@@ -1,10 +1,10 @@
 """Where in the passages each claim finds its best support, and whether those that it cites back it."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from ..score import Score, Sentence, Source
 from .citations import without_citations
@@ -19,6 +19,7 @@ _ECHOED, _ASKED, _PAIR = 0.5, 0.35, 0.3
 _IN_PASSAGE = 0.6  # of a word's weight, when it stands in another sentence of the passage, as a subject often does
 _LEAST_SHARE = 0.25  # of a claim's words, below which nothing supports it
 _AS_GOOD = 0.8  # a cited passage backs a claim if it holds this much of what the best one does
+_MOST_CANDIDATES = 300  # sentences that are weighed for a claim: those with its rarest words
 
 
 def explained(score: Score, question: str, passages: Sequence[str]) -> Score:
@@ -44,30 +45,41 @@ class _Index:
             for at, passage in enumerate(passages)
             for start, end in sentence_spans(passage)
         ]
-        self._sentences: dict[str, list[int]] = defaultdict(list)
+        self._sentences: dict[str, dict[int, None]] = defaultdict(dict)  # in order
+        self._passages: dict[str, set[int]] = defaultdict(set)
         for number, place in enumerate(self.places):
             terms = terms_of(passages[place.passage][place.start : place.end], language)
             for key in _keys(terms) | _pairs(terms):
-                self._sentences[key].append(number)
+                self._sentences[key][number] = None
+                self._passages[key].add(place.passage)
 
     def rarity(self, key: str) -> float:
         return math.log1p(len(self.places) / max(len(self._sentences.get(key, ())), 1))
 
     def holding(self, key: str) -> set[int]:
-        return {self.places[number].passage for number in self._sentences.get(key, ())}
+        return self._passages.get(key, set())
 
-    def by_passage(self, weights: dict[str, float]) -> dict[int, float]:
+    def candidates(self, keys: Iterable[str]) -> set[int]:
+        lists = sorted((self._sentences.get(key, {}) for key in keys), key=len)
+        found: set[int] = set()
+        for number in chain.from_iterable(lists):
+            found.add(number)
+            if len(found) == _MOST_CANDIDATES:
+                break
+        return found
+
+    def by_passage(self, weights: dict[str, float], among: set[int]) -> dict[int, float]:
         found: dict[int, float] = defaultdict(float)
         for key, weight in weights.items():
-            for passage in self.holding(key):
+            for passage in self.holding(key) & among:
                 found[passage] += weight
         return found
 
-    def best(self, weights: dict[str, float], among: Iterable[int]) -> Source | None:
-        wanted, around = set(among), self.by_passage(weights)
+    def best(self, weights: dict[str, float], candidates: set[int], wanted: set[int]) -> Source | None:
+        around = self.by_passage(weights, wanted)
         found: dict[int, float] = defaultdict(float)
         for key, weight in weights.items():
-            for number in self._sentences.get(key, ()):
+            for number in self._sentences.get(key, {}).keys() & candidates:
                 found[number] += weight * (1 - _IN_PASSAGE)
         ranked = (
             (own + _IN_PASSAGE * around[passage], -number)
@@ -88,15 +100,17 @@ def _explained(sentence: Sentence, score: Score, asked: set[str], cited: list[in
     weights = {key: share * index.rarity(key) for key, share in sorted(shares.items())}
     pairs = {pair: _PAIR * index.rarity(pair) for pair in sorted(_pairs(terms))}
     own = {key: weights[key] for key in sorted(said or asked)}  # a bare yes or no is about the question's words
-    held = Counter({passage: found / sum(own.values()) for passage, found in index.by_passage(own).items()})
-    source = index.best(weights | pairs, (passage for passage, share in held.items() if share >= _LEAST_SHARE))
+    candidates, whole = index.candidates(weights | pairs), sum(own.values())
+    held = index.by_passage(own, {index.places[number].passage for number in candidates})
+    enough = {passage for passage, found in held.items() if found / whole >= _LEAST_SHARE}
+    source = index.best(weights | pairs, candidates, enough)
 
     def is_cited(key: str) -> bool:
         return not index.holding(key).isdisjoint(cited)
 
     values = {term.key for term in terms if term.key in said - asked and (term.number is not None or term.is_capital)}
     missing = [key for key in values if not is_cited(key)]
-    is_doubted, support = sentence.uncertainty >= score.threshold, index.by_passage(weights | pairs)
+    is_doubted, support = sentence.uncertainty >= score.threshold, index.by_passage(weights | pairs, enough)
     together = sum(weight for key, weight in (weights | pairs).items() if is_cited(key))
     is_weaker = source is not None and together < _AS_GOOD * support[source.passage]
     is_elsewhere = source is not None and any(source.passage in index.holding(key) for key in missing)

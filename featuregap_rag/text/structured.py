@@ -1,6 +1,7 @@
 """An answer that is a dictionary or a pydantic object, as the text that is scored."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +17,7 @@ def answer_text(answer: Any, field: str | None = None) -> str:
     if field is None and isinstance(answer, int | float | bytes):
         raise FeatureGapError(f"the answer must be text, a dictionary or a model, not {type(answer).__name__}")
     try:
-        value = json.loads(_unfenced(answer)) if isinstance(answer, str) else to_jsonable_python(answer)
+        value = json.loads(_unfenced(answer), strict=False) if isinstance(answer, str) else to_jsonable_python(answer)
     except (ValueError, RecursionError) as error:
         wanted = f"JSON with the field {field!r}" if field else "text, a dictionary or a model"
         raise FeatureGapError(f"the answer must be {wanted}: {describe(error)[:200]}") from error
@@ -26,7 +27,12 @@ def answer_text(answer: Any, field: str | None = None) -> str:
 
 
 def _unfenced(text: str) -> str:
-    return text.strip().removeprefix("```").removeprefix("json").removesuffix("```")
+    """Models put reasoning or a sentence before their JSON, and a fence around it."""
+    if not text.lstrip().startswith(("{", "[")):
+        text = text.rpartition("</think>")[2].strip()
+    if text.lstrip().startswith(("{", "[")) or "```" not in text:
+        return text
+    return re.sub(r"(?i)\Ajson", "", text.partition("```")[2].rsplit("```", 1)[0])
 
 
 def _under(value: Any, name: str) -> Any:

@@ -6,6 +6,7 @@ import pytest
 
 from featuregap_rag.text.finding import find_prompt
 from featuregap_rag.text.history import history_of, meaning_of
+from tests.core.prompt_shapes import SHAPES
 from tests.support import DISTRACTOR, PASSAGE, QUESTION, assert_clearly, counting_passes, prompt_passes
 
 CONTEXT = f"{PASSAGE}\n\n{DISTRACTOR}"
@@ -52,10 +53,63 @@ def test_the_question_and_the_passages_are_found(name, known):
         chat(("user", f"Context:\n\nAnswer briefly.\n\nQuestion: {QUESTION}")),
         chat(("user", "Tell me of the Curlew."), ("assistant", PASSAGE), ("user", QUESTION)),
         chat(("user", "Hi?"), SEARCHED, ("tool", PASSAGE), ("assistant", "Hello."), ("user", QUESTION)),
+        chat(("system", "Never name the Curlew's rivals.\n\n---\n\nBe brief.\n\n---\n\nBe kind."), ("user", QUESTION)),
+        chat(("system", "## Notes\n- Be kind to the Curlew's guests."), ("user", QUESTION)),
+        chat(("user", f"I sail on the Curlew tomorrow.\n\n{QUESTION}")),
+        chat(("user", "Why does this fail?\n```\nprint(fail)\n```")),
+        chat(("user", f"Human: Tell me of the Curlew.\nAI: {PASSAGE}\nHuman: {QUESTION}\nAI:")),
+        chat(("user", f"Question: What is the Curlew?\nAnswer: {PASSAGE}\n\nQuestion: {QUESTION}\nAnswer:")),
+        chat(("user", json.dumps({"question": QUESTION, "context": []}))),
+        *(
+            chat(("user", QUESTION), SEARCHED, ("tool", result))
+            for result in ("[]", '{"results": []}', '{"error": "timeout"}', "Error: timeout", "No results found.")
+        ),
     ],
 )
 def test_instructions_and_the_models_own_words_are_no_context(messages):
     assert find_prompt(messages) is None
+
+
+CONTEXTS = [
+    (PASSAGE, DISTRACTOR),
+    ("Question: May dogs board?\nAnswer: Yes.", PASSAGE, "Q: Is there a bar?\nA: No."),
+    (f"# Fleet\n---\n{PASSAGE}", "| Boat | Seats |\n|---|---|\n| Avocet | 220 |\n---\nStaff answer calls daily."),
+    (f"[1] {PASSAGE}\nSource: fleet.pdf", f"[2] {DISTRACTOR}\nSource: faq.md"),
+]
+
+
+def filled(name, passages, question=QUESTION):
+    texts = [text.replace("{c}", "\n\n".join(passages)).replace("{q}", question) for text in SHAPES[name]]
+    return chat(*zip(["system", "user"][-len(texts) :], texts, strict=True))
+
+
+@pytest.mark.parametrize("name", SHAPES)
+def test_an_apps_prompt_gives_its_question_and_all_its_passages_and_nothing_else(name):
+    for passages in CONTEXTS:
+        for question in (QUESTION, "Tell me the year the Curlew was built"):
+            prompt = find_prompt(filled(name, passages, question))
+            assert (prompt.question, prompt.passages) == (question, passages)
+    assert find_prompt(filled(name, [])) is None
+    assert find_prompt(filled(name, ["No relevant documents found."])) is None
+
+
+@pytest.mark.parametrize("name", ["hub", "chat engine", "refine", "bold"])
+def test_a_question_may_have_several_lines(name):
+    question = f"I sail tomorrow.\n{QUESTION}"
+    assert find_prompt(filled(name, [PASSAGE], question)).question == question
+
+
+def test_json_and_elements_give_a_passage_an_item():
+    question, text = "Когда построен паром?", "Паром построен в 1998 году."
+    prompt = find_prompt(chat(("user", json.dumps({"question": question, "documents": [{"text": text}, DISTRACTOR]}))))
+    assert (prompt.question, prompt.passages) == (question, (f"text: {text}", DISTRACTOR))
+    for result, passages in [
+        ({"query": question, "hits": [text, DISTRACTOR]}, (text, DISTRACTOR)),
+        ({"text": text, "source": "a.pdf"}, (f"text: {text}\nsource: a.pdf",)),
+    ]:
+        assert find_prompt(chat(("user", question), SEARCHED, ("tool", json.dumps(result)))).passages == passages
+    elements = f'<doc id="1" file="a.pdf">{PASSAGE}</doc>', f'<doc id="2">{DISTRACTOR}</doc>'
+    assert find_prompt(chat(("user", f"<docs>{''.join(elements)}</docs>\n\n{QUESTION}"))).passages == elements
 
 
 def test_a_passage_that_is_not_shown_is_not_found_but_a_quoted_one_is():
@@ -103,6 +157,26 @@ EARLIER = [("user", "How many passengers does the Curlew carry?"), ("assistant",
 )
 def test_a_follow_up_takes_what_it_lacks_from_the_last_question(question, taken):
     assert meaning_of(question, history_of(EARLIER), " ".join(FLEET)) == f"{question} {taken}".strip()
+
+
+@pytest.mark.parametrize(
+    ("question", "taken"), [("那白鹭号呢？", "乘客"), ("它建于哪一年？", "海鸥"), ("另一艘呢？", "白鹭 乘客")]
+)
+def test_a_chinese_follow_up_takes_it_too(question, taken):
+    history = history_of([("海鸥号可载多少乘客？", "140名。"), ("谢谢", "不客气。")])
+    context = "海鸥号可载140名乘客，建于1998年。白鹭号可载220名乘客。"
+    assert meaning_of(question, history, context) == f"{question} {taken}"
+
+
+def test_tools_and_thoughts_are_no_part_of_a_history():
+    history = [
+        {"role": "user", "content": "Hi?"},
+        {"type": "function_call", "name": "search"},
+        {"type": "function_call_output", "output": PASSAGE},
+        {"role": "user", "content": [{"type": "tool_result", "content": PASSAGE}]},
+        {"role": "model", "parts": [{"block_type": "thinking", "content": "Hm."}, {"text": "Hello."}]},
+    ]
+    assert history_of(history) == chat(("user", "Hi?"), ("assistant", "Hello."))
 
 
 def test_a_follow_up_is_judged_as_what_it_means(default_scorer):

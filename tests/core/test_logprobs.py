@@ -44,12 +44,32 @@ def test_tokens_may_hold_parts_of_characters():
     assert_clearly(score(answer, split, "渡轮建于哪一年？", "马洛号渡轮建于1987年。"), accepted=True)
 
 
+@pytest.mark.parametrize("mark", ["▁", "Ġ", ""])
+def test_a_vocabularys_marks_and_the_end_of_the_turn_change_nothing(mark):
+    marked = [each | {"token": each["token"].replace(" ", mark)} for each in tokens(RIGHT)]
+    found = score(RIGHT, [*marked, {"token": "<|im_end|>", "logprob": -9.0, "bytes": []}])
+    assert found.uncertainty == pytest.approx(score(RIGHT, tokens(RIGHT)).uncertainty, abs=0.01)
+
+
+def test_the_openai_clients_objects_with_escaped_bytes_and_escaped_json_spell_the_answer():
+    from openai.types.chat.chat_completion import ChoiceLogprobs
+    from openai.types.completion_choice import Logprobs
+
+    answer = "渡轮建于1987年。"
+    pieces = [chr(byte) if byte < 128 else f"bytes:\\x{byte:02x}" for byte in answer.encode()]
+    older = Logprobs(tokens=pieces, token_logprobs=[-0.01] * len(pieces))
+    packed = ChoiceLogprobs(content=[each | {"top_logprobs": []} for each in tokens(json.dumps({"answer": answer}))])
+    for logprobs in (older, packed):
+        assert score(answer, logprobs, "渡轮建于哪一年？", "马洛号渡轮建于1987年。").status == "scored"
+
+
 @pytest.mark.parametrize(
     ("logprobs", "said"),
     [
         (None, "logprobs=True"),
         ([], "logprobs=True"),
         (tokens("Something else entirely."), "do not spell this answer"),
+        (tokens(RIGHT.replace("1998", "1962")), "do not spell this answer"),
         ([{"token": "The"}], "logprobs[0]['logprob']"),
         ([{"token": RIGHT, "logprob": float("nan")}], "logprobs[0]['logprob']"),
     ],

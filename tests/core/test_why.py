@@ -65,6 +65,26 @@ def test_passages_that_carry_numbers_are_cited_by_them():
     assert (sentence.cited, sentence.miscited) == ([0], False)
 
 
+@pytest.mark.parametrize(
+    ("answer", "passages", "cited"),
+    [
+        ("It was built in 1998 [2].", [f"{DISTRACTOR}\n[2] Smith, 2001", PASSAGE], [1]),
+        ("It was built in 1998 [1].", [f"[1] {DISTRACTOR}", PASSAGE, "[2] Dogs may board."], [0, 1]),
+        ("It was built in 1998 [5].", [f'<document index="5">{PASSAGE}</document>', DISTRACTOR], [0]),
+        ("In 1998 it was built².", PASSAGES, [1]),
+        ("It was built in 1998, as `years[1]` on node 3 shows.", PASSAGES, []),
+    ],
+)
+def test_only_a_passages_own_number_and_a_real_citation_count(answer, passages, cited):
+    (sentence,) = sentences_of(answer, passages).sentences
+    assert (sentence.cited, sentence.miscited) == (cited, False)
+
+
+def test_the_source_is_found_among_many_that_are_alike():
+    passages = [f"The Curlew was built in {year}." for year in range(1000, 2000)]
+    assert sentences_of("The Curlew was built in 1998.", passages).sentences[0].source.passage == 998
+
+
 def test_each_claim_has_its_own_source_and_citation():
     answer = "It was built in 1998. [2] Lost property is kept for 30 days [1]. Penguins steer by moonlight."
     built, lost, invented = sentences_of(answer).sentences
@@ -119,6 +139,7 @@ class Reply(BaseModel):
         (Reply(answer=RIGHT), "notes.0.text", "Built in 1998."),
         (Reply(answer=RIGHT), "notes.text", '["Built in 1998."]'),
         ('```json\n{"year": 1998}\n```', "year", "1998"),
+        ('<think>Hm.</think>Here it is:\n```JSON\n{"year": 1998}\n```', "year", "1998"),
     ],
 )
 def test_a_structured_answer_is_scored_whole_or_by_its_field(answer, field, text, tiny_scorer):
