@@ -28,7 +28,7 @@ def is_only_a_question(text: str) -> bool:
 def after_examples(text: str) -> int:
     """Solved examples have the form of the task, which begins where their first label comes for the last time."""
     question, opening = marks.QUESTION_LABEL.search(text), marks.OPENING.search(text)
-    if question and not opening:
+    if question and not (opening or marks.ABOUT_CONTEXT.search(text, 0, question.start())):
         return text.rfind(f"\n{question[0]}", question.end()) + 1
     if not (question and opening and (answer := marks.ANSWER_LABEL.search(text, max(question.end(), opening.end())))):
         return 0
@@ -79,7 +79,8 @@ def _is_answered(text: str, end: int) -> bool:
     paragraphs = marks.PARAGRAPH.findall(text, answer.end()) if answer else []
     if len(paragraphs) < 2 or marks.OWN_WORDS.match(text, marks.trimmed(text, end, len(text))[0]):
         return False
-    return "?" in paragraphs[-1] or not marks.INSTRUCTION.match(paragraphs[-1])
+    asks = "?" in paragraphs[-1] or marks.LOOSE_QUESTION_LABEL.match(paragraphs[-1])
+    return bool(asks) or not marks.INSTRUCTION.match(paragraphs[-1])
 
 
 def _bare(text: str) -> Span | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import dropwhile, groupby
+from itertools import dropwhile, groupby, pairwise
 from typing import Any
 
 from ..errors import FeatureGapError
@@ -78,6 +78,7 @@ def meaning_of(question: str, history: Sequence[Mapping[str, str]], context: str
     known, plain = {term.key for term in shown}, {term.key for term in shown if not term.is_capital}
     # Chinese has no capitals, but its sentences open with their topic.
     topics = {term.key for term in shown if _HAN.match(term.word) and context[term.start - 1 : term.start] in "。\n "}
+    known -= {then.key for term, then in pairwise(shown) if term.key in topics and len(then.word) == 1}  # a name's end
 
     def is_name(term: Term) -> bool:
         return term.key in topics or (term.is_capital and term.key not in plain)
@@ -85,7 +86,6 @@ def meaning_of(question: str, history: Sequence[Mapping[str, str]], context: str
     def parts(terms: Sequence[Term]) -> tuple[dict[str, str], dict[str, str]]:
         """Its names and its other words, by their keys, as far as the context has them."""
         found = [term for term in terms if term.is_content and term.key in known and not _ANOTHER.fullmatch(term.word)]
-        found = [term for term in found if not _HAN.fullmatch(term.word)]  # one sign is mostly a measure word
         names = {term.key: term.word.title() for term in found if is_name(term)}
         return names, {term.key: term.word for term in found if term.key not in names and term.number is None}
 
@@ -96,6 +96,7 @@ def meaning_of(question: str, history: Sequence[Mapping[str, str]], context: str
         said = parts(terms_of(" ".join(turn["content"] for turn in history), language))[0]
         beside = {term.key for term in shown if term.key in (others or predicate)}
         before = [term for at, term in enumerate(shown) if beside & {each.key for each in shown[at + 1 : at + 4]}]
+        before += [term for term in shown if term.key in topics]
         rest = ({k: v for k, v in each.items() if k not in subject} for each in (parts(before)[0], said))
         subject = dict(list(next(filter(None, rest), {}).items())[:_MOST_OTHER_NAMES])
     return " ".join([question, *({} if names else subject).values(), *({} if others else predicate).values()])

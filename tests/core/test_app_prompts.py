@@ -160,7 +160,7 @@ def test_a_follow_up_takes_what_it_lacks_from_the_last_question(question, taken)
 
 
 @pytest.mark.parametrize(
-    ("question", "taken"), [("那白鹭号呢？", "乘客"), ("它建于哪一年？", "海鸥"), ("另一艘呢？", "白鹭 乘客")]
+    ("question", "taken"), [("那白鹭号呢？", "载 乘客"), ("它建于哪一年？", "海鸥"), ("另一艘呢？", "白鹭 载 乘客")]
 )
 def test_a_chinese_follow_up_takes_it_too(question, taken):
     history = history_of([("海鸥号可载多少乘客？", "140名。"), ("谢谢", "不客气。")])

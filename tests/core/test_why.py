@@ -70,7 +70,7 @@ def test_passages_that_carry_numbers_are_cited_by_them():
     [
         ("It was built in 1998 [2].", [f"{DISTRACTOR}\n[2] Smith, 2001", PASSAGE], [1]),
         ("It was built in 1998 [1].", [f"[1] {DISTRACTOR}", PASSAGE, "[2] Dogs may board."], [0, 1]),
-        ("It was built in 1998 [5].", [f'<document index="5">{PASSAGE}</document>', DISTRACTOR], [0]),
+        ("It was built in 1998 [5].", [f'<document index="5">{PASSAGE}</document>', f"[1] {DISTRACTOR}"], [0]),
         ("In 1998 it was built².", PASSAGES, [1]),
         ("It was built in 1998, as `years[1]` on node 3 shows.", PASSAGES, []),
     ],
