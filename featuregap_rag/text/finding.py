@@ -118,7 +118,8 @@ def _inferred(messages: Sequence[Message], rooms: list[Place], asked: Place, ear
     """Tool results; or else what is marked as context; or else whatever is on the question's subject."""
     texts = {room.message: messages[room.message]["content"] for room in rooms}
     results = [room for room in rooms if messages[room.message]["role"] == "tool"]
-    found, is_marked = {}, bool(results)
+    found: dict[Place, str] = {}
+    is_marked = bool(results)
     for index in [room.message for room in results] or texts:
         if (spans := (packed_results if results else packed_passages)(texts[index])) is not None:
             found |= {Place(index, *span): unpacked(texts[index][slice(*span)]) for span in spans}
