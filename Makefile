@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
+# pip compiles nothing above, so what is imported must keep its bytecode for the next process.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo docs test lint layers
 

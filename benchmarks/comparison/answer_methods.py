@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from featuregap_rag.signals.trace import content_tokens
+from featuregap_rag.text.language import Language
 from featuregap_rag.text.words import Span, sentence_spans
 
 from .polygraph import estimators
@@ -23,7 +24,7 @@ def perplexity(log_p: np.ndarray) -> Scores:
 
 def phrases_of(answer: str, spans: Sequence[Span]) -> list[list[int]]:
     """Runs of tokens: of content words, and of what lies between them."""
-    is_content = content_tokens(answer, spans, ignore=set())
+    is_content = content_tokens(answer, spans, Language(), ignore=set())
     return [list(run) for _, run in groupby(range(len(spans)), is_content.__getitem__)]
 
 

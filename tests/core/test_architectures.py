@@ -17,8 +17,6 @@ from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
 from tests.core.test_exactness import ROWS, results_of
 from tests.support import PASSAGE, QUESTION, RIGHT, SMALL_MODEL, tiny_model, tiny_tokenizer
 
-pytestmark = pytest.mark.filterwarnings("ignore:no probe ships")
-
 SHARED_KEYS = {
     "num_kv_shared_layers": 2,
     "layer_types": ["sliding_attention", "full_attention"] * 2,

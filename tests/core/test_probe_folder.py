@@ -1,3 +1,4 @@
+import functools
 import json
 import shutil
 
@@ -78,6 +79,8 @@ def test_a_lora_copy_can_be_calibrated():
 
 def test_a_signal_that_the_model_cannot_give_is_left_out_and_named(tiny_probe):
     eager, tokenizer = tiny_model(attention="eager"), tiny_tokenizer()
+    forward = eager.forward
+    eager.forward = functools.wraps(forward)(lambda *args, **options: forward(*args, **options))  # so it runs alone
     fitted = calibrate(labelled_rows(24, seed=77), eager, tokenizer=tokenizer)
     assert "attention" not in fitted.probe.heads
     assert "attention is left out" in fitted.summary

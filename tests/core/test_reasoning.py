@@ -13,8 +13,6 @@ from featuregap_rag.engine.task import Task
 from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
 from tests.support import PASSAGE, QUESTION, RIGHT, tiny_model, tiny_tokenizer
 
-pytestmark = pytest.mark.filterwarnings("ignore:no probe ships")
-
 TURNS = "<s>{% for each in messages %}<|turn|>{{ each.role }}\n{{ each.content }}<|done|>{% endfor %}"
 PLAIN = TURNS + "<|turn|>assistant:"
 OPEN = PLAIN + "<think>{{ '\\n' }}"

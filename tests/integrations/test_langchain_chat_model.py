@@ -9,7 +9,7 @@ from langchain_tests.integration_tests import ChatModelIntegrationTests
 from langchain_tests.unit_tests import ChatModelUnitTests
 
 from featuregap_rag import FeatureGapError, Scorer
-from featuregap_rag.engine import passes
+from featuregap_rag.engine.writing import Writing
 from featuregap_rag.integrations.langchain import ChatFeatureGap, get_score
 from tests.support import PASSAGE, QUESTION, tiny_model, tiny_tokenizer
 
@@ -88,10 +88,10 @@ def test_tools_reach_a_template_that_has_a_place_for_them(scorer, monkeypatch):
         ChatFeatureGap(scorer=scorer).bind_tools([search])
     weights, tokenizer, prompts = tiny_model(), tiny_tokenizer(), []
     weights.get_input_embeddings().register_forward_pre_hook(lambda _, ids: prompts.append(tokenizer.decode(ids[0][0])))
-    model = ChatFeatureGap(scorer=Scorer.load(weights, tokenizer=tokenizer)).bind_tools([search])
+    model = ChatFeatureGap(scorer=Scorer.load(weights, tokenizer=tokenizer), temperature=1).bind_tools([search])
     call = '<tool_call>{"name": "search", "arguments": {"query": "Curlew"}}</tool_call><|end|>'
     script = iter(tokenizer(call, add_special_tokens=False)["input_ids"] * 2)
-    monkeypatch.setattr(passes, "_choose", lambda *_: [next(script)])  # random weights call no tool by themselves
+    monkeypatch.setattr(Writing, "choose", lambda *_: next(script))  # random weights call no tool by themselves
     earlier = [
         AIMessage("", tool_calls=[{"name": "search", "args": {}, "id": "1"}]),
         ToolMessage("None.", tool_call_id="1"),
