@@ -27,8 +27,8 @@ class Scorer:
     """Answers from a context, or reads a given answer, and says how likely the answer is to be wrong.
 
     One scorer serves any number of threads and tasks, and batches the calls that overlap. What goes wrong with a row
-    becomes its score's status, never an exception. `**sampling` takes `max_new_tokens`, `temperature`, `top_p`,
-    `top_k`, `seed` and `stop`.
+    becomes its score's status, never an exception. A `context` is a text, or a list of texts, documents or nodes.
+    `**sampling` takes the fields of `Sampling`.
     """
 
     def __init__(self, backend: Backend) -> None:
@@ -81,7 +81,10 @@ class Scorer:
 
     @classmethod
     def connect(cls, url: str, *, token: str | None = None, timeout: float = 120.0) -> "Scorer":
-        """Use `featuregap serve` at `url`. This needs no torch, and gives `error` while the server is down."""
+        """Use `featuregap serve` at `url`. This needs no torch, and gives `error` while the server is down.
+
+        `token` is the server's `FEATUREGAP_TOKEN`. A call waits for a full server for up to `timeout` seconds.
+        """
         from .backends.remote import RemoteBackend
 
         return cls(RemoteBackend(url, token, timeout))

@@ -54,13 +54,13 @@ class ChatRequest(BaseModel):
 
 
 class Reply(BaseModel):
-    """The text is `score.answer`, which holds neither the tool calls nor the reasoning."""
+    """What `chat` gives. The text is `score.answer`, which holds neither the tool calls nor the reasoning."""
 
     model_config = ConfigDict(frozen=True)
 
     score: Score
     input_tokens: int = 0
-    output_tokens: int = 0
+    output_tokens: int = 0  # with the reasoning
     tool_calls: list[dict[str, Any]] = []  # each has a `name` and a dictionary of `arguments`
     reasoning: str = ""
 
@@ -69,16 +69,18 @@ NO_PROBE = ProbeLabel(probe_id="unknown", threshold=0.5, calibrated=False)
 
 
 class ScorerInfo(BaseModel):
+    """What a scorer has loaded."""
+
     model_config = ConfigDict(frozen=True)
 
     model: str
-    window: int
-    max_new_tokens: int
+    window: int  # in tokens, for the prompt and the answer together
+    max_new_tokens: int  # unless a call gives its own
     supports_tools: bool
     template: Template
-    probes: dict[Writer, ProbeLabel]
-    any_prompt: bool = False
-    needs_logprobs: bool = False
+    probes: dict[Writer, ProbeLabel]  # each one's `probe_id`, `threshold` and `calibrated`
+    any_prompt: bool = False  # the same pass is scored under an app's own prompt too
+    needs_logprobs: bool = False  # it has no model
 
     def prompt_in(
         self, messages: Sequence[Message], question: str | None = None, passages: Sequence[str] | None = None
