@@ -30,7 +30,7 @@ def judged(
         replace(each, reading=each.reading | verdict.as_reading())
         for each, verdict in zip([*given, *own], verdicts, strict=True)
     ]
-    others, own = _thinned(examples[: len(given)]), examples[len(given) :]
+    others, own = thinned(examples[: len(given)]), examples[len(given) :]
     errors = sum(each.wrong for each in own)
     is_telling = min(errors, len(own) - errors) >= _LEAST_OF_EACH_CLASS
     return head, without(others, SIGNALS), own if is_telling else without([*others, *own], SIGNALS)
@@ -48,7 +48,7 @@ def as_pretrained(probe: Probe, head: ClaimHead, **info: Any) -> Probe:
     return replace(probe, claims=head, info=probe.info.model_copy(update=changed))
 
 
-def _thinned(examples: Sequence[Example]) -> list[Example]:
+def thinned(examples: Sequence[Example]) -> list[Example]:
     right, wrong = ([each for each in examples if each.wrong == side] for side in (False, True))
     count = round(len(right) * _WRONG_SHARE / (1 - _WRONG_SHARE))
     return right + [wrong[at] for at in np.random.default_rng(0).permutation(len(wrong))[:count]]

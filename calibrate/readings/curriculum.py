@@ -27,6 +27,7 @@ PORTABLE = tuple(name for name, source in SIGNALS.items() if source.is_portable)
 _TEMPERATURE = 0.8
 _LONGEST_ANSWER = 64  # tokens; the few that run longer would take a third of the time
 _LEAST_QUESTIONS = 12  # in a language, to say whether the model reads it
+_LEAST_RATE, _SHARE_OF_BEST = 0.2, 0.4
 
 
 @dataclass(frozen=True)
@@ -81,10 +82,11 @@ def _framed(questions: Sequence[Question], framing: Framing) -> dict[Framing, li
 
 
 def _languages(questions: Sequence[Question], answers: Sequence[Example]) -> dict[str, bool]:
-    """A model reads a language if it answers at least half as many plain questions rightly as in its best one."""
-    right, results = {each.row.id for each in answers if not each.wrong}, defaultdict(list)
+    """By the plain questions that it answers rightly. A model that cannot read runs on, copying the context."""
+    right, results = {each.row.id for each in answers if not (each.wrong or each.truncated)}, defaultdict(list)
     for question in questions:
         if question.hardship == "none":
             results[question.language].append(question.row.id in right)
     rates = {code: sum(each) / len(each) for code, each in sorted(results.items()) if len(each) >= _LEAST_QUESTIONS}
-    return {code: rate >= max(rates.values()) / 2 for code, rate in rates.items()}
+    best = max(rates.values(), default=0)
+    return {code: rate >= min(best, max(_SHARE_OF_BEST * best, _LEAST_RATE)) for code, rate in rates.items()}
