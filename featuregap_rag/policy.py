@@ -50,7 +50,8 @@ class Policy(BaseModel):
 
     `threshold` overrides the probe's. Each retry is one more chance for a wrong answer to pass, so the first retry
     must be below half of it, the second below a third, unless `retry_threshold` is set. `on_rejected="flag"` shows
-    a rejected answer with `flag_notice`, and `on_unscored="pass"` shows one that could not be scored.
+    a rejected answer with `flag_notice`, and a refusal as it was written; `on_unscored="pass"` shows any answer that
+    could not be scored.
     `stream="sentences"` releases a guarded stream sentence by sentence, and never retries once it has.
     """
 
@@ -131,7 +132,8 @@ class Policy(BaseModel):
         scores = [self.held(score, retries) for retries, score in enumerate(attempts)]
         reason = "; ".join(filter(None, [_verdict(scores[-1]), why]))
         # A retry that could not be scored must not let through what an earlier attempt was rejected for.
-        if self.on_unscored == "pass" and scores[-1].answer and all(score.status != "scored" for score in scores):
+        may_pass = self.on_unscored == "pass" or (self.on_rejected == "flag" and scores[-1].status == "refused")
+        if may_pass and scores[-1].answer and all(score.status != "scored" for score in scores):
             return Outcome(action="pass", reason=reason, answer=scores[-1].answer, attempts=scores)
         rejected = [(score.uncertainty, at) for at, score in enumerate(scores) if score.uncertainty is not None]
         if self.on_rejected == "flag" and rejected:

@@ -36,6 +36,7 @@ def label(
             _say(f"\n{right} right and {wrong} wrong are saved in {labelling.path}.")
             if right + wrong:
                 _say(f"Next: featuregap calibrate {labelling.path} --model MODEL --out probe")
+                _say("MODEL is the one that scored the log: `scorer.info.model`.")
         if export:
             _say(f"Wrote {export_sheet(labelling, export, rows)} rows to judge to {export}.")
             _say(f"Once it is filled in: featuregap label {log} --import {export}")

@@ -21,7 +21,7 @@ class Piece(NamedTuple):
 
 
 class Line(NamedTuple):
-    """A claim with the dress before it, or the dress after the last."""
+    """A claim with the dress on its line, or lines of dress alone."""
 
     pieces: list[Piece]
     figure: str = ""
@@ -53,7 +53,10 @@ def lines(score: Score, passages: Sequence[str]) -> Iterator[Line]:
         end = max(following if end < 0 else end, sentence.end)
         cuts = [start, *(max(at, start) for span in sentence.doubtful for at in span), max(sentence.end, start)]
         marked = [Piece(answer[first:last], tone, at % 2 == 1) for at, (first, last) in enumerate(pairwise(cuts))]
-        pieces = [Piece(answer[done:start].lstrip(), "dress"), *marked, Piece(answer[cuts[-1] : end].rstrip(), "dress")]
+        above, _, before = answer[done:start].lstrip().rpartition("\n")
+        if above:
+            yield Line([Piece(printable(above.rstrip()), "dress")])
+        pieces = [Piece(before, "dress"), *marked, Piece(answer[cuts[-1] : end].rstrip(), "dress")]
         shown = [each._replace(text=printable(each.text)) for each in pieces if each.text]
         yield Line(shown, f"{sentence.uncertainty:.2f}", tone, *_evidence(sentence, passages), _remark(sentence))
         done = end

@@ -19,7 +19,7 @@ _NUMBERS = r"\d{1,3}(?:\.\d+)*[a-z]?(?!\d)(?:\s?(?:[,&–-]|and)\s?\d{1,3}(?!\d)
 _LOCATOR = re.compile(
     rf"(?:(?<![a-z])(?:{_SOURCES}|{_PARTS})\.?[ _#:=-]{{0,3}}|§\s?){_NUMBERS}|第\s?\d+\s?[页段条节]", re.IGNORECASE
 )
-_ADDRESS = re.compile(
+ADDRESS = re.compile(
     r"\b(?:https?://|www\.|doi:)[^\s<>)\]]+"
     r"|(?<![\w./-])[\w./-]{1,120}\.(?:pdf|docx?|html?|md|rst|txt|csv|xlsx?|pptx?|json|xml)\b(?:#[\w=-]+)?",
     re.IGNORECASE,
@@ -73,7 +73,7 @@ ATTRIBUTION = re.compile(
 
 def could_be_reference(text: str) -> bool:
     """False if it reads like a statement, whatever it stands in."""
-    rest = _LOCATOR.sub("", _ADDRESS.sub("", re.sub(r"^\W*\d{1,2}\W", "", text)))
+    rest = _LOCATOR.sub("", ADDRESS.sub("", re.sub(r"^\W*\d{1,2}\W", "", text)))
     plain_words = sum(word.islower() and word not in STOPWORDS for word in WORD.findall(rest))
     gives_a_number = any(word in STOPWORDS for word in _NUMBER_AFTER_WORD.findall(rest))
     return not (_STATEMENT.search(rest) or gives_a_number or plain_words > _MOST_PLAIN_WORDS)
@@ -81,7 +81,7 @@ def could_be_reference(text: str) -> bool:
 
 def is_reference(text: str) -> bool:
     """It names a source, and states nothing."""
-    cues = _LOCATOR, _ADDRESS, _WORK
+    cues = _LOCATOR, ADDRESS, _WORK
     names_one = _AUTHOR_YEAR.match(text) or SOURCE_TITLE.match(text) or any(cue.search(text) for cue in cues)
     is_pointer = _NAMED.match(text) and re.search(rf"\b(?:{_PARTS}|above|policy)\b", text, re.IGNORECASE)
     return bool(names_one or is_pointer) and could_be_reference(text)
@@ -105,7 +105,7 @@ def without_citations(text: Excerpt) -> Excerpt:
 
 def without_locators(text: str) -> str:
     """For a clause such as "according to passage 2", whose number is not a fact."""
-    return _LOCATOR.sub("document", _ADDRESS.sub("document", text))
+    return _LOCATOR.sub("document", ADDRESS.sub("document", text))
 
 
 def _cites(bracket: re.Match[str]) -> bool:

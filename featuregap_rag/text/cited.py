@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 
+from .citations import ADDRESS
 from .words import WORD, Span
 
 _PASSAGE = (
@@ -33,7 +34,7 @@ _OWN_NUMBER = re.compile(
 )
 _MOST_IN_A_RANGE = 20
 
-NOWHERE = -1  # a number that no passage has
+NOWHERE = -1  # a number or a file that no passage has
 
 
 class _Names:
@@ -44,7 +45,14 @@ class _Names:
         self._showing = cache(self._find)
 
     def __call__(self, citation: str) -> list[int]:
-        return [index for name in _NAME.findall(citation) if len(name) > 4 for index in self._showing(name)]
+        found = [index for name in _NAME.findall(citation) if len(name) > 4 for index in self._showing(name)]
+        files = _files_in(citation)
+        # Passages that show no file's name may have been given without the metadata that the writer saw.
+        return [NOWHERE] if not found and files and self._files and files.isdisjoint(self._files) else found
+
+    @cached_property
+    def _files(self) -> set[str]:
+        return {name for passage in self._passages for name in _files_in(passage)}
 
     @cached_property
     def _by_word(self) -> dict[str, list[int]]:
@@ -58,6 +66,11 @@ class _Names:
         pattern = re.compile(rf"{re.escape(name)}(?<![\w-]{re.escape(name)})(?![\w-])")
         fewest = min((self._by_word.get(word, []) for word in WORD.findall(name)), key=len)
         return [index for index in fewest if pattern.search(self._passages[index])]
+
+
+def _files_in(text: str) -> set[str]:
+    """Without their folders, which a citation may leave out."""
+    return {each.partition("#")[0].rstrip("/.,;").rpartition("/")[2].casefold() for each in ADDRESS.findall(text)}
 
 
 def cited_by(answer: str, claims: Sequence[Span], passages: Sequence[str]) -> Iterator[list[int]]:

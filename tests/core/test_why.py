@@ -50,6 +50,9 @@ def test_a_wrong_citation_is_told_from_a_right_one(answer, cited):
         (" [9].", [], True),
         (" [fleet.pdf, p. 3].", [1], False),
         (" (see page 3).", [], False),
+        (" (Source: faq.md).", [], True),
+        (" [docs/Fleet.pdf].", [], False),
+        (" [1].\n\nSources:\n[1] faq.md", [], True),
         (" [1].\n\nSources:\n[1] fleet.pdf", [1], False),
     ],
 )
@@ -72,6 +75,7 @@ def test_passages_that_carry_numbers_are_cited_by_them():
         ("It was built in 1998 [1].", [f"[1] {DISTRACTOR}", PASSAGE, "[2] Dogs may board."], [0, 1]),
         ("It was built in 1998 [5].", [f'<document index="5">{PASSAGE}</document>', f"[1] {DISTRACTOR}"], [0]),
         ("In 1998 it was built².", PASSAGES, [1]),
+        ("It was built in 1998 [fleet.pdf].", [DISTRACTOR, PASSAGE], []),
         ("It was built in 1998, as `years[1]` on node 3 shows.", PASSAGES, []),
     ],
 )
@@ -117,6 +121,14 @@ def test_a_drawing_shows_the_evidence_and_keeps_text_as_text():
     for text in (drawn, page):
         assert "carries 140 passengers" in text
         assert "not backed by the passage it cites: 1" in text
+
+
+def test_a_claims_figure_stands_beside_it_and_not_beside_the_greeting():
+    console = Console(file=io.StringIO(), width=200)
+    console.print(sentences_of(f"Happy to help!\n{RIGHT}"))
+    _, greeting, claim = (line.strip() for line in console.file.getvalue().splitlines())
+    assert greeting == "Happy to help!"
+    assert claim.startswith(f"0.10  {RIGHT}")
 
 
 def test_an_unscored_answer_is_drawn_as_such_and_passages_are_never_stored(tiny_scorer):
