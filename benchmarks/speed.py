@@ -154,7 +154,7 @@ def measure(name: str) -> Iterator[Result]:
     yield from bench.answers({_USUAL: 7})
     yield bench.behind_a_long_one(5)
     if name == DEFAULT and shutil.which("llama-bench"):
-        yield from Bench(Scorer.load(MEDIUM)).beside_llama_cpp({_USUAL: 5, _LONG: 1})
+        yield from Bench(Scorer.load(MEDIUM)).beside_llama_cpp({_USUAL: 5})
     bench, module = Bench(Scorer.load(name, cache_bytes=0)), None
     gc.collect()
     yield bench.streams(3)
