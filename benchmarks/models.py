@@ -22,7 +22,6 @@ Rows = Sequence[dict[str, Any]]
 DEFAULT = "ibm-granite/granite-4.0-350m"
 OLMO = "allenai/OLMo-2-0425-1B-Instruct"
 SMALL, MEDIUM, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
-SHARES = {OLMO: 0.25, MEDIUM: 0.5}  # of the practice set, where all of it would take too long
 
 
 def folder_of(model: str) -> str:
@@ -60,5 +59,5 @@ def examples_of(model: str, rows: Rows, grader: str = "match") -> list[Example]:
 
 
 @cache
-def lessons_of(model: str) -> Lessons:
-    return take_lessons(reader_of(model), Framing(), make_grader("match"), SHARES.get(model, 1.0))
+def lessons_of(model: str, share: float) -> Lessons:
+    return take_lessons(reader_of(model), Framing(), make_grader("match"), share)

@@ -15,11 +15,12 @@ from featuregap_rag.probe.fingerprint import LOGPROBS
 from featuregap_rag.probe.probe import Probe
 from featuregap_rag.probe.store import SHIPPED
 
-from .models import DEFAULT, MEDIUM, OLMO, SMALL, lessons_of, reader_of
+from .models import DEFAULT, OLMO, SMALL, lessons_of, reader_of
 from .priors import FAMILIES, logprob_probe, priors
 from .sets import SIZES, load
 
-_NAMES = {DEFAULT: "granite-4.0-350m", SMALL: "smollm2-135m", MEDIUM: "smollm2-360m", OLMO: "olmo-2-1b"}
+_NAMES = {DEFAULT: "granite-4.0-350m", SMALL: "smollm2-135m", OLMO: "olmo-2-1b"}
+_SHARES = {DEFAULT: 1.0, SMALL: 0.5, OLMO: 0.25}  # of the practice set
 
 
 def ship(name: str, probe: Probe) -> None:
@@ -40,11 +41,11 @@ def main(name: str) -> None:
     if name == "paper":
         ship(_NAMES[DEFAULT], paper(DEFAULT))
     elif name == "prior":
-        for probe in priors(FAMILIES):
+        for probe in priors([*FAMILIES]):
             ship("prior", probe)
-        ship(LOGPROBS, logprob_probe(FAMILIES))
+        ship(LOGPROBS, logprob_probe([*FAMILIES]))
     else:
-        probe = fit_lessons(lessons_of(name), reader_of(name), Framing(), "match").probe
+        probe = fit_lessons(lessons_of(name, _SHARES[name]), reader_of(name), Framing(), "match").probe
         ship(_NAMES[name], probe)
         ship(_NAMES[name], probe.companion)
 

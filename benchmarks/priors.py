@@ -6,21 +6,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from featuregap_rag.calibrate.fitting.first_probes import as_pretrained, judged, without
+from featuregap_rag.calibrate.fitting.first_probes import as_pretrained, judged, thinned, without
 from featuregap_rag.calibrate.fitting.probes import Recipe, fit_probe
 from featuregap_rag.calibrate.readings.curriculum import PORTABLE
 from featuregap_rag.calibrate.readings.examples import Example
 from featuregap_rag.calibrate.readings.extraction import extract
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.calibrate.readings.logprob_reader import LogprobReader
+from featuregap_rag.probe.claim_head import VERDICTS
 from featuregap_rag.probe.probe import Probe
 from featuregap_rag.score import Writer
 from featuregap_rag.signals import claims
 
-from .models import DEFAULT, OLMO, SMALL, lessons_of
+from .models import DEFAULT, OLMO, SMALL, lessons_of, shipped
 
-FAMILIES = (DEFAULT, SMALL, OLMO)
-_MOST_DOCUMENTS = 120  # of each family, so that none outweighs the others by far
+FAMILIES = {DEFAULT: 0.25, SMALL: 0.25, OLMO: 0.1}  # each one's share of the practice set
+_TWINS_SHARE = 0.5
 _ANY_MODEL = {"model": None, "revision": None, "metrics": {}, "languages": {"en": True}}
 _SURPRISE = claims.MEASURE_COUNT - 9  # among a token's measures
 
@@ -35,12 +36,14 @@ def priors(models: Sequence[str]) -> list[Probe]:
 
 def logprob_probe(models: Sequence[str]) -> Probe:
     """Twins teach it what the words give away, so they come as from a writer that was sure of every token."""
-    families = [_lessons(model) for model in models]
-    own = as_served([each for _, answers in families for each in answers])
-    given = as_served(lessons_of(DEFAULT).given if DEFAULT in models else lessons_of(models[0]).given, is_sure=True)
+    own = as_served([each for model in models for each in _lessons(model)[1]])
+    given = as_served(lessons_of(SMALL, _TWINS_SHARE).given, is_sure=True)  # of that model, only the tokenizer shows
     head, _, own = judged(given, own, with_states=False)
-    languages = {code: True for model in models for code, reads in lessons_of(model).languages.items() if reads}
-    return as_pretrained(_fitted("self", _comparable(own)), head, metrics={}, languages=languages)
+    languages = {code: True for model in models for code, reads in shipped(model).info.languages.items() if reads}
+    probe = _fitted("self", _comparable(own))
+    # A served model errs more confidently than these small ones, so its being sure must not outvote the head.
+    in_full = {name: replace(probe.heads[name], weights=np.ones(1, np.float32)) for name in VERDICTS}
+    return as_pretrained(replace(probe, heads={**probe.heads, **in_full}), head, metrics={}, languages=languages)
 
 
 def as_served(examples: Sequence[Example], is_sure: bool = False) -> list[Example]:
@@ -66,15 +69,12 @@ def _tokens(example: Example, is_sure: bool) -> list[dict]:
 
 def _lessons(model: str) -> tuple[list[Example], list[Example]]:
     """Twins of different models are no pair, so ids begin with the model's name."""
-    lessons = lessons_of(model)
-    groups = sorted({each.row.group for each in lessons.given})
-    kept = set(random.Random(model).sample(groups, min(len(groups), _MOST_DOCUMENTS)))
-    parts = ([each for each in lessons.given if each.row.group in kept], lessons.own)
+    lessons = lessons_of(model, FAMILIES[model])
     given, own = (
         [replace(each, row=replace(each.row, id=f"{model} {each.row.id}")) for each in without(part, [claims.STATES])]
-        for part in parts
+        for part in (lessons.given, lessons.own)
     )
-    return given, own
+    return given, thinned(own)
 
 
 def _comparable(examples: Sequence[Example]) -> list[Example]:

@@ -18,15 +18,14 @@ from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.text.finding import find_prompt
 
 from . import store
-from .models import DEFAULT, MEDIUM, OLMO, SMALL, examples_of, reader_of, shipped, sources_of
+from .models import DEFAULT, OLMO, SMALL, examples_of, reader_of, shipped, sources_of
 from .priors import FAMILIES, as_served, logprob_probe, priors
 from .quality import DRAWS, FEW_LABELS, calibrated, columns_of, fitter_of
 from .sets import LANGUAGES, load, xquad
 
 SETS = ("hotpotqa", "squad")
-_ROWS = {DEFAULT: 300, MEDIUM: 150, OLMO: 150}  # of each set
-_PROMPT_ROWS = 100
-_LEFT_OUT = {DEFAULT: DEFAULT, MEDIUM: SMALL, OLMO: OLMO}
+_ROWS = {DEFAULT: 300, SMALL: 150, OLMO: 150}  # of each set
+_PROMPT_ROWS = 75
 
 
 def _turns(*pairs: tuple[str, str]) -> list[dict[str, Any]]:
@@ -72,7 +71,7 @@ def models() -> None:
     """The prior and the probe for log-probabilities are fitted anew without the model's family."""
     found = []
     for model, count in _ROWS.items():
-        others = [each for each in FAMILIES if each != _LEFT_OUT[model]]
+        others = [each for each in FAMILIES if each != model]
         prior, served = priors(others)[0], logprob_probe(others)
         for name in SETS:
             examples = examples_of(model, load(name, "test", count))

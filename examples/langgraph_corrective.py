@@ -25,7 +25,8 @@ def retrieve(state: State) -> State:
 def generate(state: State) -> State:
     scores = [*map(Score.model_validate, state["attempts"]), scorer.answer(state["question"], state["passages"])]
     outcome = policy.decide(scores, can_retry=True)
-    return {"attempts": [score.as_metadata() for score in scores], "answer": outcome.answer if outcome else ""}
+    held = [policy.held(score, retries) for retries, score in enumerate(scores)]  # a retry meets a stricter bar
+    return {"attempts": [score.as_metadata() for score in held], "answer": outcome.answer if outcome else ""}
 
 
 graph = StateGraph(State).add_sequence([retrieve, generate]).add_edge(START, "retrieve")

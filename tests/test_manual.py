@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 from langchain_core.language_models import FakeListChatModel
 
-from featuregap_rag import Scorer, telemetry
+from featuregap_rag import Policy, Scorer, telemetry
 from featuregap_rag.backends.judge import Judge
 from featuregap_rag.probe.choice import DEFAULT_MODEL
 from tests.support import ROOT, SMALL_MODEL, assert_clearly, labelled_rows
@@ -48,8 +48,8 @@ def test_an_example_accepts_its_right_answer_only(path, capsys, scores):
     assert "1998" in first or "220" in first
     assert second.startswith("accepted=False")
     assert_clearly(scores[0], accepted=True)
-    for score in scores[1:]:
-        assert_clearly(score, accepted=False)
+    for retries, score in enumerate(scores[1:]):
+        assert_clearly(Policy().held(score, retries), accepted=False)
 
 
 @pytest.mark.parametrize("version", [0, 1], ids=["right", "wrong"])

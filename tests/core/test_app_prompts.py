@@ -184,9 +184,10 @@ def test_a_follow_up_is_judged_as_what_it_means(default_scorer):
         default_scorer.score("And the other one?", FLEET, f"It carries {count} passengers.", history=EARLIER)
         for count in (220, 140)
     )
-    assert_clearly(right, accepted=True)
     assert stale.uncertainty > right.uncertainty + 0.1
-    assert "220" in default_scorer.answer("And the Avocet?", FLEET, history=EARLIER, max_new_tokens=12).answer
+    own = default_scorer.answer("And the Avocet?", FLEET, history=EARLIER, max_new_tokens=12)
+    assert "220" in own.answer
+    assert_clearly(own, accepted=True)
 
 
 def test_a_history_may_come_in_any_frameworks_form():

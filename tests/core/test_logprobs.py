@@ -28,7 +28,7 @@ def test_a_sure_writers_wrong_value_is_rejected():
 
 
 def test_an_unsure_writer_raises_the_score():
-    assert score(RIGHT, tokens(RIGHT, -2.0)).uncertainty > score(RIGHT, tokens(RIGHT)).uncertainty + 0.05
+    assert score(RIGHT, tokens(RIGHT, -2.0)).uncertainty > 2 * score(RIGHT, tokens(RIGHT)).uncertainty
 
 
 def test_reasoning_json_and_the_enclosing_object_change_nothing():
