@@ -64,7 +64,7 @@ def measured(name: str, pool: Sequence[Example], fresh: Sequence[Example], start
 
 
 def _examples(name: str, split: str) -> list[Example]:
-    rows = load(name, split)
+    rows = [row for row in load(name, split) if split != "test" or not row.get("model", "").startswith("gpt")]
     marks = ({"faults": [[span["start"], span["end"]] for span in row.get("spans", [])] or None} for row in rows)
     return examples_of(DEFAULT, [row | faults for row, faults in zip(rows, marks, strict=True)])
 

@@ -29,5 +29,5 @@ class Framing:
     def task(self, row: Row, sources: tuple[str, ...]) -> Task:
         writing = Sampling(max_new_tokens=self.max_new_tokens, temperature=self.temperature, seed=0)
         sampling = writing if row.answer is None else Sampling()
-        prompt = self.template.fill(row.question, passages_of(row.context), row.history or ())
+        prompt = self.template.for_answer(row.answer, row.question, passages_of(row.context), row.history or ())
         return Task(prompt, sources, row.answer, sampling, reads=self.reads, logprobs=logprobs_of(row.logprobs))

@@ -29,7 +29,7 @@ class Judge:
         probe = self._probes[_writer(request)]
         sources, reads = tuple(probe.sources), probe.info.reads
         if isinstance(request, Request):
-            prompt = probe.info.template.fill(request.question, request.context, request.history)
+            prompt = probe.info.template.for_answer(request.answer, request.question, request.context, request.history)
             return Task(prompt, sources, request.answer, sampling, reads=reads, logprobs=request.logprobs)
         messages = [message.model_dump() for message in request.messages]
         found = self._info.prompt_in(messages, request.question, request.context)

@@ -103,7 +103,7 @@ class Template(BaseModel):
         return cls(messages=(Turn(role="user", content=text.strip()),))
 
     def fill(self, question: str, context: str | Sequence[str], history: Sequence[Mapping[str, str]] = ()) -> Prompt:
-        """The history goes after the context where it can, so that follow-ups share a reading of it."""
+        """The history goes in as turns of its own, before the last user's."""
         passages = tuple(filter(None, map(str.strip, [context] if isinstance(context, str) else context)))
         values = {"question": question.strip(), "context": PASSAGE_SEPARATOR.join(passages)}
         history = history[: len(history) // 2 * 2]  # an unanswered turn is mostly the question itself
@@ -112,11 +112,7 @@ class Template(BaseModel):
         places = {}
         for index, turn in enumerate(self.messages):
             literals, slots = turn.split()
-            if index == last and slots == ["context", "question"]:
-                literals[1] = (
-                    "".join(f"\n\n{each['role'].title()}: {each['content']}" for each in history) + literals[1]
-                )
-            elif index == last:
+            if index == last:
                 messages += map(dict, history)
             content = literals[0]
             for slot, literal in zip(slots, literals[1:], strict=True):
@@ -124,6 +120,14 @@ class Template(BaseModel):
                 content += values[slot] + literal
             messages.append({"role": str(turn.role), "content": content})
         return Prompt(values["question"], passages, messages, places["question"], (places["context"],), history)
+
+    def for_answer(
+        self, answer: str | None, question: str, context: Sequence[str], history: Sequence[Mapping[str, str]]
+    ) -> Prompt:
+        """To write, the model needs the history. To reread, it gets the question's meaning alone: having seen the
+        earlier answers, it would find a stale one likelier than the right one."""
+        prompt = self.fill(question, context, history)
+        return self.fill(prompt.meaning, context) if answer is not None and prompt.question and history else prompt
 
     def match(self, messages: Sequence[Message]) -> Prompt | None:
         """The prompt that these messages are, or None if they were not made from this template."""

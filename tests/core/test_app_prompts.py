@@ -184,7 +184,8 @@ def test_a_follow_up_is_judged_as_what_it_means(default_scorer):
         default_scorer.score("And the other one?", FLEET, f"It carries {count} passengers.", history=EARLIER)
         for count in (220, 140)
     )
-    assert stale.uncertainty > right.uncertainty + 0.1
+    assert_clearly(right, accepted=True)
+    assert_clearly(stale, accepted=False)
     own = default_scorer.answer("And the Avocet?", FLEET, history=EARLIER, max_new_tokens=12)
     assert "220" in own.answer
     assert_clearly(own, accepted=True)

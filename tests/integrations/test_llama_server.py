@@ -12,7 +12,7 @@ from featuregap_rag import Policy, Scorer
 from featuregap_rag.integrations.server import create_app
 from tests.support import COMMAND, PASSAGE, QUESTION, read_lines, serving, wait_until
 
-ASKED = {"model": "small", "temperature": 0, "max_tokens": 16}
+ASKED = {"model": "small", "temperature": 0, "max_tokens": 24}
 ASKED |= {"messages": [{"role": "user", "content": f"Context:\n{PASSAGE}\n\nQuestion: {QUESTION}"}]}
 # llama.cpp's own field, which makes the model write a wrong year.
 MISLED = {"extra_body": {"grammar": 'root ::= "The Curlew was built in 1432."'}}
@@ -30,7 +30,7 @@ def streamed(client, **fields):
 def test_the_converted_model_writes_what_the_original_does(llama_server, scorer):
     theirs = client_of(llama_server).chat.completions.create(**ASKED).choices[0].message.content
     assert "1998" in theirs
-    assert theirs == scorer.chat(ASKED["messages"], max_new_tokens=16).score.answer
+    assert theirs == scorer.chat(ASKED["messages"], max_new_tokens=24).score.answer
 
 
 def test_the_proxy_passes_its_right_answer_and_withholds_its_wrong_one(llama_server, scorer):
