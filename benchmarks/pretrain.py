@@ -20,7 +20,7 @@ from .priors import FAMILIES, logprob_probe, priors
 from .sets import SIZES, load
 
 _NAMES = {DEFAULT: "granite-4.0-350m", SMALL: "smollm2-135m", OLMO: "olmo-2-1b"}
-_SHARES = {DEFAULT: 1.0, SMALL: 0.5, OLMO: 0.25}  # of the practice set
+_SHARES = {DEFAULT: 1.0, SMALL: 1.0, OLMO: 0.25}  # of the practice set
 
 
 def ship(name: str, probe: Probe) -> None:
