@@ -25,7 +25,8 @@ def main() -> None:
         whole = {name: probe.uncertainty(shares[name]) for name, probe in probes.items()}
         found.append(about | {"sentence": -1, "wrong": example.wrong} | plain | whole)
         # The sentences are cut by another rule than the claims, so that dress counts too: as a score of 0.
-        for number, (first, last) in enumerate(sentence_spans(example.answer)):
+        spans = (span for span in sentence_spans(example.answer) if any(map(str.isalpha, example.answer[slice(*span)])))
+        for number, (first, last) in enumerate(spans):  # a list's "1." is no sentence
             is_marked = any(span["start"] < last and span["end"] > first for span in row["spans"])
             worst = {
                 name: max((each.uncertainty for each in some if each.start < last and each.end > first), default=0.0)

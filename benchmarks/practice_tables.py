@@ -7,7 +7,7 @@ import numpy as np
 from featuregap_rag.calibrate.fitting.metrics import auroc, ece
 
 from .estimates import Line, mean_of, measure
-from .models import DEFAULT, SMALL, folder_of
+from .models import DEFAULT, folder_of
 from .store import Table, load, where
 
 _KINDS = {
@@ -38,7 +38,6 @@ def practice() -> Iterator[Line]:
     words, is_english = np.repeat(table["words"][::2], 2), table["language"] == "en"  # twins stay together
     parts = {"All": table, "English": where(table, is_english), "Five other languages": where(table, ~is_english)}
     parts |= {name: where(table, (words >= least) & (words <= most)) for name, (least, most) in _LENGTHS.items()}
-    parts["English, read by SmolLM2-135M"] = load(f"{folder_of(SMALL)}/practice")
     yield "", "Pairs", "Right answers kept", "Wrong answers caught", "AUROC"
     yield from ((name, *_verdicts(part)) for name, part in parts.items())
 

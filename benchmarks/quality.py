@@ -87,12 +87,12 @@ def retrieval() -> None:
 
 
 def graders() -> None:
-    """Both graders' verdicts on the `test` rows, and on the calibration rows that have model-made labels."""
+    """Both graders' verdicts on the calibration rows that have model-made labels."""
     labelled, rows = set(store.load("model_labels")["id"]), []
     for name in MAIN_SETS:
         calibration = [row for row in load(name, "calibration") if row["id"] in labelled]
         for grader in ("match", "entailment"):
-            for each in examples_of(DEFAULT, calibration + load(name, "test"), grader):
+            for each in examples_of(DEFAULT, calibration, grader):
                 answer = digest(each.answer)[:10]
                 rows.append({"id": each.row.id, "answer_digest": answer, "grader": grader, "wrong": each.wrong})
     store.save("graders", rows)

@@ -8,7 +8,7 @@ from sklearn.metrics import cohen_kappa_score
 from featuregap_rag.calibrate.fitting.metrics import auroc, ece, prr
 from featuregap_rag.calibrate.fitting.probes import DEFAULT_THRESHOLD
 
-from .estimates import Line, lead, mean_of, measure, split
+from .estimates import Line, mean_of, measure, split
 from .sets import MAIN_SETS
 from .store import Table, load, where
 
@@ -39,18 +39,6 @@ def detection() -> Iterator[Line]:
         calibration = "" if column == "perplexity" else f"{measure(ece, column)(table):.3f}"
         mean_auroc = np.mean([measure(auroc, column)(part) for part in parts])
         yield name, *each, mean_of(parts, measure(prr, column)), f"{mean_auroc:.2f}", calibration
-
-
-def leads() -> Iterator[Line]:
-    table, verdicts = load("main"), load("graders")
-    second = where(verdicts, verdicts["grader"] == "entailment")
-    by_id = dict(zip(second["id"], second["wrong"], strict=True))
-    regraded = table | {"wrong": np.array([by_id[each] for each in table["id"]])}
-    yield "Lead in mean PRR of `auto`", "Graded by `match`", "Graded by `entailment`"
-    for start, called in (("shipped", "No labels"), ("shipped_256", "256 labels")):
-        for column, rival in (("perplexity", "perplexity"), ("tokens_256", "token statistics")):
-            cells = (mean_of(split(each, "set", MAIN_SETS), lead(start, column)) for each in (table, regraded))
-            yield f"{called}, over {rival}", *cells
 
 
 def graders() -> Iterator[Line]:
@@ -144,5 +132,5 @@ def app() -> Iterator[Line]:
         yield name, right, wrong, len(verdicts) - right - wrong
 
 
-_ALL = (detection, leads, graders, failed_retrieval, other_writers, long_contexts, drift, app)
+_ALL = (detection, graders, failed_retrieval, other_writers, long_contexts, drift, app)
 TABLES = {table.__name__: table for table in _ALL}

@@ -9,7 +9,7 @@ from typing import Any
 
 DATA = Path(os.environ.get("FEATUREGAP_DATA", Path(__file__).parents[2] / "shared" / "data"))
 MAIN_SETS = ("hotpotqa", "qasper", "narrativeqa", "squad")
-LANGUAGES, _XQUAD_ROWS = ("en", "de", "es", "ru", "zh"), 180
+LANGUAGES, _XQUAD_ROWS = ("en", "de", "es", "ru", "zh"), 150
 SIZES = {
     "pretrain": {
         "hotpotqa": 200,

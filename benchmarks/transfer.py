@@ -12,10 +12,12 @@ from llama_index.core.prompts.default_prompts import DEFAULT_TEXT_QA_PROMPT
 
 from featuregap_rag.calibrate.data.files import read_rows
 from featuregap_rag.calibrate.graders import Verdict, make_grader
-from featuregap_rag.calibrate.readings.examples import Example
+from featuregap_rag.calibrate.readings.examples import Example, make_examples
 from featuregap_rag.calibrate.readings.extraction import extract
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.text.finding import find_prompt
+from featuregap_rag.text.language import Language
+from featuregap_rag.text.prompt import Template
 
 from . import store
 from .models import DEFAULT, OLMO, SMALL, examples_of, reader_of, shipped, sources_of
@@ -26,6 +28,13 @@ from .sets import LANGUAGES, load, xquad
 SETS = ("hotpotqa", "squad")
 _ROWS = {DEFAULT: 300, SMALL: 150, OLMO: 150}  # of each set
 _PROMPT_ROWS = 75
+# Under the English template the model answers in English, which the references cannot grade.
+_TRANSLATED = {
+    "de": "Kontext:\n{context}\n\nFrage: {question}\n\nAntworte anhand des Kontexts in einem kurzen Satz auf Deutsch.",
+    "es": "Contexto:\n{context}\n\nPregunta: {question}\n\nResponde según el contexto en una frase corta en español.",
+    "ru": "Контекст:\n{context}\n\nВопрос: {question}\n\nОтветь по контексту одним коротким предложением на русском.",
+    "zh": "背景：\n{context}\n\n问题：{question}\n\n请根据背景，用一句简短的中文回答。",
+}
 
 
 def _turns(*pairs: tuple[str, str]) -> list[dict[str, Any]]:
@@ -128,8 +137,11 @@ def prompts() -> None:
 def languages() -> None:
     probes, found = {"shipped": shipped(DEFAULT).linear}, []
     for code in LANGUAGES:
-        examples = examples_of(DEFAULT, xquad(code))
-        found += store.as_rows(columns_of(code, examples, probes))
+        framing = Framing(Template.from_text(_TRANSLATED[code])) if code in _TRANSLATED else Framing()
+        rows, grader = read_rows(xquad(code)), make_grader("match")
+        examples = make_examples(rows, reader_of(DEFAULT), framing, grader, sources_of(DEFAULT))[0]
+        in_language = [Language.of(each.answer).code == code for each in examples]
+        found += store.as_rows(columns_of(code, examples, probes) | {"in_language": in_language})
     store.save("languages", found)
 
 

@@ -64,10 +64,11 @@ def prompts() -> Iterator[Line]:
 
 
 def languages() -> Iterator[Line]:
-    yield "XQuAD", "Answers (share right)", "Perplexity's PRR", "PRR", "AUROC"
+    yield "XQuAD", "Answers (share right)", "In that language", "Perplexity's PRR", "PRR", "AUROC"
     for code, table in _by(load("languages"), "set").items():
         figures = (mean_of([table], measure(metric, "shipped")) for metric in (prr, auroc))
-        yield _LANGUAGES[code], _size(table), f"{measure(prr, 'perplexity')(table):.2f}", *figures
+        baseline, in_language = measure(prr, "perplexity")(table), table["in_language"].mean()
+        yield _LANGUAGES[code], _size(table), f"{in_language:.0%}", f"{baseline:.2f}", *figures
 
 
 def sources() -> Iterator[Line]:
