@@ -12,9 +12,8 @@ from featuregap_rag import Scorer
 from featuregap_rag.integrations.server import create_app
 from tests.support import serving, tiny_model, tiny_tokenizer
 
-from . import cost_tables, store
+from . import store
 from .models import MEDIUM
-from .tables import markdown
 from .timing import ANSWER, QUESTION, process_megabytes, seconds
 
 _REQUESTS, _QUEUE = 16, 8
@@ -59,7 +58,6 @@ def main() -> None:
     store.save("refusal", [{"seconds": seconds(lambda: scorer.score(QUESTION, "word " * 4_000_000, ANSWER))}])
     with serving(create_app(scorer, max_queue=_QUEUE)) as url:
         store.save("server", [served(url, clients) for clients in (1, _QUEUE, 2 * _QUEUE)])
-    print(markdown(cost_tables.server()), markdown(cost_tables.limits()), sep="\n")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from featuregap_rag.calibrate.readings.reader import Reader
 from featuregap_rag.probe.probe import Method, Probe
 from featuregap_rag.probe.store import shipped_probe
 from featuregap_rag.score import Writer
+from featuregap_rag.text.prompt import DEFAULT_TEMPLATE, Template
 
 from .workers import ParallelReader
 
@@ -54,8 +55,9 @@ def sources_of(model: str) -> tuple[str, ...]:
     return *own_sources(reader_of(model).facts.depth), "states"
 
 
-def examples_of(model: str, rows: Rows, grader: str = "match") -> list[Example]:
-    return make_examples(read_rows(rows), reader_of(model), Framing(), make_grader(grader), sources_of(model))[0]
+def examples_of(model: str, rows: Rows, grader: str = "match", template: Template = DEFAULT_TEMPLATE) -> list[Example]:
+    framing = Framing(template)
+    return make_examples(read_rows(rows), reader_of(model), framing, make_grader(grader), sources_of(model))[0]
 
 
 @cache

@@ -12,12 +12,12 @@ from llama_index.core.prompts.default_prompts import DEFAULT_TEXT_QA_PROMPT
 
 from featuregap_rag.calibrate.data.files import read_rows
 from featuregap_rag.calibrate.graders import Verdict, make_grader
-from featuregap_rag.calibrate.readings.examples import Example, make_examples
+from featuregap_rag.calibrate.readings.examples import Example
 from featuregap_rag.calibrate.readings.extraction import extract
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.text.finding import find_prompt
 from featuregap_rag.text.language import Language
-from featuregap_rag.text.prompt import Template
+from featuregap_rag.text.prompt import DEFAULT_TEMPLATE, Template
 
 from . import store
 from .models import DEFAULT, OLMO, SMALL, examples_of, reader_of, shipped, sources_of
@@ -137,9 +137,8 @@ def prompts() -> None:
 def languages() -> None:
     probes, found = {"shipped": shipped(DEFAULT).linear}, []
     for code in LANGUAGES:
-        framing = Framing(Template.from_text(_TRANSLATED[code])) if code in _TRANSLATED else Framing()
-        rows, grader = read_rows(xquad(code)), make_grader("match")
-        examples = make_examples(rows, reader_of(DEFAULT), framing, grader, sources_of(DEFAULT))[0]
+        template = Template.from_text(_TRANSLATED[code]) if code in _TRANSLATED else DEFAULT_TEMPLATE
+        examples = examples_of(DEFAULT, xquad(code), template=template)
         in_language = [Language.of(each.answer).code == code for each in examples]
         found += store.as_rows(columns_of(code, examples, probes) | {"in_language": in_language})
     store.save("languages", found)
