@@ -9,6 +9,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from featuregap_rag.errors import FeatureGapError
+from featuregap_rag.log import make_private
 
 CACHE_VARIABLE = "FEATUREGAP_CACHE"
 
@@ -41,6 +42,7 @@ class Cache:
 def open_cache() -> Iterator[Cache]:
     path = cache_path()
     path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    make_private(path)
     try:
         with closing(sqlite3.connect(path, timeout=60)) as database:
             database.execute("CREATE TABLE IF NOT EXISTS work (key TEXT PRIMARY KEY, value BLOB)")

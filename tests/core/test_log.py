@@ -1,7 +1,9 @@
 import subprocess
 import sys
 
-from featuregap_rag.log import Observers
+import pytest
+
+from featuregap_rag.log import Log, Observers
 from tests.support import PASSAGE, QUESTION, RIGHT, read_lines
 
 _WRITER = """
@@ -38,3 +40,29 @@ def test_a_log_that_cannot_be_written_fails_no_app(tmp_path, tiny_scorer, caplog
     observers.tell(QUESTION, PASSAGE, tiny_scorer.score(QUESTION, PASSAGE, RIGHT), "other")
     assert len(seen) == 1
     assert "cannot write to the log" in caplog.text
+
+
+def test_only_ids_and_named_keys_are_logged(tmp_path, tiny_scorer):
+    log, score = tmp_path / "log.jsonl", tiny_scorer.score(QUESTION, PASSAGE, RIGHT)
+    ids = {"thread_id": "7", "userId": 12}
+    others = {"database_url": "postgres://a:b@c", "stripe_key": "sk", "secret_id": "s", "run_id": {"key": "sk"}}
+    for given in (log, Log(log, metadata=["plan"])):
+        Observers(log=given).tell(QUESTION, PASSAGE, score, "other", metadata=ids | others | {"plan": "gold"})
+    assert [row["metadata"] for row in read_lines(log)] == [ids, ids | {"plan": "gold"}]
+
+
+@pytest.mark.parametrize(("before", "after"), [(None, 0o600), (0o644, 0o600), (0o640, 0o640)])
+def test_a_log_is_its_owners_unless_shared_with_a_group(tmp_path, before, after):
+    log = tmp_path / "log.jsonl"
+    if before:
+        log.touch()
+        log.chmod(before)
+    Observers(log=log)
+    assert log.stat().st_mode & 0o777 == after
+
+
+def test_a_log_that_was_rotated_away_is_private_again(tmp_path, tiny_scorer):
+    observers = Observers(log=tmp_path / "log.jsonl")
+    (tmp_path / "log.jsonl").unlink()
+    observers.tell(QUESTION, PASSAGE, tiny_scorer.score(QUESTION, PASSAGE, RIGHT), "other")
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}
