@@ -1,3 +1,4 @@
+import asyncio
 import json
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -7,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from featuregap_rag import FeatureGapError
+from featuregap_rag.backends.chat_server import ChatServer
 from featuregap_rag.calibrate import calibrate
 from featuregap_rag.calibrate.graders import make_grader
 from tests.support import QUESTION, RIGHT, SMALL_MODEL, WRONG, labelled_rows
@@ -83,6 +85,7 @@ def test_the_environments_openai_account_is_not_sent(server, monkeypatch):
     monkeypatch.delenv("FEATUREGAP_JUDGE_KEY")
     for name in ("OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
         monkeypatch.setenv(name, "private")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway-Key: private")
     server.replies.append("RIGHT")
     grade(server)
     assert "private" not in str(server.seen[0].headers)
@@ -127,6 +130,29 @@ def test_a_judge_that_fails_makes_no_label_and_says_why(server, replies, cause):
     with pytest.raises(FeatureGapError, match=cause):
         grade(server)
     assert not server.replies
+
+
+def test_the_key_follows_no_redirect_and_no_message_shows_the_urls_secrets(server):
+    server.replies.append((307, "Moved, for a-query-secret", {"Location": f"{server.url}/elsewhere"}))
+    with pytest.raises(FeatureGapError, match="307") as raised:
+        ChatServer(server.url.replace("//", "//me:a-password@") + "?key=a-query-secret", "big").ask([])
+    assert len(server.seen) == 1
+    assert "a-password" not in str(raised.value)
+    assert "a-query-secret" not in str(raised.value)
+
+
+def test_a_pause_past_the_limit_ends_the_run(server):
+    server.replies.append(failure(429, "Tomorrow", **{"Retry-After": "Fri, 31 Dec 2100 23:59:59 GMT"}))
+    with pytest.raises(FeatureGapError, match="429: Tomorrow"):
+        grade(server)
+    assert not server.pauses
+
+
+def test_one_client_serves_several_event_loops(server):
+    server.replies += [failure(503, **{"Retry-After": "0.01"}), failure(400, "No temperature"), "one", "two"]
+    client = ChatServer(server.url, "big")
+    assert [asyncio.run(client.aask([], max_tokens=3)) for _ in range(2)] == ["one", "two"]
+    assert server.seen[-1].body == {"model": "big", "messages": [], "max_tokens": 3}
 
 
 def test_a_url_without_its_scheme_is_named_at_once():
