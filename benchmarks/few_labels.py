@@ -1,19 +1,13 @@
 """What 64 labels buy, against none and 256, on the `test` rows: `python -m benchmarks.few_labels`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from featuregap_rag.backends.scoring import score_of
-from featuregap_rag.calibrate.data.rows import Row
 from featuregap_rag.calibrate.fitting.fitter import Fitter
-from featuregap_rag.calibrate.fitting.probes import faults_of
 from featuregap_rag.calibrate.readings.examples import Example, groups_of, readings_of, wrong_of
-from featuregap_rag.calibrate.traffic.offers import Offers
 from featuregap_rag.probe.fingerprint import digest
 from featuregap_rag.probe.linear import Linear
 from featuregap_rag.probe.probe import Probe
@@ -23,30 +17,18 @@ from . import store
 from .models import DEFAULT, examples_of, reader_of, shipped
 from .sets import MAIN_SETS, load
 
-FEW, DRAWS, _UNLABELLED = 64, 8, 128
+FEW, DRAWS = 64, 8
 
 
 def calibrations(pool: Sequence[Example], start: Probe, depth: int) -> Iterator[tuple[str, Linear]]:
     """Without the last step, which rescales the probabilities and changes no order."""
     rows = readings_of(pool), wrong_of(pool), groups_of(pool)
     plain = Fitter("auto", *rows, depth, start, claims=start.claims)
-    marked = replace(plain, faults=faults_of(pool))
     yield "none", start.linear
     yield "all", plain.fit(np.arange(len(pool)), start.directions)
-    log = [_logged(each, start, number) for number, each in enumerate(pool)]
     for draw in range(DRAWS):
         order = np.random.default_rng(draw).permutation(len(pool))
         yield f"random_{draw}", plain.fit(order[:FEW], start.directions)
-        offers = Offers([replace(row, id=f"{row.id}/{draw}") for row in log])  # other ids give another random share
-        offered = np.array([offer.row.number for offer in islice(offers.after({}), FEW)])
-        rest = plain.at(order[~np.isin(order, offered)][:_UNLABELLED])
-        yield f"offered_{draw}", replace(marked, unlabelled=rest).fit(offered, start.directions)
-
-
-def _logged(example: Example, probe: Probe, number: int) -> Row:
-    row = example.row
-    score = score_of(probe, example.reading, row.question, row.context or [], example.answer, "reread")
-    return replace(row, answer=example.answer, score=score, number=number)
 
 
 def measured(name: str, pool: Sequence[Example], fresh: Sequence[Example], start: Probe, depth: int) -> list[dict]:
@@ -65,8 +47,7 @@ def measured(name: str, pool: Sequence[Example], fresh: Sequence[Example], start
 
 def _examples(name: str, split: str) -> list[Example]:
     rows = [row for row in load(name, split) if split != "test" or not row.get("model", "").startswith("gpt")]
-    marks = ({"faults": [[span["start"], span["end"]] for span in row.get("spans", [])] or None} for row in rows)
-    return examples_of(DEFAULT, [row | faults for row, faults in zip(rows, marks, strict=True)])
+    return examples_of(DEFAULT, rows)
 
 
 def main() -> None:

@@ -8,10 +8,10 @@ from typing import Any, get_args
 
 from featuregap_rag.engine.task import Result
 from featuregap_rag.errors import FeatureGapError
-from featuregap_rag.probe.choice import DEFAULT_MODEL, check_probe
+from featuregap_rag.probe.choice import DEFAULT_MODEL, check_probe, with_companion
 from featuregap_rag.probe.fingerprint import LOGPROBS
 from featuregap_rag.probe.probe import Method, Probe
-from featuregap_rag.probe.store import ProbeSource, load_probe, probe_files, shipped_probe
+from featuregap_rag.probe.store import INFO_FILE, ProbeSource, load_probe, probe_files, shipped_probe
 from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
 from featuregap_rag.score import Writer
 
@@ -29,9 +29,11 @@ from .readings.framing import Framing
 from .readings.reader import Reader
 from .report import model_card, render_report
 from .report.summary import outlook, summarise
-from .saving import check_outputs, check_probe_folder, write_together
+from .saving import check_outputs, free_path, sealed, write_together
 from .traffic.drift import traffic_of
-from .traffic.labels import fair_share, read_labelled
+from .traffic.labels import read_labelled
+
+_CARD_FILE = "README.md"
 
 
 @dataclass(frozen=True)
@@ -53,16 +55,31 @@ class Calibration:
         return "\n".join(filter(None, [*summarise(self.metrics), outlook(self.metrics), *gaps]))
 
     def save(self, out: str | os.PathLike[str], report: str | os.PathLike[str] | None = None) -> None:
-        """Write the probe's folder, which holds none of the rows, and the report, which quotes some."""
-        check_probe_folder(Path(out))
-        files = {Path(out, name): content for name, content in folder_files(self.probe).items()}
+        """Write the probe's folder, which holds none of the rows, and the report, which quotes some.
+
+        The folder keeps its probe for the other kind of writer. An edited `README.md` stays, beside `README-2.md`.
+        """
+        check_outputs(out, report)
+        folder = Path(out)
+        probe = self.probe
+        if (folder / INFO_FILE).exists():
+            probe = with_companion(probe, load_probe(folder))
+        files = {}
+        for name, content in folder_files(probe).items():
+            path = folder / name
+            if name == _CARD_FILE:
+                path = free_path(path)
+            files[path] = sealed(path, content)
+        private = []
         if report is not None:
-            files[Path(report)] = render_report(self._assessment, self.metrics, self.probe).encode()
-        write_together(files)
+            page = render_report(self._assessment, self.metrics, self.probe)
+            files[Path(report)] = sealed(Path(report), page.encode())
+            private.append(Path(report))
+        write_together(files, private)
 
 
 def folder_files(probe: Probe) -> dict[str, bytes]:
-    return probe_files(probe) | {"README.md": model_card(probe).encode()}
+    return probe_files(probe) | {_CARD_FILE: model_card(probe).encode()}
 
 
 def calibrate(
@@ -97,7 +114,7 @@ def calibrate(
     """
     _check_options(method, max_risk, certify, max_new_tokens, unlabelled)
     template, judge = read_template(prompt), make_grader(grader, judge_url)
-    start = None if start_from is None else load_probe(start_from)
+    given = None if start_from is None else load_probe(start_from)
     check_outputs(out, report)
     labelled = read_labelled(rows, columns, needs_context=retriever is None)
     source, read = labelled.source, labelled.rows
@@ -108,9 +125,10 @@ def calibrate(
 
     if model is None:
         model = LOGPROBS if all(row.logprobs for row in read) else DEFAULT_MODEL
-    reader = open_reader(model, tokenizer, device, dtype, ray, start)
-    if start:
-        start = start.for_writer(wrote)
+    reader = open_reader(model, tokenizer, device, dtype, ray, given)
+    start = None
+    if given:
+        start = given.for_writer(wrote)
         check_probe(reader.facts.name, reader.facts.fingerprint, start)
     elif not pretrain:
         start = shipped_probe(reader.facts.fingerprint, method, wrote)
@@ -119,20 +137,21 @@ def calibrate(
     framing = Framing(template, max_new_tokens, "claims" if claims else "whole")
     results = read_answers([*read, *rest], reader, framing)
     examples, left_out, refusals = grade_answers(read, results[: len(read)], judge)
-    examples, others = labelled.flagged(examples), list(zip(rest, results[len(read) :], strict=True))
+    others = list(zip(rest, results[len(read) :], strict=True))
     gaps = ", ".join(f"{count} {why}" for why, count in left_out.items())
     check_enough([each.wrong for each in examples], f" (left out: {gaps})" if gaps else "")
     graded_by = judge.name if any(row.correct is None for row in read) else "labels"
     directions = start.directions if start and method == "auto" else {}
     readings = [each.reading for _, each in others if each.reading]
     recipe = Recipe(method, wrote, framing, start, directions, max_risk, certify, claims, not pretrain, readings)
-    fair = fair_share(examples, source)
-    facts = outcomes_of(fair, refusals) | {"chosen": len(examples) - len(fair), "unlabelled": len(readings)}
+    facts = outcomes_of(examples, refusals) | {"not_random": labelled.not_random, "unlabelled": len(readings)}
     probe, assessment = fit_examples(
         examples, reader, recipe, facts | {"left_out": left_out, "grader": graded_by}, others
     )
     if pretrain:
         probe = replace(probe, info=probe.info.model_copy(update={"calibrated": False}))
+    if given:
+        probe = with_companion(probe, given)
     calibration = Calibration(probe, replace(assessment, refusals=refusals))
     if out is not None:
         calibration.save(out, report)

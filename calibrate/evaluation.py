@@ -22,8 +22,8 @@ from .readings.examples import grade_answers, read_answers, writer_of
 from .readings.extraction import open_reader
 from .readings.framing import Framing
 from .report import render_report
-from .saving import check_writable, write_together
-from .traffic.labels import fair_share, read_labelled
+from .saving import check_page, write_page
+from .traffic.labels import read_labelled
 
 
 def evaluate(
@@ -46,7 +46,7 @@ def evaluate(
     """The metrics that `featuregap evaluate --json` prints. Without `probe`, the model's shipped one is measured."""
     judge = make_grader(grader, judge_url)
     if report is not None:
-        check_writable(Path(report), is_folder=False)
+        check_page(Path(report))
     labelled = read_labelled(rows, columns, needs_context=retriever is None)
     source, read = labelled.source, labelled.rows
     check_gradable(read, source)
@@ -68,11 +68,10 @@ def evaluate(
     pretrained = shipped_probe(fingerprint, info.method, wrote) if info.calibrated else None
     if pretrained and pretrained.info.reads != info.reads:  # it would need readings of its own
         pretrained = None
-    fair = fair_share(labelled.flagged(examples), source)
-    assessment = replace(Assessment.of_probe(chosen.linear, info.threshold, fair, pretrained), refusals=refusals)
-    metrics = (assessment.metrics() if fair else without_answers(info.threshold)) | outcomes_of(fair, refusals)
+    assessment = replace(Assessment.of_probe(chosen.linear, info.threshold, examples, pretrained), refusals=refusals)
+    metrics = (assessment.metrics() if examples else without_answers(info.threshold)) | outcomes_of(examples, refusals)
     left_out |= {"unlabelled": len(labelled.rest)} if labelled.rest else {}
-    metrics |= {"left_out": left_out, "probe_id": chosen.id, "chosen": len(examples) - len(fair)}
+    metrics |= {"left_out": left_out, "probe_id": chosen.id, "not_random": labelled.not_random}
     if report is not None:
-        write_together({Path(report): render_report(assessment, metrics, chosen).encode()})
+        write_page(Path(report), render_report(assessment, metrics, chosen))
     return metrics

@@ -75,4 +75,8 @@ def fit(data: str, out: Path, report: Path | None, **settings: Any) -> None:
 
 
 def report_path(out: Path, report: Path | None) -> Path:
-    return report or Path(f"{out.resolve() if out.name in ('', '..') else out}-report.html")
+    """Return the given path, or one beside the probe's folder at which no file would be lost."""
+    from ..saving import free_path
+
+    folder = out.resolve() if out.name in ("", "..") else out
+    return report or free_path(Path(f"{folder}-report.html"))

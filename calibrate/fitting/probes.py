@@ -98,40 +98,34 @@ def faults_of(examples: Sequence[Example]) -> list[Faults]:
 
 
 def _estimated(examples: Sequence[Example], fitter: Fitter, recipe: Recipe) -> tuple[Validated, Assessment]:
-    fair = np.flatnonzero([not each.chosen for each in examples])
-    fit = cross_validate(fitter, np.arange(len(examples)), measured=fair)
-    uncertainty, wrong = fit.uncertainty[fair], fitter.wrong[fair]
-    threshold, accepted = DEFAULT_THRESHOLD, uncertainty < DEFAULT_THRESHOLD
+    """Fit on all rows, and measure out of fold."""
+    fit = cross_validate(fitter, np.arange(len(examples)))
+    threshold = DEFAULT_THRESHOLD
+    accepted = fit.uncertainty < DEFAULT_THRESHOLD
     if recipe.max_risk is not None:
-        if (found := thresholds.threshold_for_risk(uncertainty, wrong, recipe.max_risk)) is None:
-            raise FeatureGapError(
-                f"no threshold keeps the risk within {recipe.max_risk:g} on these rows, of which {wrong.mean():.0%} "
-                "are wrong; allow more risk, or leave --max-risk out and see the report's curve"
-            )
-        threshold = found
-        for held in (np.isin(fair, rows) for _, rows in fit.folds):  # it looks too good on the rows that chose it
-            elsewhere = thresholds.threshold_for_risk(uncertainty[~held], wrong[~held], recipe.max_risk)
-            accepted[held] = uncertainty[held] < (elsewhere or 0)
-    contributions = {name: values[fair] for name, values in fit.contributions.items()}
-    scores = uncertainty, fit.cross_fitted[fair], accepted, threshold, contributions
-    return fit, Assessment([examples[row] for row in fair.tolist()], *scores, recipe.start)
+        held_out = [rows for _, rows in fit.folds]
+        threshold, accepted = thresholds.estimate(fit.uncertainty, fitter.wrong, held_out, recipe.max_risk)
+    scores = fit.uncertainty, fit.cross_fitted, accepted, threshold, fit.contributions
+    return fit, Assessment(examples, *scores, recipe.start)
 
 
 def _certified(examples: Sequence[Example], fitter: Fitter, recipe: Recipe) -> tuple[Validated, Assessment]:
     """Half of the groups fit the probe, and the other half test its thresholds. Labels have no say in the split."""
     assert recipe.max_risk is not None
-    groups, is_fair = groups_of(examples, strictly=True), np.array([not each.chosen for each in examples])
+    groups = groups_of(examples, strictly=True)
     is_fitted = np.isin(groups, np.random.default_rng(0).permutation(np.unique(groups))[::2])
-    fitted, held = np.flatnonzero(is_fitted), np.flatnonzero(~is_fitted & is_fair)
+    fitted = np.flatnonzero(is_fitted)
+    held = np.flatnonzero(~is_fitted)
     if not len(held):
         raise FeatureGapError(f"--certify finds no group to keep apart; {_GROUPS_COUNT}")
     check_enough(fitter.wrong[fitted].tolist(), " in the half that --certify leaves for fitting")
-    fit = cross_validate(fitter, fitted, measured=is_fair[fitted])
+    fit = cross_validate(fitter, fitted)
     apart = [examples[row] for row in held.tolist()]
     seen = Assessment.of_probe(fit.linear, DEFAULT_THRESHOLD, apart, recipe.start)
-    guide = Graded(*(each[is_fair[fitted]] for each in (fit.uncertainty, fitter.wrong[fitted], groups[fitted])))
+    guide = Graded(fit.uncertainty, fitter.wrong[fitted], groups[fitted])
     held_out = Graded(seen.uncertainty, seen.wrong, groups[held])
-    if (threshold := thresholds.certify(guide, held_out, recipe.max_risk)) is None:
+    threshold = thresholds.certify(guide, held_out, recipe.max_risk)
+    if threshold is None:
         pooled = Graded(*map(np.concatenate, zip(guide, held_out, strict=True)))
         raise FeatureGapError(_why_uncertified(pooled, recipe.max_risk))
     return fit, Assessment.of_probe(fit.linear, threshold, apart, recipe.start)

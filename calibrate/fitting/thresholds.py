@@ -1,13 +1,18 @@
 """Thresholds for a risk: an estimate, and a guarantee. An answer is accepted when its uncertainty is below one."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betainc
 from scipy.stats import beta
 
+from featuregap_rag.errors import FeatureGapError
+
 CONFIDENCE = 0.95
 _MOST_LABELS = 100_000
+_AIMS = (1, 0.9, 0.75, 0.5, 0.25)  # shares of the allowed risk
+_ENOUGH_ACCEPTED = 10  # a clean run of fewer answers says nothing
 
 
 class Graded(NamedTuple):
@@ -33,6 +38,44 @@ def threshold_for_risk(uncertainty: np.ndarray, wrong: np.ndarray, risk: float) 
     accepted, errors = _counts(uncertainty, wrong, thresholds)
     safe = thresholds[errors <= risk * accepted + 1e-9]
     return float(safe[-1]) if len(safe) else None
+
+
+def estimate(
+    uncertainty: np.ndarray, wrong: np.ndarray, folds: Sequence[np.ndarray], risk: float
+) -> tuple[float, np.ndarray]:
+    """Return a threshold for `risk`, and which rows are accepted by thresholds that the other folds chose.
+
+    A threshold looks too good on the rows that chose it. So it aims lower and lower until the held-out rows keep to
+    the risk, and raises if they never do.
+    """
+    enough = min(_ENOUGH_ACCEPTED, 1 / risk)
+    missed = []
+    for share in _AIMS:
+        threshold = threshold_for_risk(uncertainty, wrong, share * risk)
+        accepted = _accepted_held_out(uncertainty, wrong, folds, share * risk)
+        if threshold is None or accepted.sum() < enough:
+            break
+        if wrong[accepted].mean() <= risk:
+            return threshold, accepted
+        missed.append(wrong[accepted].mean())
+    found = "too few answers pass to tell"
+    if missed:
+        found = f"held out, {min(missed):.1%} or more of the accepted answers were wrong"
+    raise FeatureGapError(
+        f"no threshold keeps the risk within {risk:g} on these rows, of which {wrong.mean():.0%} are wrong: "
+        f"{found}. Label more rows, allow more risk, "
+        "or leave --max-risk out and see the report's curve"
+    )
+
+
+def _accepted_held_out(
+    uncertainty: np.ndarray, wrong: np.ndarray, folds: Sequence[np.ndarray], risk: float
+) -> np.ndarray:
+    accepted = np.zeros(len(wrong), bool)
+    for held in folds:
+        threshold = threshold_for_risk(np.delete(uncertainty, held), np.delete(wrong, held), risk)
+        accepted[held] = uncertainty[held] < (threshold or 0)
+    return accepted
 
 
 def risk_interval(wrong: np.ndarray, groups: np.ndarray) -> list[float] | None:

@@ -33,10 +33,8 @@ class Validated:
     by_labels: list[tuple[int, float]]  # the PRR with fewer labels
 
 
-def cross_validate(
-    fitter: Fitter, rows: np.ndarray, with_curve: bool = True, measured: np.ndarray | slice = slice(None)
-) -> Validated:
-    """Each PRR is of the `measured` among the rows."""
+def cross_validate(fitter: Fitter, rows: np.ndarray, with_curve: bool = True) -> Validated:
+    """Fit on `rows`, and score each of them by a fit on the other folds."""
     shares = _CURVE_SHARES if with_curve else ()
     wrong = fitter.wrong[rows]
     folds = make_folds(wrong, fitter.groups[rows])
@@ -79,10 +77,8 @@ def cross_validate(
         contributions={
             name: slope * (contributions[name] + values.mean()) for name, values in final.contributions(rows).items()
         },
-        by_layer={
-            name: [prr(layer[measured], wrong[measured]) for layer in layers] for name, layers in projections.items()
-        },
-        by_labels=[(round(size * share), prr(scores[measured], wrong[measured])) for share, scores in curve],
+        by_layer={name: [prr(layer, wrong) for layer in layers] for name, layers in projections.items()},
+        by_labels=[(round(size * share), prr(scores, wrong)) for share, scores in curve],
     )
 
 

@@ -33,7 +33,6 @@ class Example:
     wrong: bool
     reading: Reading
     truncated: bool = False
-    chosen: bool = False  # for what it teaches, and not at random: it is fitted on, but never measured
 
     @property
     def context(self) -> str:

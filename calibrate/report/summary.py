@@ -73,8 +73,8 @@ def notes(metrics: Metrics) -> Iterator[str]:
             f"The threshold aims at a risk of {100 * risk:g}%. That is an estimate: the risk above was measured on "
             "rows that had no say in their threshold, and can lie higher. --certify gives a guarantee."
         )
-    if chosen := metrics.get("chosen"):
-        yield f"{chosen} more labels are of rows that were chosen for what they teach; only a fit uses those."
+    if metrics.get("not_random"):
+        yield f"{metrics['not_random']} more labels are set aside, since their rows were not drawn at random."
     if metrics.get("tuned_to_marks"):
         yield "The scores of sentences are tuned to those that were marked as wrong."
     if unlabelled := metrics.get("unlabelled"):

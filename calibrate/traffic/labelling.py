@@ -3,13 +3,14 @@
 import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
 from featuregap_rag.errors import FeatureGapError
+from featuregap_rag.log import OWNER_ONLY
 from featuregap_rag.text.claims import split_claims
 from featuregap_rag.text.words import Span
 
@@ -17,52 +18,72 @@ from ..data.files import read_rows
 from ..data.rows import Row, labels_path
 from ..saving import write_together
 from .labels import LABELS_FORMAT, Label, key_of, read_labels
-from .offers import Offer, Offers
 
 
 class Judgement(NamedTuple):
-    offer: Offer
+    row: Row
     correct: bool | None  # None skips the row
     marked: Collection[int] = ()  # the wrong ones among `sentences_of(row)`, from 0
+    chosen: bool = False  # the row was not drawn at random
 
     def as_label(self) -> Label:
-        row = {name: value for name, value in self.offer.row.as_json().items() if name not in ("correct", "faults")}
-        label = {"log_format": LABELS_FORMAT, **row}
-        label |= {"skipped": True} if self.correct is None else {"correct": self.correct}
+        """Return the line for the labels' file."""
+        fields = {name: value for name, value in self.row.as_json().items() if name not in ("correct", "faults")}
+        label = {"log_format": LABELS_FORMAT, **fields}
+        if self.correct is None:
+            label["skipped"] = True
+        else:
+            label["correct"] = self.correct
         if self.marked and self.correct is False:
-            label["faults"] = [list(span) for at, span in enumerate(sentences_of(self.offer.row)) if at in self.marked]
-        return label | ({"chosen": True} if self.offer.chosen else {})
+            label["faults"] = [list(span) for at, span in enumerate(sentences_of(self.row)) if at in self.marked]
+        return label
 
 
 class Labelling:
+    """A log's rows and their labels. Rows come in the order of their keys, which ignores score and time."""
+
     def __init__(self, rows: Sequence[Row], path: Path) -> None:
         self.path = path
         self.labels = {key_of(label): label for label in read_labels(path)} if path.exists() else {}
         usable = [row for row in rows if row.answer and row.context and (not row.score or row.score.status == "scored")]
         if not usable:
             raise FeatureGapError("there is nothing to label: no row has a scored answer and its passages")
-        self._offers = Offers(usable)
-        self.rows = self._offers.rows
+        self.rows = {key_of(row): row for row in sorted(usable, key=key_of)}
 
     @property
     def left(self) -> int:
         return len(self.rows.keys() - self.labels.keys())
 
-    def offers(self, count: int) -> list[Offer]:
-        return list(islice(self._offers.after(self.labels), count))
+    def offers(self, count: int) -> list[Row]:
+        """Return the next rows to judge."""
+        return list(islice((row for key, row in self.rows.items() if key not in self.labels), count))
 
     def count(self, correct: bool) -> int:
         return sum(label.get("correct") is correct for label in self.labels.values())
 
     def give(self, judgements: Iterable[Judgement]) -> None:
-        """A row that has a label gets the new one."""
-        self._save(self._offers.settled(self.labels | {each.offer.key: each.as_label() for each in judgements}))
+        """Save the judgements. A row that has a label gets the new one."""
+        labels = dict(self.labels)
+        for judgement in judgements:
+            key = key_of(judgement.row)
+            is_chosen = labels[key].get("chosen") if key in labels else judgement.chosen
+            labels[key] = judgement.as_label()
+            if is_chosen:
+                labels[key]["chosen"] = True
+        self._save(self._with_reached_rows_counted(labels))
 
     def undo(self) -> None:
         self._save(dict(list(self.labels.items())[:-1]))
 
+    def _with_reached_rows_counted(self, labels: dict[str, Label]) -> dict[str, Label]:
+        """A chosen row joins the random ones once their order has reached it, or they would lack its kind."""
+        for key in takewhile(labels.__contains__, self.rows):
+            labels[key] = {name: value for name, value in labels[key].items() if name != "chosen"}
+        return labels
+
     def _save(self, labels: dict[str, Label]) -> None:
-        write_together({self.path: "".join(json.dumps(label) + "\n" for label in labels.values()).encode()})
+        content = "".join(json.dumps(label) + "\n" for label in labels.values())
+        write_together({self.path: content.encode()}, private=[self.path])
         self.labels = labels
 
 
@@ -70,7 +91,7 @@ class Labelling:
 def open_labelling(log: Path) -> Iterator[Labelling]:
     rows, path = read_rows(log), labels_path(log)
     try:
-        with FileLock(f"{path}.lock", timeout=0):
+        with FileLock(f"{path}.lock", timeout=0, mode=OWNER_ONLY):
             yield Labelling(rows, path)
     except Timeout:
         raise FeatureGapError(f"another `featuregap label` is writing {path}") from None

@@ -3,10 +3,10 @@
 import heapq
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from featuregap_rag.errors import FeatureGapError, FeatureGapWarning
 from featuregap_rag.probe.fingerprint import digest
@@ -15,9 +15,6 @@ from ..data.checks import is_unlabelled
 from ..data.files import Data, iter_rows, name_of, read_rows
 from ..data.files.json_files import json_lines
 from ..data.rows import Row, labels_path
-
-if TYPE_CHECKING:  # `label` starts without the model's libraries
-    from ..readings.examples import Example
 
 LABELS_FORMAT = 2
 _LOG_SUFFIXES = (".jsonl", ".ndjson", ".log")
@@ -44,12 +41,9 @@ def read_labels(path: Path) -> list[Label]:
 class Labelled:
     source: str
     rows: list[Row]
-    chosen: set[str]  # the keys of those that were offered for what they teach, and not at random
     rest: list[Row]  # logged rows among them that nobody has judged
+    not_random: int = 0  # how many labels were set aside, since their rows were picked by their scores
     _log: Path | None = None
-
-    def flagged(self, examples: Iterable["Example"]) -> list["Example"]:
-        return [replace(each, chosen=key_of(each.row) in self.chosen) for each in examples]
 
     def unlabelled(self, count: int, writer: str) -> list[Row]:
         """A random sample of the log's other rows."""
@@ -64,28 +58,37 @@ class Labelled:
 
 
 def read_labelled(data: Data, columns: Mapping[str, str] | None = None, needs_context: bool = True) -> Labelled:
-    """A log stands for the labels beside it."""
+    """Read the rows to fit and measure on. A log stands for the labels beside it.
+
+    Labels with `"chosen": true` are of rows that were picked by their scores. They would distort every figure.
+    """
     if not isinstance(data, str | os.PathLike):
         data = list(data)
     rows = read_rows(data, columns, needs_context)
-    labelled, rest = [row for row in rows if not is_unlabelled(row)], [row for row in rows if is_unlabelled(row)]
+    labelled = [row for row in rows if not is_unlabelled(row)]
+    rest = [row for row in rows if is_unlabelled(row)]
+    log = None
     if isinstance(data, list):
-        return Labelled(name_of(data), labelled or rows, _chosen(data), rest)
-    path = Path(data)
-    if not labelled and labels_path(path).exists():
-        return read_labelled(labels_path(path), columns, needs_context)
-    lines = (line for _, line in json_lines(path)) if path.suffix in _LOG_SUFFIXES else ()
-    logs = (path.with_name(path.stem.removesuffix(".labels") + suffix) for suffix in _LOG_SUFFIXES)
-    log = next((each for each in logs if labels_path(each) == path and each.is_file()), None)
-    return Labelled(name_of(data), labelled or rows, _chosen(lines), rest, log)
+        chosen = _chosen(data)
+    else:
+        path = Path(data)
+        if not labelled and labels_path(path).exists():
+            return read_labelled(labels_path(path), columns, needs_context)
+        chosen = _chosen(line for _, line in json_lines(path)) if path.suffix in _LOG_SUFFIXES else set()
+        log = _log_beside(path)
+    at_random = [row for row in labelled if key_of(row) not in chosen]
+    if labelled and not at_random:
+        raise FeatureGapError(f"no row of {name_of(data)} was drawn at random; label a few more")
+    return Labelled(name_of(data), at_random or rows, rest, len(labelled) - len(at_random), log)
 
 
-def fair_share(examples: Sequence["Example"], source: str) -> list["Example"]:
-    """Those that figures may rest on."""
-    if examples and all(each.chosen for each in examples):
-        raise FeatureGapError(f"no row of {source} was drawn at random, so none can be measured; label a few more")
-    return [each for each in examples if not each.chosen]
+def _log_beside(labels: Path) -> Path | None:
+    for suffix in _LOG_SUFFIXES:
+        log = labels.with_name(labels.stem.removesuffix(".labels") + suffix)
+        if labels_path(log) == labels and log.is_file():
+            return log
+    return None
 
 
 def _chosen(labels: Iterable[Any]) -> set[str]:
-    return {key_of(each) for each in labels if isinstance(each, Mapping) and each.get("chosen") is True}
+    return {key_of(label) for label in labels if isinstance(label, Mapping) and label.get("chosen") is True}

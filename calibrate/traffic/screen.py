@@ -22,13 +22,13 @@ def run_screen(labelling: Labelling) -> None:
     note, marked, last = "", set[int](), None
     while True:
         offer = next(iter(labelling.offers(1)), None)
-        count = len(sentences_of(offer.row)) if offer else 0
+        count = len(sentences_of(offer)) if offer else 0
         marks = _MARKS[:count] if count > 1 else ""
         console.clear()
         if last:
             _show_score(console, last)
         if offer:
-            _show(console, offer.row, marks, marked)
+            _show(console, offer, marks, marked)
         tally = f"{labelling.count(True)} right, {labelling.count(False)} wrong, {labelling.left} left."
         console.print(f"{tally} {note}", style="dim")
         marking = f"[{marks[0]}-{marks[-1]}] mark a wrong sentence, then n  " if marks else ""
@@ -44,7 +44,7 @@ def run_screen(labelling: Labelling) -> None:
             last = None
         elif offer:
             labelling.give([Judgement(offer, _VERDICTS[key], marked)])
-            note, last = f"Last: {_SAID[_VERDICTS[key]]}.", None if key == "s" else offer.row
+            note, last = f"Last: {_SAID[_VERDICTS[key]]}.", None if key == "s" else offer
         marked = set()
 
 

@@ -13,10 +13,10 @@ from openpyxl.worksheet.worksheet import Worksheet
 
 from featuregap_rag.errors import FeatureGapError
 
+from ..data.rows import Row
 from ..saving import check_writable, write_together
 from ..terminal import printable
 from .labelling import Labelling, background_of, sentences_of
-from .offers import Offer
 from .sheet_import import KEY, MARKS, VERDICT, news_in, sheet_key
 
 _CELL_CHARACTERS = 16_000  # Excel holds 32,767 halves of a surrogate pair
@@ -44,7 +44,7 @@ def export_sheet(labelling: Labelling, path: Path, count: int) -> int:
     for line in _HELP:
         notes.append([line])
     workbook.save(content := io.BytesIO())
-    write_together({path: content.getvalue()})
+    write_together({path: content.getvalue()}, private=[path])
     return len(offers)
 
 
@@ -60,15 +60,15 @@ def _check_target(labelling: Labelling, path: Path) -> None:
         raise FeatureGapError(f"{path} exists, and may hold work that was not imported; --import it, or use a new name")
 
 
-def _cells(offer: Offer) -> Iterator[tuple[str, str]]:
-    row, spans = offer.row, sentences_of(offer.row)
+def _cells(row: Row) -> Iterator[tuple[str, str]]:
+    spans = sentences_of(row)
     texts = {VERDICT: "", MARKS: "", "Question": row.question, "Answer": (answer := row.answer or "")}
     if len(spans) > 1:
         texts["Sentences"] = "\n".join(f"{at}. {answer[start:end]}" for at, (start, end) in enumerate(spans, 1))
     texts |= {f"Passage {at}": text for at, text in enumerate(row.context or (), 1)}
     if any(row.sources or ()):
         texts["Sources"] = "\n".join(f"Passage {at}: {each}" for at, each in enumerate(row.sources or (), 1) if each)
-    for title, text in (texts | background_of(row) | {"Id": str(row.name), KEY: sheet_key(offer)}).items():
+    for title, text in (texts | background_of(row) | {"Id": str(row.name), KEY: sheet_key(row)}).items():
         text = re.sub("[\ufffe\uffff]", "\ufffd", printable(text))  # XML cannot hold these
         for part, start in enumerate(range(0, len(text) or 1, _CELL_CHARACTERS), 1):
             yield f"{title}, part {part}" if start else title, text[start : start + _CELL_CHARACTERS]

@@ -18,8 +18,9 @@ from ..data.files import list_faults
 from ..data.files.cells import text_of
 from ..data.files.labels import Labels
 from ..data.files.records import BadRow
+from ..data.rows import Row
 from .labelling import Judgement, Labelling, sentences_of
-from .offers import Offer
+from .labels import key_of
 
 VERDICT, MARKS, KEY = "Verdict", "Wrong sentences", "Key"
 
@@ -31,8 +32,8 @@ _MOST_LINES_ABOVE_HEADER = 20
 _Table = Iterator[Sequence[Any]]
 
 
-def sheet_key(offer: Offer) -> str:
-    return (_CHOSEN if offer.chosen else _RANDOM) + offer.key
+def sheet_key(row: Row) -> str:
+    return _RANDOM + key_of(row)
 
 
 def news_in(labelling: Labelling, path: Path) -> list[Judgement]:
@@ -42,7 +43,7 @@ def news_in(labelling: Labelling, path: Path) -> list[Judgement]:
     for place, cells in _judged_rows(path):
         try:
             judgement = _judgement(labelling, *cells)
-            if judgements.setdefault(judgement.offer.key, judgement)[1:] != judgement[1:]:
+            if judgements.setdefault(key_of(judgement.row), judgement)[1:] != judgement[1:]:
                 raise BadRow("an earlier row has the same key and another verdict")
         except BadRow as error:
             faults.append((place, str(error)))
@@ -50,7 +51,7 @@ def news_in(labelling: Labelling, path: Path) -> list[Judgement]:
         raise list_faults(str(path), faults)
 
     def is_new(each: Judgement) -> bool:
-        old, new = labelling.labels.get(each.offer.key, {}), each.as_label()
+        old, new = labelling.labels.get(key_of(each.row), {}), each.as_label()
         return any(old.get(name) != new.get(name) for name in ("correct", "skipped", "faults"))
 
     return [each for each in judgements.values() if is_new(each)]
@@ -60,8 +61,7 @@ def _judgement(labelling: Labelling, key: Any, verdict: Any, marks: Any) -> Judg
     key, word = (unicodedata.normalize("NFKC", str(cell)).strip().casefold() for cell in (key, verdict))
     if key[1:] not in labelling.rows:
         raise BadRow(f"its {KEY} names no row of this log; was the sheet exported from another, or the cell changed?")
-    row, label = labelling.rows[key[1:]], labelling.labels.get(key[1:])
-    offer = Offer(key[1:], row, bool(label.get("chosen")) if label else key[0] == _CHOSEN)
+    row = labelling.rows[key[1:]]
     try:
         correct = None if word in _SKIPS else Labels({}).correct(word, true_means_right=True) if word else False
     except BadRow:
@@ -69,7 +69,7 @@ def _judgement(labelling: Labelling, key: Any, verdict: Any, marks: Any) -> Judg
     marked = _marked(marks, len(sentences_of(row)))
     if marked and correct:
         raise BadRow(f"the answer is called right, but has {MARKS}")
-    return Judgement(offer, correct, marked)
+    return Judgement(row, correct, marked, chosen=key[0] == _CHOSEN)
 
 
 def _marked(cell: Any, count: int) -> set[int]:

@@ -3,8 +3,9 @@
 import json
 import os
 import shlex
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ..errors import FeatureGapError
 from ..score import Writer
@@ -51,13 +52,39 @@ def check_probe(model: str, fingerprint: Fingerprint, probe: Probe) -> None:
 
 
 def choose_probes(model: str, fingerprint: Fingerprint, probe: Probe | None, method: Method) -> dict[Writer, Probe]:
+    """Return the probe that scores each writer's answers."""
     if probe:
         check_probe(model, fingerprint, probe)
-        return {"self": probe.for_writer("self"), "other": probe.for_writer("other")}
+        return {writer: _probe_for(writer, probe, fingerprint) for writer in get_args(Writer)}
     own = shipped_probe(fingerprint, method, "self")
     if own is None:
         raise FeatureGapError(f"no {method!r} probe ships for {model}; fit one with `featuregap calibrate`")
     return {"self": own, "other": shipped_probe(fingerprint, method, "other") or own}
+
+
+def _probe_for(writer: Writer, probe: Probe, fingerprint: Fingerprint) -> Probe:
+    """Return the part of `probe` that was fitted on this writer or, if it has none, the shipped probe that was."""
+    part = probe.for_writer(writer)
+    if part.info.writer == writer or part.info.model == LOGPROBS:
+        return part
+    shipped = shipped_probe(fingerprint, probe.info.method, writer) or shipped_probe(fingerprint, "auto", writer)
+    assert shipped is not None  # the prior suits any model
+    app_settings = {"template": probe.info.template, "max_new_tokens": probe.info.max_new_tokens}
+    return replace(shipped, info=shipped.info.model_copy(update=app_settings))
+
+
+def with_companion(probe: Probe, earlier: Probe) -> Probe:
+    """Return `probe` with what `earlier` holds for the other kind of writer, if both are for the same model."""
+    if probe.info.model == LOGPROBS or not (probe.fingerprint and earlier.fingerprint):
+        return probe
+    if earlier.info.model == LOGPROBS or probe.fingerprint.difference(earlier.fingerprint):
+        return probe
+    companion = earlier.for_writer("other" if probe.info.writer == "self" else "self")
+    if companion.info.writer == probe.info.writer:
+        return probe
+    if probe.companion and not companion.info.calibrated:  # only a calibrated probe displaces another
+        return probe
+    return replace(probe, companion=replace(companion, companion=None))
 
 
 def writer_warning(probe: Probe, writer: Writer) -> str | None:

@@ -67,16 +67,20 @@ def test_an_estimate_and_the_reported_scores_are_on_the_scale_in_use():
     chance, risks, spreads = np.random.default_rng(0), [], []
     fresh = grouped(chance, 2000, 1, noise=300)
     for _ in range(5):
-        probe, seen = fitted(grouped(chance, 100, 2, noise=300), max_risk=0.15)
+        probe, seen = fitted(grouped(chance, 100, 2, noise=300), max_risk=0.2)
         risks.append(achieved(probe, fresh))
         spreads.append(logit(seen.uncertainty).std() / probe.linear.logits(readings_of(fresh)).std())
     assert np.mean(spreads) == pytest.approx(1, abs=0.07)
-    assert np.mean(risks) == pytest.approx(0.15, abs=0.04)
+    assert np.mean(risks) == pytest.approx(0.2, abs=0.04)
 
 
-def test_chosen_rows_have_no_say_in_the_figures():
-    examples = grouped(np.random.default_rng(0), 100, 1)
-    chosen = [replace(each, wrong=True, chosen=True) for each in examples[60:]]
-    metrics = fitted(examples[:60] + chosen)[0].info.metrics
-    assert metrics["n"] == 60
-    assert metrics["accuracy"] == pytest.approx(1 - wrong_of(examples[:60]).mean())
+def test_a_threshold_is_given_only_where_held_out_rows_keep_to_the_risk():
+    chance = np.random.default_rng(0)
+    risks = []
+    for _ in range(12):
+        try:
+            risks.append(fitted(grouped(chance, 64, 1), max_risk=0.1)[0].info.metrics["risk"])
+        except FeatureGapError as error:
+            assert "no threshold keeps the risk within 0.1" in str(error)
+    assert 3 <= len(risks) < 12
+    assert max(risks) <= 0.1

@@ -11,6 +11,7 @@ import pytest
 from featuregap_rag import Score
 from featuregap_rag.calibrate import calibrate, evaluate
 from featuregap_rag.calibrate.data.files import read_rows
+from featuregap_rag.calibrate.traffic.labels import read_labelled
 from featuregap_rag.probe.store import load_probe
 from tests.support import ROOT, error_line, labelled_rows, read_lines
 
@@ -86,24 +87,24 @@ def test_a_sentence_is_marked_and_all_that_the_log_knows_is_shown_and_kept(cli, 
         assert shown in screen
 
 
-def test_rows_that_teach_come_by_turns_with_a_fair_share(cli, write_rows):
-    """The score follows the length, but for ten rows."""
-    scores = [(99 - index if index < 5 or index > 94 else index) / 100 for index in range(100)]
-    log = write_rows([logged(at, each, answer=f"It is {'x' * at}1.") for at, each in enumerate(scores)], "log.jsonl")
-    odd = {f"row-{index}" for index in (*range(5), *range(95, 100))}
-    cli("label", log, keys="y" * 12)
-    assert {each["id"] for each in labels_of(log) if each.get("chosen")} <= odd
-    assert labels_of(log)[0]["id"] in odd
-    assert sum("chosen" in each for each in labels_of(log)) == 6
-
+def test_the_order_of_rows_ignores_their_scores(cli, write_rows):
+    log = write_rows([logged(index, index / 100) for index in range(100)], "log.jsonl")
     blind = write_rows([row | {"score": None} for row in read_lines(log)], "blind.jsonl")
-    cli("label", log, keys="y" * 50)
-    fair = {each["id"] for each in labels_of(log) if "chosen" not in each}
-    cli("label", blind, keys="y" * len(fair))
-    assert fair == {each["id"] for each in labels_of(blind)}
+    for path in (log, blind):
+        cli("label", path, keys="y" * 12)
+    assert [label["id"] for label in labels_of(log)] == [label["id"] for label in labels_of(blind)]
 
-    cli("label", log, keys="y" * 38)
-    assert not any("chosen" in each for each in labels_of(log))
+
+def test_a_stored_chosen_label_is_kept_and_counts_once_the_random_order_reaches_it(cli, log):
+    cli("label", log, keys="yyyn")
+    chosen = labels_of(log)[-1] | {"chosen": True}
+    log.with_suffix(".labels.jsonl").write_text(json.dumps(chosen) + "\n")
+    cli("label", log, keys="yy")
+    assert labels_of(log)[0] == chosen
+    assert chosen["id"] not in [row.id for row in read_labelled(log).rows]
+    assert read_labelled(log).not_random == 1
+    cli("label", log, keys="y")
+    assert chosen["id"] in [row.id for row in read_labelled(log).rows]
 
 
 def test_labels_marks_and_the_rest_of_the_log_become_a_probe(cli, write_rows, tiny_folder, tmp_path):
@@ -119,11 +120,8 @@ def test_labels_marks_and_the_rest_of_the_log_become_a_probe(cli, write_rows, ti
     cli("label", log, "--import", save(tmp_path / "done.xlsx", filled(tmp_path / "judge.xlsx", *verdicts)))
 
     fitted = calibrate(log, tiny_folder, tmp_path / "probe", unlabelled=20, dtype="float32")
-    chosen = sum("chosen" in each for each in labels_of(log))
-    assert chosen > 10
-    assert [fitted.metrics[name] for name in ("n", "chosen", "unlabelled")] == [48 - chosen, chosen, 20]
-    assert fitted.probe.info.traffic["distinct_contexts"] == [48 - chosen + 20]
-    assert evaluate(log, model=tiny_folder, dtype="float32")["n"] == 48 - chosen
+    assert [fitted.metrics[name] for name in ("n", "unlabelled")] == [48, 20]
+    assert evaluate(log, model=tiny_folder, dtype="float32")["n"] == 48
 
     assert fitted.metrics["tuned_to_marks"]
     assert load_probe(tmp_path / "probe").id == fitted.probe.id

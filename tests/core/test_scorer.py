@@ -1,10 +1,9 @@
 import json
-import warnings
 
 import pytest
 from pydantic import ValidationError
 
-from featuregap_rag import FeatureGapError, FeatureGapWarning, Score, Scorer
+from featuregap_rag import FeatureGapError, Score, Scorer
 from tests.support import (
     DISTRACTOR,
     PASSAGE,
@@ -165,12 +164,9 @@ def test_any_model_scores_with_the_prior_and_says_what_it_cannot_give():
         Scorer.load(tiny_model(), tokenizer=tiny_tokenizer(), method="paper")
 
 
-def test_use_on_the_other_kind_of_answers_warns_once(tiny_probe):
-    fitted_on_others = Scorer.load(probe=tiny_probe)
-    with pytest.warns(FeatureGapWarning, match="another writer's answers"):
-        fitted_on_others.answer(QUESTION, PASSAGE, max_new_tokens=2)
-    with warnings.catch_warnings(action="error"):
-        assert fitted_on_others.answer(QUESTION, PASSAGE, max_new_tokens=2).calibrated
+def test_the_other_kind_of_answers_is_left_to_the_shipped_probe(tiny_probe, tiny_scorer):
+    score = Scorer.load(probe=tiny_probe).answer(QUESTION, PASSAGE, max_new_tokens=2)
+    assert (score.probe_id, score.calibrated) == (tiny_scorer.info.probes["self"].probe_id, False)
 
 
 def test_windows_of_whole_passages_find_the_support():

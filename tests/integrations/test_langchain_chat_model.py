@@ -9,9 +9,10 @@ from langchain_tests.integration_tests import ChatModelIntegrationTests
 from langchain_tests.unit_tests import ChatModelUnitTests
 
 from featuregap_rag import FeatureGapError, Scorer
+from featuregap_rag.calibrate import calibrate
 from featuregap_rag.engine.writing import Writing
 from featuregap_rag.integrations.langchain import ChatFeatureGap, get_score
-from tests.support import PASSAGE, QUESTION, tiny_model, tiny_tokenizer
+from tests.support import PASSAGE, QUESTION, labelled_rows, tiny_model, tiny_tokenizer
 
 INPUTS = {"question": QUESTION, "context": PASSAGE}
 
@@ -55,7 +56,7 @@ def test_a_sampled_answer_has_the_score_of_its_reread(scorer):
 
 
 @pytest.mark.filterwarnings("ignore::featuregap_rag.FeatureGapWarning")
-def test_a_cache_keeps_the_score_and_tells_settings_and_probes_apart(tiny_scorer, tiny_probe):
+def test_a_cache_keeps_the_score_and_tells_settings_and_probes_apart(tiny_scorer, tiny_folder):
     cache = InMemoryCache()
 
     def ask(scorer, length):
@@ -63,7 +64,8 @@ def test_a_cache_keeps_the_score_and_tells_settings_and_probes_apart(tiny_scorer
         return get_score((model.prompt | model).invoke(INPUTS))
 
     assert ask(tiny_scorer, 4) == ask(tiny_scorer, 4) != ask(tiny_scorer, 8)
-    assert ask(Scorer.load(probe=tiny_probe), 4).calibrated
+    own = calibrate(labelled_rows(24), tiny_folder, writer="self", dtype="float32").probe
+    assert ask(Scorer.load(probe=own), 4).calibrated
     assert len(cache._cache) == 3
 
 
