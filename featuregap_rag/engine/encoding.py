@@ -80,7 +80,7 @@ class Encoder:
 
     def prompt(self, prompt: Prompt, tools: Sequence[Message] = (), answered: bool = False) -> Encoded:
         """With `answered`, a given answer follows, so a reasoning model's thinking is closed."""
-        text = self._render(prompt.messages, tools)
+        text = self._render(prompt.messages, tools, answered)
         text += before_answer(text, str(self.tokenizer.chat_template), self.own_opening) if answered else ""
         ids, offsets = self._tokenize(text, not self.is_chat)
         ends = np.maximum.accumulate(offsets[:, 1])
@@ -112,11 +112,11 @@ class Encoder:
     def count(self, text: str) -> int:
         return len(self._tokenize(self._defuse(text), False)[0])
 
-    def _render(self, messages: Sequence[Message], tools: Sequence[Message]) -> str:
+    def _render(self, messages: Sequence[Message], tools: Sequence[Message], answered: bool = False) -> str:
         safe = [{**message, "content": self._defuse(message["content"])} for message in messages]
         if not self.is_chat:
             return "\n\n".join(message["content"] for message in safe).removesuffix("\nAnswer:") + "\nAnswer:"
-        return self._template.render(safe, tools)
+        return self._template.render(safe, tools, answered)
 
     def _locate(self, text: str, prompt: Prompt, place: Place) -> Span:
         content = prompt.messages[place.message]["content"]

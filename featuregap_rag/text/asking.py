@@ -2,7 +2,7 @@
 
 import re
 
-from . import marks
+from . import marks, showing
 from .packed import packed_question
 from .words import Span
 
@@ -14,7 +14,7 @@ _BREAK = re.compile(r"\n\s*\n|\Z")
 
 def question_span(text: str) -> Span | None:
     start = after_examples(text)
-    span = packed_question(text) or _tagged(text) or _labelled(text, start) or _bare(text)
+    span = packed_question(text) or _tagged(text) or _labelled(text, start) or _after_context(text) or _bare(text)
     span = span and marks.trimmed(text, *span)
     return span if span and 0 < span[1] - span[0] <= LONGEST_QUESTION else None
 
@@ -81,6 +81,22 @@ def _is_answered(text: str, end: int) -> bool:
         return False
     asks = "?" in paragraphs[-1] or marks.LOOSE_QUESTION_LABEL.match(paragraphs[-1])
     return bool(asks) or not marks.INSTRUCTION.match(paragraphs[-1])
+
+
+def _after_context(text: str) -> Span | None:
+    """Return the one paragraph after the last tagged passage, where an app has put its prompt before the user's."""
+    elements = showing.context_elements(text, 0, len(text))
+    if not elements:
+        return None
+    tag, closing = elements[-1]
+    paragraphs = list(marks.PARAGRAPH.finditer(text, closing + len(tag[1]) + 3))
+    if len(paragraphs) != 1:
+        return None
+    last = paragraphs[0]
+    is_asked_before = not _ASKING_LINE.search(last[0]) and _ASKING_LINE.search(text, 0, elements[0][0].start())
+    if is_asked_before or marks.INSTRUCTION.match(last[0]) or marks.CUE.search(last[0]):
+        return None
+    return last.span()
 
 
 def _bare(text: str) -> Span | None:

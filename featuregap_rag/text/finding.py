@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, groupby
 
 from . import marks, showing
@@ -15,12 +15,22 @@ from .prompt import Message, Place, Prompt
 from .words import Span, content_stems
 
 _NEAR, _LONGEST_ORDER, _LONGEST_LABEL = 1000, 300, 40  # characters
+LONGEST_PROMPT = 2_000_000  # characters; a longer one is not parsed
 
 
 def find_prompt(
-    messages: Sequence[Message], question: str | None = None, passages: Sequence[str] | None = None
+    messages: Sequence[Message],
+    question: str | None = None,
+    passages: Sequence[str] | None = None,
+    unmarked_in: Collection[str] = ("system", "developer", "user"),
 ) -> Prompt | None:
-    """None unless both are there. What the caller knows is looked for as it is; the rest is told by its form."""
+    """Return the question and the passages, or None unless both are there.
+
+    What the caller knows is looked for as it is; the rest is told by its form. Text that nothing marks as context
+    counts only in messages of the roles `unmarked_in`.
+    """
+    if sum(len(message["content"]) for message in messages) > LONGEST_PROMPT:
+        return None
     users = [index for index, message in enumerate(messages) if message["role"] == "user"]
     if not (users and (asked := _question(messages, users, question))):
         return None
@@ -34,7 +44,10 @@ def find_prompt(
     ]
     history = _history(messages[: min(asked.message, turn)])
     if passages is None:
-        found = _inferred(messages, rooms, asked, " ".join(each["content"] for each in history))
+        earlier = " ".join(message["content"] for message in history)
+        found = _inferred(messages, rooms, asked, earlier, unmarked_in)
+        if not found and all(message["role"] != "tool" for message in messages[turn:]):
+            found = _inferred(messages, _last_results(messages[:turn]), asked, earlier, ())
     else:
         located = list(_located(messages, rooms, passages))
         found = dict(located) if len(located) == len(passages) else {}
@@ -60,6 +73,25 @@ def _turn(messages: Sequence[Message]) -> int:
         at for at, each in enumerate(messages[:last]) if each["role"] == "assistant" and not each.get("tool_calls")
     )
     return max(replies, default=-1) + 1
+
+
+def _last_results(messages: Sequence[Message]) -> list[Place]:
+    """Return the tools' results of the last exchange that had any, from which a follow-up may be answered."""
+    results: list[Place] = []
+    for index in reversed(range(len(messages))):
+        if messages[index]["role"] == "tool":
+            results.append(Place(index, 0, len(messages[index]["content"])))
+        elif messages[index]["role"] == "user" and results:
+            break
+    return results[::-1]
+
+
+def question_in(text: str) -> str:
+    """Return what a user's message asks, without any passages and instructions that an app put around it."""
+    if len(text) > LONGEST_PROMPT or is_only_a_question(text):
+        return text.strip()
+    span = question_span(text)
+    return _asked(text, span) if span else text.strip()
 
 
 def _question(messages: Sequence[Message], users: list[int], known: str | None) -> Place | None:
@@ -114,7 +146,9 @@ def _located(messages: Sequence[Message], rooms: list[Place], passages: Sequence
             return
 
 
-def _inferred(messages: Sequence[Message], rooms: list[Place], asked: Place, earlier: str) -> dict[Place, str]:
+def _inferred(
+    messages: Sequence[Message], rooms: list[Place], asked: Place, earlier: str, unmarked_in: Collection[str]
+) -> dict[Place, str]:
     """Tool results; or else what is marked as context; or else whatever is on the question's subject."""
     texts = {room.message: messages[room.message]["content"] for room in rooms}
     results = [room for room in rooms if messages[room.message]["role"] == "tool"]
@@ -131,7 +165,8 @@ def _inferred(messages: Sequence[Message], rooms: list[Place], asked: Place, ear
     rooms = [Place(at, *span) for at, *room in rooms for span in showing.without_asides(texts[at], *room)]
     marked = [(at, spans) for at, *room in rooms if (spans := showing.marked(texts[at], *room)) is not None]
     question = texts.get(asked.message, "")[asked.start : asked.end]
-    for index, spans in marked or [(at, showing.unmarked(texts[at], *room)) for at, *room in rooms]:
+    open_rooms = [room for room in rooms if messages[room.message]["role"] in unmarked_in]
+    for index, spans in marked or [(at, showing.unmarked(texts[at], *room)) for at, *room in open_rooms]:
         own = {place: text for place, text in _read(texts, index, spans).items() if not _repeats(text, question)}
         if not all(_holds_nothing(text) for text in own.values()):
             found |= own

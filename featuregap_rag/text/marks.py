@@ -17,6 +17,7 @@ _ANSWER = r"(?:\w+ )?(?:answer|response)|a|ai|assistant|antwort|respuesta|répon
 _EXAMPLE = r"(?:\w+ ){0,3}(?:examples?|beispiele?|ejemplos?|примеры?|示例)(?: \d+)?"
 _HISTORY = (
     r"(?:chat|conversation)[ _]history|(?:previous|current) conversation|conversation so far"
+    r"|(?:chat|conversation) summary|summary of (?:\w+ ){0,2}(?:conversation|chat)(?: \w+){0,2}"
     r"|chatverlauf|historial(?: del? \w+)?|история диалога|对话历史|历史对话"
 )
 
@@ -32,7 +33,9 @@ def _labelled(name: str) -> str:
 
 QUESTION_TAG = _tagged(r"\w{0,9}(?:question|query)")
 CONTEXT_TAG = _tagged(rf"\w{{0,12}}(?:{_CONTEXT}|docs?|result|chunk)")
-ASIDE_TAG = _tagged(r"examples?|(?:\w{1,12}_)?history|conversation")
+ASIDE_TAG = _tagged(r"examples?|(?:\w{1,12}_)?history|conversation|memory")
+CLOSING_TAG = re.compile(r"</(\w{1,30})>")
+SPOKEN_OF = re.compile(r"(?i)\b(?:e\.g|example|for instance|such as|like(?: this)?)\b[.,:\s`\"'(]{0,6}\Z")
 QUESTION_LABEL = re.compile(_labelled(_QUESTION))
 #: A speaker, or an instruction that ends the message with the question.
 LOOSE_QUESTION_LABEL = re.compile(
@@ -47,6 +50,9 @@ SURELY_CONTEXT, ABOUT_CONTEXT = re.compile(_SURELY_CONTEXT, re.IGNORECASE), re.c
 ANSWER_LABEL = re.compile(_labelled(_ANSWER))
 CUE = re.compile(_labelled(rf"{_ANSWER}|(?:\w+ )?(?:instructions?|rules)"))
 EXAMPLE_LABEL = re.compile(_labelled(_EXAMPLE) + r"|(?i:\bfor example:(?=\r?\n))")
+SAMPLE_LABEL = re.compile(
+    _labelled(r"(?:example|sample)s? (?:of )?(?:\w+ ){0,2}(?:answer|response|reply|replie|citation)s?")
+)
 OWN_WORDS = re.compile(_labelled(rf"{_HISTORY}|(?:[\w']+ ){{0,8}}(?:existing|original|previous|draft) answer"))
 REPLY_LABEL = re.compile(_labelled("ai|assistant"))
 FENCE = re.compile(r'(?m:^ *(?:-{3,}|={3,}|"{3}|`{3})[ \r]*$)')

@@ -14,7 +14,7 @@ def without_asides(text: str, start: int, end: int) -> Iterator[Span]:
     """What is left without examples, a pasted conversation and an earlier answer, which are no evidence."""
     asides = (
         each
-        for pattern in (marks.ASIDE_TAG, marks.OWN_WORDS, marks.EXAMPLE_LABEL)
+        for pattern in (marks.ASIDE_TAG, marks.OWN_WORDS, marks.SAMPLE_LABEL, marks.EXAMPLE_LABEL)
         for each in pattern.finditer(text, start, end)
     )
     for aside in sorted(asides, key=re.Match.start):
@@ -29,6 +29,12 @@ def _end_of(aside: re.Match[str], text: str, end: int) -> int | None:
     if aside.re is marks.ASIDE_TAG:
         closing = text.find(f"</{aside[1]}>", at, end)
         return end if closing < 0 else closing + len(aside[1]) + 3
+    if aside.re is marks.SAMPLE_LABEL:
+        sample = marks.PARAGRAPH.search(text, at, near)
+        if sample is None:
+            return end
+        opening = marks.OPENING.search(text, at, sample.end())
+        return opening.start() if opening else sample.end()
     if aside.re is marks.EXAMPLE_LABEL:  # a manual has examples too, but they are not answered
         if not (answer := marks.ANSWER_LABEL.search(text, at, near)):
             return None
@@ -109,11 +115,11 @@ def _is_instruction(paragraph: str) -> bool:
 
 def _tagged(text: str, start: int, end: int) -> list[Span] | None:
     """Elements that come in a row are a passage each, with their attributes."""
-    if not (elements := _elements(text, start, end)):
+    if not (elements := context_elements(text, start, end)):
         return None
     if len(elements) == 1:
         start, end = marks.trimmed(text, elements[0][0].end(), elements[0][1])
-        inner = _elements(text, start, end)
+        inner = context_elements(text, start, end)
         if inner and inner[0][0].start() == start and text[inner[-1][1] : end] == f"</{inner[-1][0][1]}>":
             elements = inner
         elif " " not in elements[0][0][0]:
@@ -121,9 +127,24 @@ def _tagged(text: str, start: int, end: int) -> list[Span] | None:
     return [(tag.start(), last + len(tag[1]) + 3) for tag, last in elements if text[tag.end() : last].strip()]
 
 
-def _elements(text: str, at: int, end: int) -> list[tuple[re.Match[str], int]]:
-    """Each opening tag, and where its closing tag begins."""
-    elements = []
-    while (tag := marks.CONTEXT_TAG.search(text, at, end)) and (at := text.find(f"</{tag[1]}>", tag.end(), end)) >= 0:
-        elements.append((tag, at))
+def context_elements(text: str, start: int, end: int) -> list[tuple[re.Match[str], int]]:
+    """Return each outermost opening tag, and where its closing tag begins. Tags that are only spoken of open none."""
+    tags = [*marks.CONTEXT_TAG.finditer(text, start, end), *marks.CLOSING_TAG.finditer(text, start, end)]
+    opened: dict[str, re.Match[str]] = {}
+    elements: list[tuple[re.Match[str], int]] = []
+    for tag in sorted(tags, key=re.Match.start):
+        name = tag[1]
+        if tag.re is marks.CONTEXT_TAG:
+            if name not in opened or not _begins_a_line(opened[name]):
+                opened[name] = tag
+        elif opening := opened.pop(name, None):
+            while elements and elements[-1][0].start() > opening.start():
+                elements.pop()
+            is_sample = marks.SPOKEN_OF.search(text, max(opening.start() - 20, start), opening.start())
+            if not is_sample and not (elements and elements[-1][1] > opening.start()):
+                elements.append((opening, tag.start()))
     return elements
+
+
+def _begins_a_line(tag: re.Match[str]) -> bool:
+    return tag.start() == 0 or tag.string[tag.start() - 1] == "\n"

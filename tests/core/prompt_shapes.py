@@ -7,6 +7,12 @@ from llama_index.core.query_engine import citation_query_engine
 OWN = "It sank in 1432."  # what the model said earlier, or an example's answer
 _EXAMPLE = f"Context: The Tern sank in 1432.\nQuestion: When did the Tern sink?\nAnswer: {OWN}"
 _PIECES = "Use the pieces of context below to answer the user's question.\nIf you don't know the answer, say so."
+CITING = (
+    "### Task:\nReply from the context, and cite as [id] where a <source> tag has one "
+    '(e.g., <source id="1">).\n\n### Guidelines:\n- Say so if you are unsure.\n\n'
+    f'### Example of Citation:\nA reply with a source looks so:\n* "{OWN} [1]."\n\n'
+    "### Output:\nGive a direct response.\n\n<context>\n{c}\n</context>\n"
+)
 
 
 def _theirs(template):
@@ -42,6 +48,10 @@ SHAPES = {
     "examples last": ["Context:\n{c}\n\n" + f"Example:\nQ: When did it sink?\nA: {OWN}", "{q}"],
     "tagged examples": [f"<example>\n<context>{OWN}</context>\n</example>\n" + "<context>\n{c}\n</context>", "{q}"],
     "tags spoken of": ["Use what is in the <context> tags.\n<context>\n{c}\n</context>\n<user_query>{q}</user_query>"],
+    "citing": [CITING, "{q}"],
+    "citing, tagged question": [CITING + "\n<user_query>\n{q}\n</user_query>"],
+    "citing, before the question": [CITING + "\n{q}"],
+    "a sample element": [f'Sources come as, for example, <doc id="1">{OWN}</doc>.\n' + "<docs>\n{c}\n</docs>", "{q}"],
     "pasted history": ["Context:\n{c}\n\n" + f"Chat History:\nHuman: Hi?\nAI: {OWN}" + "\n\nQuestion: {q}\nAnswer:"],
     "history first": [f"Chat history:\nUser: Hi?\nAssistant: {OWN}" + "\n\nDocuments:\n{c}\n\nUser: {q}\nAssistant:"],
     "asked twice": ["Question: {q}\n\nContext:\n{c}\n\nQuestion: {q}\nAnswer:"],

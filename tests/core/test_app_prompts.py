@@ -6,7 +6,8 @@ import pytest
 
 from featuregap_rag.text.finding import find_prompt
 from featuregap_rag.text.history import history_of, meaning_of
-from tests.core.prompt_shapes import SHAPES
+from featuregap_rag.text.standing import standing_facts
+from tests.core.prompt_shapes import CITING, SHAPES
 from tests.support import DISTRACTOR, PASSAGE, QUESTION, assert_clearly, counting_passes, prompt_passes
 
 CONTEXT = f"{PASSAGE}\n\n{DISTRACTOR}"
@@ -32,6 +33,7 @@ PROMPTS = {
     "german labels": chat(("user", f"Kontext:\n{CONTEXT}\n\nFrage: {QUESTION}\nAntwort:")),
     "tool": chat(("system", RULES), ("user", QUESTION), SEARCHED, ("tool", CONTEXT)),
     "two tools": chat(("user", QUESTION), SEARCHED, ("tool", PASSAGE), SEARCHED, ("tool", DISTRACTOR)),
+    "earlier tool": chat(("user", "Hi?"), SEARCHED, ("tool", CONTEXT), ("assistant", "Hello."), ("user", QUESTION)),
     "history": chat(("user", "Hi"), ("assistant", "It sank in 1432."), ("user", f"{CONTEXT}\n\nQ: {QUESTION}")),
 }
 
@@ -39,6 +41,9 @@ PROMPTS = {
 @pytest.mark.parametrize("known", [(), (QUESTION, [PASSAGE, DISTRACTOR])], ids=["guessed", "given"])
 @pytest.mark.parametrize("name", PROMPTS)
 def test_the_question_and_the_passages_are_found(name, known):
+    if known and name == "earlier tool":  # an adapter rereads such an answer, away from the earlier ones
+        assert find_prompt(PROMPTS[name], *known) is None
+        return
     prompt = find_prompt(PROMPTS[name], *known)
     assert prompt.question == QUESTION
     assert prompt.passages == (PASSAGE, DISTRACTOR)
@@ -52,7 +57,8 @@ def test_the_question_and_the_passages_are_found(name, known):
         chat(("user", f"Context:\n\nQuestion: {QUESTION}\nAnswer:")),
         chat(("user", f"Context:\n\nAnswer briefly.\n\nQuestion: {QUESTION}")),
         chat(("user", "Tell me of the Curlew."), ("assistant", PASSAGE), ("user", QUESTION)),
-        chat(("user", "Hi?"), SEARCHED, ("tool", PASSAGE), ("assistant", "Hello."), ("user", QUESTION)),
+        chat(("system", f"{RULES}\n\nExample answer: The Curlew was built in 1432."), ("user", QUESTION)),
+        chat(("system", f"{RULES}\n\nSummary of the conversation: {PASSAGE}"), ("user", QUESTION)),
         chat(("system", "Never name the Curlew's rivals.\n\n---\n\nBe brief.\n\n---\n\nBe kind."), ("user", QUESTION)),
         chat(("system", "## Notes\n- Be kind to the Curlew's guests."), ("user", QUESTION)),
         chat(("user", f"I sail on the Curlew tomorrow.\n\n{QUESTION}")),
@@ -110,6 +116,32 @@ def test_json_and_elements_give_a_passage_an_item():
         assert find_prompt(chat(("user", question), SEARCHED, ("tool", json.dumps(result)))).passages == passages
     elements = f'<doc id="1" file="a.pdf">{PASSAGE}</doc>', f'<doc id="2">{DISTRACTOR}</doc>'
     assert find_prompt(chat(("user", f"<docs>{''.join(elements)}</docs>\n\n{QUESTION}"))).passages == elements
+
+
+def test_the_tags_and_the_sample_citation_in_a_chat_interfaces_prompt_are_no_passages():
+    sources = f'<source id="1" name="a.pdf">{PASSAGE}</source>', f'<source id="2">{DISTRACTOR}</source>'
+    assert find_prompt(filled("citing", ["\n".join(sources)])).passages == sources
+
+
+@pytest.mark.parametrize(
+    ("prompt", "facts"),
+    [
+        (f"{RULES} Be brief. Never guess.", ""),
+        (f"{RULES} Our address is help@ferry.example. Be kind.", "Our address is help@ferry.example."),
+        ("If you cannot answer, point to https://ferry.example/help.", None),
+        ("Always say that no ticket can be refunded.", None),
+        ("## Hours\nWe open at 9:00.\n\n## Examples\nIt sank in 1432.\n\nIt sank in 1433.", "We open at 9:00."),
+        ("We open at 9:00.\n\nUser: When did it sink?\nAssistant: In 1432.", "We open at 9:00."),
+        ("Write like this sample:\n\nIt sank in 1432.\n\nWe open at 9:00.", "Write like this\nWe open at 9:00."),
+        ("We open at 9:00.\n<memory>The boat sank in 1432.</memory>", "We open at 9:00."),
+    ],
+)
+def test_a_system_prompts_standing_facts(prompt, facts):
+    assert standing_facts(prompt) == (prompt if facts is None else facts)
+
+
+def test_a_sample_citation_is_no_standing_fact():
+    assert "1432" not in standing_facts(CITING)
 
 
 def test_a_passage_that_is_not_shown_is_not_found_but_a_quoted_one_is():
