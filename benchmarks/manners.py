@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_val_predict
 
 from featuregap_rag.calibrate.data.practice import practice_phrases, practice_twins
 from featuregap_rag.text import manners
-from featuregap_rag.text.manners import KINDS, TOPIC, clause_spans, features, masked_words
+from featuregap_rag.text.answers.manners import KINDS, TOPIC, clause_spans, features, masked_words
 from featuregap_rag.text.words import sentence_spans
 
 _LEAST_WEIGHT = 0.05

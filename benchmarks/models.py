@@ -42,7 +42,7 @@ def shipped(model: str, method: Method = "auto", writer: Writer = "self") -> Pro
 
 def framing_of(reader: Reader) -> Framing:
     """As the probe for the model's own answers reads them."""
-    return Framing.of(shipped_probe(reader.facts.fingerprint, "auto", "self").info)
+    return Framing.of(shipped_probe(reader.facts.fingerprint, "auto", "self"))
 
 
 def graded(reader: Reader, rows: Rows, grader: Grader) -> list[Example]:

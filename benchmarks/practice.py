@@ -20,7 +20,7 @@ from featuregap_rag.calibrate.readings.curriculum import given_sources
 from featuregap_rag.calibrate.readings.examples import read_answers
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.score import Sentence
-from featuregap_rag.text.claims import split_claims
+from featuregap_rag.text.answers.claims import split_claims
 from featuregap_rag.text.passages import join_passages
 
 from . import store
@@ -33,9 +33,7 @@ _TWINS_PER_DRESS = 5
 def scored(model: str, rows: Sequence[Row]) -> Iterator[tuple[dict[str, Any], list[Sentence]]]:
     """An answer that is not scored is not accepted, and ranks last."""
     probe = shipped(model, writer="other")
-    for result in read_answers(
-        rows, reader_of(model), Framing.of(probe.info), given_sources(reader_of(model).facts.depth)
-    ):
+    for result in read_answers(rows, reader_of(model), Framing.of(probe), given_sources(reader_of(model).facts.depth)):
         shares = probe.contributions(result.reading) if result.reading else None
         uncertainty = probe.uncertainty(shares) if shares else 1.0
         verdict = {"status": result.status, "uncertainty": uncertainty, "accepted": uncertainty < probe.info.threshold}

@@ -13,8 +13,8 @@ from featuregap_rag.calibrate.readings.examples import Example
 from featuregap_rag.calibrate.readings.extraction import extract
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.calibrate.readings.logprob_reader import LogprobReader
-from featuregap_rag.probe.claim_head import VERDICTS
 from featuregap_rag.probe.probe import Probe
+from featuregap_rag.probe.verdict import VERDICTS
 from featuregap_rag.score import Writer
 from featuregap_rag.signals import claims
 

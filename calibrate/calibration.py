@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from featuregap_rag.engine.task import Result
 from featuregap_rag.errors import FeatureGapError
+from featuregap_rag.probe.checker import Checker
 from featuregap_rag.probe.choice import DEFAULT_MODEL, check_probe, with_companion
 from featuregap_rag.probe.fingerprint import LOGPROBS
 from featuregap_rag.probe.probe import Method, Probe
@@ -134,7 +135,8 @@ def calibrate(
         start = shipped_probe(reader.facts.fingerprint, method, wrote)
     source_of_claims = start or shipped_probe(reader.facts.fingerprint, method, wrote)
     claims = source_of_claims.claims if source_of_claims and method == "auto" else None
-    framing = Framing(template, max_new_tokens, "claims" if claims else "whole")
+    checker = claims if isinstance(claims, Checker) else None
+    framing = Framing(template, max_new_tokens, "claims" if claims else "whole", checker=checker)
     results = read_answers([*read, *rest], reader, framing)
     examples, left_out, refusals = grade_answers(read, results[: len(read)], judge)
     others = list(zip(rest, results[len(read) :], strict=True))

@@ -58,7 +58,7 @@ def evaluate(
     fingerprint = reader.facts.fingerprint
     chosen = choose_probes(reader.facts.name, fingerprint, given, method)[wrote]
     info = chosen.info
-    examples, left_out, refusals = grade_answers(read, read_answers(read, reader, Framing.of(info)), judge)
+    examples, left_out, refusals = grade_answers(read, read_answers(read, reader, Framing.of(chosen)), judge)
     if not (examples or refusals):
         raise FeatureGapError(f"no row of {source} could be scored and graded: {left_out}")
     if warning := writer_warning(chosen, wrote):

@@ -1,25 +1,37 @@
 """`pretrain`: a model's first probe, from invented documents that ship with the package."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from featuregap_rag.errors import FeatureGapError
+from featuregap_rag.probe.checker import Checker
 from featuregap_rag.probe.choice import DEFAULT_MODEL
 from featuregap_rag.probe.fingerprint import LOGPROBS
+from featuregap_rag.probe.probe import Probe
 from featuregap_rag.probe.store import shipped_probe
 from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
+from featuregap_rag.signals.reading import SIGNALS
+from featuregap_rag.text.prompt import Template
 
 from .calibration import Calibration, fit_examples
 from .data.documents import facts_in
 from .data.inputs import PromptSource, read_template
-from .fitting.first_probes import as_pretrained, judged
+from .data.practice.corruptions import corrupted_rows
+from .data.practice.hardening import Question
+from .data.rows import Row
+from .fitting.first_probes import as_pretrained, is_telling, judged, thinned, without, without_idle_signals
 from .fitting.paper import Directions, find_directions
 from .fitting.probes import Recipe, check_enough
 from .graders import make_grader
 from .readings.asking import questions_on
+from .readings.cache import checkpoint_folder
+from .readings.cluster import map_on_ray
 from .readings.contrasts import contrast_differences
-from .readings.curriculum import Lessons, take_lessons
+from .readings.curriculum import Lessons, take_held_out_lessons, take_lessons
+from .readings.examples import Example
 from .readings.extraction import open_reader
 from .readings.framing import Framing
 from .readings.reader import Reader
@@ -27,6 +39,8 @@ from .saving import check_outputs
 
 _LEAST_SHARE = 0.05
 _CONTRASTED_ROWS = 32
+_WRONG_SHARE = 0.25  # that the probe for other writers expects, until it is calibrated
+_RIGHT_KEPT = 0.9  # by its threshold, of the held-out natural answers
 
 
 def pretrain(
@@ -45,7 +59,7 @@ def pretrain(
     dtype: Any = None,
     ray: bool = False,
 ) -> Calibration:
-    """Fit a probe for any model, its own answers and another writer's, with no rows of yours.
+    """Train a checker for any model, and fit probes for its own answers and another writer's, with no rows of yours.
 
     `documents`, a text file or a folder of them, adds questions on your own text, and `prompt` is your app's. `share`
     of the practice set is used, in that share of the time. A run that is stopped goes on where it was.
@@ -56,12 +70,20 @@ def pretrain(
         raise FeatureGapError("--max-new-tokens must be at least 1")
     if model == LOGPROBS:
         raise FeatureGapError("pretraining needs a local model; fit a probe for log-probabilities with `calibrate`")
-    framing, judge = Framing(read_template(prompt), max_new_tokens), make_grader(grader, judge_url)
+    template = read_template(prompt)
+    judge = make_grader(grader, judge_url)
     facts = [] if documents is None else facts_in(documents)
     check_outputs(out, report)
 
-    reader = open_reader(model, tokenizer, device, dtype, ray)
-    lessons = take_lessons(reader, framing, judge, share, questions_on(facts, reader))
+    loading = (model, tokenizer, device, dtype)
+    questions = questions_on(facts, open_reader(*loading, ray)) if facts else []
+    checker = _checker_for(loading, template, share, questions, ray)
+    reader = open_reader(*loading, ray)
+    framing = Framing(template, max_new_tokens, checker=checker)
+    if checker:
+        lessons = take_held_out_lessons(reader, framing, judge, share, questions)
+    else:
+        lessons = take_lessons(reader, framing, judge, share, questions)
     pretrained = fit_lessons(lessons, reader, framing, judge.name)
     if out is not None:
         pretrained.save(out, report)
@@ -69,19 +91,57 @@ def pretrain(
 
 
 def fit_lessons(lessons: Lessons, reader: Reader, framing: Framing, grader: str) -> Calibration:
-    """The probe for the model's own answers, with the one for other writers as its companion."""
-    check_enough([each.wrong for each in lessons.given], " (the rest are past the model's window)")
-    head, given, own = judged(lessons.given, lessons.own)
+    """Fit the probe for the model's own answers, with the one for other writers as its companion."""
+    check_enough([example.wrong for example in lessons.given], " (the rest are past the model's window)")
     directions = _directions(lessons, reader, framing)
     facts = {"grader": f"the practice set's labels and {grader}"}
-    other, _ = fit_examples(given, reader, Recipe("auto", "other", framing, directions=directions), facts)
-    probe, assessment = fit_examples(own, reader, Recipe("auto", "self", framing, directions=directions), facts)
-    probe, other = (as_pretrained(each, head, languages=lessons.languages) for each in (probe, other))
+    recipe = Recipe("auto", "self", framing, directions=directions, claims=framing.checker)
+    if framing.checker:
+        claims: Any = framing.checker
+        other = fit_for_other_writers(lessons.given, reader, framing, directions)
+        own = lessons.own if is_telling(lessons.own) else without([*lessons.given, *lessons.own], SIGNALS)
+    else:
+        claims, given, own = judged(lessons.given, lessons.own)
+        other, _ = fit_examples(given, reader, replace(recipe, writer="other"), facts)
+    probe, assessment = fit_examples(own, reader, recipe, facts)
+    other = as_pretrained(other, claims, languages=lessons.languages | (other.info.languages or {}))
+    probe = as_pretrained(probe, claims, languages=lessons.languages)
     return Calibration(replace(probe, companion=other), assessment)
 
 
+def fit_for_other_writers(given: Sequence[Example], reader: Reader, framing: Framing, directions: Directions) -> Probe:
+    """Fit a probe around the framing's checker, on natural answers that it was not trained on."""
+    examples = without(thinned(given, _WRONG_SHARE), SIGNALS)  # another writer's wording would sway those
+    recipe = Recipe("auto", "other", framing, directions=directions, claims=framing.checker, right_kept=_RIGHT_KEPT)
+    probe, _ = fit_examples(examples, reader, recipe, {"grader": "the practice set's labels"})
+    return without_idle_signals(probe, examples)
+
+
+def train_for(loading: tuple[Any, ...], template: Template, share: float, extra: Sequence[Row] = ()) -> Checker | None:
+    """Load the model and train its checker. Return None for a model that cannot have one."""
+    from .training.curriculum import training_documents
+    from .training.loop import train_checker
+    from .training.network import load_for_training
+
+    model = load_for_training(*loading)
+    if model is None:
+        return None
+    return train_checker(model, template, training_documents(share, extra), checkpoint_folder())
+
+
+def _checker_for(
+    loading: tuple[Any, ...], template: Template, share: float, questions: Sequence[Question], ray: bool
+) -> Checker | None:
+    extra = list(corrupted_rows([question.row for question in questions]))
+    train = partial(train_for, template=template, share=share, extra=extra)
+    if not ray:
+        return train(loading)
+    (checker,) = map_on_ray(lambda: train, [loading])
+    return checker
+
+
 def _directions(lessons: Lessons, reader: Reader, framing: Framing) -> Directions:
-    """The paper's three, which cost five passes a row unless they ship for this model."""
+    """Return the paper's three, which cost five passes a row unless they ship for this model."""
     if shipped := shipped_probe(reader.facts.fingerprint, "paper", "self"):
         return shipped.directions
     examples = lessons.plainly_asked[:_CONTRASTED_ROWS]

@@ -9,8 +9,8 @@ from typing import Any, Self
 from featuregap_rag import Outcome, Score
 from featuregap_rag.policy import Retrieve
 from featuregap_rag.release import Release
+from featuregap_rag.text.answers.structured import answer_text
 from featuregap_rag.text.passages import Context
-from featuregap_rag.text.structured import answer_text
 
 from .draft import Draft, Setup
 from .grounds import Grounds

@@ -15,8 +15,8 @@ from featuregap_rag.calibrate.readings.examples import Example
 from featuregap_rag.engine import twin
 from featuregap_rag.engine.model import LanguageModel
 from featuregap_rag.engine.task import Result, Task
-from featuregap_rag.probe.claim_head import VERDICTS
 from featuregap_rag.probe.linear import Linear
+from featuregap_rag.probe.verdict import VERDICTS
 from featuregap_rag.signals.claims import PLACES
 from featuregap_rag.signals.reading import mean_state_name
 from featuregap_rag.text.prompt import DEFAULT_TEMPLATE

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from featuregap_rag.probe.claim_head import VERDICTS
 from featuregap_rag.probe.linear import Head, Linear
+from featuregap_rag.probe.verdict import VERDICTS
 from featuregap_rag.signals.reading import PERPLEXITY, SIGNALS, Reading
 from featuregap_rag.signals.states import PAPER_FEATURES, spread_layers
 

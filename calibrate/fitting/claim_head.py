@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
-from featuregap_rag.probe.claim_head import CLIP, ClaimHead, Verdict
+from featuregap_rag.probe.claim_head import CLIP, ClaimHead, token_log_odds
+from featuregap_rag.probe.verdict import Verdict
 from featuregap_rag.signals.claims import MEASURES, PLACES, STATES
 
 from ..readings.examples import Example
@@ -127,7 +128,7 @@ def _loss(
 ) -> torch.Tensor:
     """`ClaimHead.verdict` for a batch, judged by token, by claim, by answer, and by the order of twins."""
     inputs = torch.from_numpy(np.concatenate([each.inputs for each in answers]))
-    unbacked, answering = ((inputs @ hidden[:-1] + hidden[-1]).relu() @ output[:-1] + output[-1]).clamp(-25, 25).T
+    unbacked, answering = token_log_odds(inputs, hidden, output).clamp(-25, 25).T
     counts = np.array([each.owners[-1] + 1 for each in answers])
     firsts = counts.cumsum() - counts
     claim_of = torch.from_numpy(

@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from featuregap_rag.probe.claim_head import ClaimHead
+from featuregap_rag.probe.linear import ClaimJudge
 from featuregap_rag.probe.probe import Probe
 from featuregap_rag.signals.reading import SIGNALS
+from featuregap_rag.signals.states import PAPER_FEATURES
 
 from ..readings.examples import Example
 from .claim_head import fit_claim_head
 
 _WRONG_SHARE = 0.4  # that a probe expects, until it is calibrated
 _LEAST_OF_EACH_CLASS = 30
+_LEAST_EFFECT = 0.1  # log-odds
 
 
 def judged(
@@ -31,9 +34,20 @@ def judged(
         for each, verdict in zip([*given, *own], verdicts, strict=True)
     ]
     others, own = thinned(examples[: len(given)]), examples[len(given) :]
-    errors = sum(each.wrong for each in own)
-    is_telling = min(errors, len(own) - errors) >= _LEAST_OF_EACH_CLASS
-    return head, without(others, SIGNALS), own if is_telling else without([*others, *own], SIGNALS)
+    return head, without(others, SIGNALS), own if is_telling(own) else without([*others, *own], SIGNALS)
+
+
+def is_telling(own: Sequence[Example]) -> bool:
+    """Tell whether the model was both right and wrong often enough to fit a probe on its own answers."""
+    errors = sum(example.wrong for example in own)
+    return min(errors, len(own) - errors) >= _LEAST_OF_EACH_CLASS
+
+
+def without_idle_signals(probe: Probe, examples: Sequence[Example]) -> Probe:
+    """Drop the paper's features if they earned no weight, since reading them costs a second pass over the answer."""
+    shares = probe.linear.contributions([example.reading for example in examples])
+    idle = {name for name in PAPER_FEATURES if name in shares and shares[name].std() < _LEAST_EFFECT}
+    return replace(probe, heads={name: head for name, head in probe.heads.items() if name not in idle})
 
 
 def without(examples: Sequence[Example], names: Collection[str]) -> list[Example]:
@@ -43,12 +57,13 @@ def without(examples: Sequence[Example], names: Collection[str]) -> list[Example
     ]
 
 
-def as_pretrained(probe: Probe, head: ClaimHead, **info: Any) -> Probe:
+def as_pretrained(probe: Probe, claims: ClaimJudge, **info: Any) -> Probe:
     changed = {"calibrated": False, "left_out": {}, "any_prompt": True, **info}
-    return replace(probe, claims=head, info=probe.info.model_copy(update=changed))
+    return replace(probe, claims=claims, info=probe.info.model_copy(update=changed))
 
 
-def thinned(examples: Sequence[Example]) -> list[Example]:
+def thinned(examples: Sequence[Example], wrong_share: float = _WRONG_SHARE) -> list[Example]:
+    """Return all right examples, and as many wrong ones as make up that share."""
     right, wrong = ([each for each in examples if each.wrong == side] for side in (False, True))
-    count = round(len(right) * _WRONG_SHARE / (1 - _WRONG_SHARE))
+    count = round(len(right) * wrong_share / (1 - wrong_share))
     return right + [wrong[at] for at in np.random.default_rng(0).permutation(len(wrong))[:count]]

@@ -8,7 +8,7 @@ import numpy as np
 
 from featuregap_rag.errors import FeatureGapError
 from featuregap_rag.probe.claim_head import ClaimHead
-from featuregap_rag.probe.linear import Linear, with_verdicts
+from featuregap_rag.probe.linear import ClaimJudge, Linear, with_verdicts
 from featuregap_rag.probe.probe import Method, Probe
 from featuregap_rag.signals.reading import Reading
 
@@ -42,7 +42,7 @@ class Fitter:
     start: Probe | None = None
     differences: Differences = field(default_factory=dict)
     known_directions: Directions = field(default_factory=dict)  # found on other rows, in place of `differences`
-    claims: ClaimHead | None = None
+    claims: ClaimJudge | None = None
     faults: Sequence[Faults] = ()  # each row's, to tune the claim head by
     unlabelled: Sequence[Reading] = ()
 
@@ -78,4 +78,6 @@ class Fitter:
 
     @cached_property
     def _marked(self) -> MarkedAnswers | None:
-        return MarkedAnswers(self.claims, self.readings, self.faults) if self.claims and any(self.faults) else None
+        if isinstance(self.claims, ClaimHead) and any(self.faults):
+            return MarkedAnswers(self.claims, self.readings, self.faults)
+        return None

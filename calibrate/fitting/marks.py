@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from featuregap_rag.probe.claim_head import CLIP, ClaimHead
+from featuregap_rag.probe.claim_head import CLIP, ClaimHead, token_log_odds
 from featuregap_rag.signals.claims import PLACES
 from featuregap_rag.signals.reading import Reading
 from featuregap_rag.text.words import Span
@@ -64,8 +64,8 @@ def _marked_claims(places: np.ndarray, faults: Faults) -> np.ndarray:
 
 def _tuned(head: ClaimHead, inputs: np.ndarray, by_answer: Sequence[np.ndarray], truth: np.ndarray) -> ClaimHead:
     """Each token's log-odds get a new level and slope and a linear term in its inputs; then they pool as before."""
-    standard = ((inputs - head.centre) / head.scale).clip(-CLIP, CLIP)
-    before = np.maximum(standard @ head.hidden[:-1] + head.hidden[-1], 0) @ head.output[:-1, 0] + head.output[-1, 0]
+    standard = head.standardised(inputs)
+    before = token_log_odds(standard, head.hidden, head.output)[:, 0]
     sizes = np.concatenate(by_answer)
     counts = np.concatenate([np.full(len(each), len(each)) for each in by_answer])
     diluting, firsts = np.log([sizes, counts]).T, sizes.cumsum() - sizes

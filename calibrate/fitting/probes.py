@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from featuregap_rag.errors import FeatureGapError
-from featuregap_rag.probe.claim_head import ClaimHead
+from featuregap_rag.probe.linear import ClaimJudge
 from featuregap_rag.probe.probe import Method, Probe, ProbeInfo
 from featuregap_rag.score import Writer
 from featuregap_rag.signals.reading import SIGNALS, Reading
@@ -46,9 +46,10 @@ class Recipe:
     directions: Directions = field(default_factory=dict)  # where known, they save five passes a row
     max_risk: float | None = None
     certify: bool = False
-    claims: ClaimHead | None = None  # it is fitted on marked spans, so labels of whole answers only reweigh it
+    claims: ClaimJudge | None = None  # it is fitted on marked spans, so labels of whole answers only reweigh it
     uses_marks: bool = False  # the rows' `faults` tune `claims`
     unlabelled: Sequence[Reading] = ()
+    right_kept: float | None = None  # sets the threshold, in place of a risk
 
 
 def fit_probe(
@@ -101,7 +102,9 @@ def _estimated(examples: Sequence[Example], fitter: Fitter, recipe: Recipe) -> t
     """Fit on all rows, and measure out of fold."""
     fit = cross_validate(fitter, np.arange(len(examples)))
     threshold = DEFAULT_THRESHOLD
-    accepted = fit.uncertainty < DEFAULT_THRESHOLD
+    if recipe.right_kept is not None:
+        threshold = float(np.quantile(fit.uncertainty[~fitter.wrong], recipe.right_kept))
+    accepted = fit.uncertainty < threshold
     if recipe.max_risk is not None:
         held_out = [rows for _, rows in fit.folds]
         threshold, accepted = thresholds.estimate(fit.uncertainty, fitter.wrong, held_out, recipe.max_risk)

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import StrEnum
 
-from featuregap_rag.text.claims import split_claims
+from featuregap_rag.text.answers.claims import split_claims
+from featuregap_rag.text.answers.statements import statements_of
 
 
 class Verdict(StrEnum):
@@ -25,7 +26,7 @@ class Grader(ABC):
     sees_through_dress = False
 
     def grade(self, question: str, answer: str, references: Sequence[str]) -> Verdict:
-        if not (claims := split_claims(answer, question).plain.text):
+        if not (claims := statements_of(split_claims(answer, question), question).plain.text):
             return Verdict.NOT_ATTEMPTED
         if not references:  # the context holds no answer
             return Verdict.WRONG

@@ -18,7 +18,17 @@ def cache_path() -> Path:
     return Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("featuregap")) / "work.sqlite"
 
 
+def checkpoint_folder() -> Path:
+    """Return the folder for a checker's checkpoints, which is made if need be."""
+    cache_path().parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    folder = cache_path().with_name("checkers")
+    folder.mkdir(exist_ok=True, mode=0o700)
+    return folder
+
+
 def clear_cache() -> None:
+    for checkpoint in cache_path().with_name("checkers").glob("*"):
+        checkpoint.unlink()
     for suffix in ("", "-journal"):
         Path(f"{cache_path()}{suffix}").unlink(missing_ok=True)
 

@@ -37,7 +37,7 @@ def contrast_tasks(example: Example, framing: Framing, depth: int) -> dict[str, 
         templates["context_comprehension"] = [_revealing(template, known)]
     answered = replace(example.row, answer=example.answer)
     return {
-        name: [replace(framing, template=each).task(answered, mean_state_names(depth)) for each in pair]
+        name: [replace(framing, template=each, checker=None).task(answered, mean_state_names(depth)) for each in pair]
         for name, pair in templates.items()
     }
 

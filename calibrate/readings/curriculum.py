@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from featuregap_rag.probe.fingerprint import digest
 from featuregap_rag.signals import claims
 from featuregap_rag.signals.reading import PERPLEXITY, SIGNALS, mean_state_name, mean_state_names
 from featuregap_rag.signals.states import spread_layers
@@ -14,6 +13,7 @@ from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
 from ..data.practice import practice_prompts, practice_twins
 from ..data.practice.corruptions import corrupted_practice, corrupted_rows, extractive_practice
 from ..data.practice.hardening import Question, hardened, questions_of
+from ..data.practice.held_out import fraction_of, held_out_answers, held_out_twins
 from ..data.rows import Row
 from ..graders import Grader
 from .examples import Example, make_examples
@@ -50,10 +50,23 @@ def take_lessons(
     reader: Reader, framing: Framing, grader: Grader, share: float = 1.0, extra: Sequence[Question] = ()
 ) -> Lessons:
     """`share` of the practice set's documents, and the `extra` questions."""
-    pairs = [each for each in practice_twins("train") if int(digest(each.right.group)[:8], 16) < share * 16**8]
-    twins = [row for each in pairs for row in (each.right, each.wrong)]
-    forced = [*twins, *corrupted_practice(pairs), *extractive_practice(pairs), *corrupted_rows([q.row for q in extra])]
-    questions, depth = list(hardened([*questions_of(pairs), *extra])), reader.facts.depth
+    pairs = [twins for twins in practice_twins("train") if fraction_of(twins.right.group) < share]
+    forced = [row for twins in pairs for row in (twins.right, twins.wrong)]
+    forced += [*corrupted_practice(pairs), *extractive_practice(pairs)]
+    forced += corrupted_rows([question.row for question in extra])
+    return _lessons(reader, framing, grader, forced, [*questions_of(pairs), *extra])
+
+
+def take_held_out_lessons(
+    reader: Reader, framing: Framing, grader: Grader, share: float = 1.0, extra: Sequence[Question] = ()
+) -> Lessons:
+    """As `take_lessons`, for a framing with a checker: from the documents that it was not trained on."""
+    return _lessons(reader, framing, grader, held_out_answers(share), [*questions_of(held_out_twins(share)), *extra])
+
+
+def _lessons(reader: Reader, framing: Framing, grader: Grader, forced: list[Row], asked: list[Question]) -> Lessons:
+    questions = list(hardened(asked))
+    depth = reader.facts.depth
     by_framing = _framed(questions, framing)
     tasks = [framing.task(row, given_sources(depth)) for row in forced]
     tasks += [each.task(row, own_sources(depth)) for each, rows in by_framing.items() for row in rows]

@@ -12,7 +12,6 @@ from featuregap_rag.probe.fingerprint import digest
 from featuregap_rag.score import Writer
 from featuregap_rag.signals import claims
 from featuregap_rag.signals.reading import PERPLEXITY, SIGNALS, Reading, mean_state_names
-from featuregap_rag.text.claims import split_claims
 from featuregap_rag.text.passages import join_passages
 
 from ..data.rows import Row
@@ -69,7 +68,9 @@ def read_answers(
     rows: Sequence[Row], reader: Reader, framing: Framing, sources: tuple[str, ...] | None = None
 ) -> list[Result]:
     """Without `sources`, all that any fit may want."""
-    sources = sources or (*SIGNALS, PERPLEXITY, *claims.SOURCES, *mean_state_names(reader.facts.depth))
+    if sources is None:
+        by_token = () if framing.checker else claims.SOURCES
+        sources = (*SIGNALS, PERPLEXITY, *by_token, *mean_state_names(reader.facts.depth))
     results = extract(reader, [framing.task(row, sources) for row in rows], "Reading answers")
     if results and all(each.status == "error" for each in results):
         raise FeatureGapError(f"the model failed on every row: {results[0].detail}")
@@ -89,7 +90,7 @@ def grade_answers(
     """As `make_examples`, with the refusals among those left out."""
     pairs = list(zip(rows, results, strict=True))
     read, unread = [pair for pair in pairs if pair[1].reading], [pair for pair in pairs if not pair[1].reading]
-    refusals = [Refusal(row, each.answer) for row, each in unread if _declines(row, each)]
+    refusals = [Refusal(row, each.answer) for row, each in unread if each.status == "refused"]
     left_out = Counter("not_attempted" if each.status == "refused" else each.status for _, each in unread)
     examples = []
     for (row, each), verdict in zip(read, _grade(read, grader), strict=True):
@@ -99,13 +100,6 @@ def grade_answers(
         else:
             examples.append(Example(row, each.answer, verdict is Verdict.WRONG, each.reading, each.truncated))
     return sorted(examples, key=lambda each: each.key), dict(left_out), refusals
-
-
-def _declines(row: Row, result: Result) -> bool:
-    if result.status != "no_context" or not row.answer:
-        return result.status == "refused"
-    found = split_claims(row.answer, row.question)  # nothing is scored without passages, but the answer may say so
-    return not (found.each or found.is_blank)
 
 
 def _grade(read: Sequence[tuple[Row, Result]], grader: Grader) -> list[Verdict]:

@@ -8,7 +8,7 @@ from featuregap_rag.engine.task import Result, Task
 from featuregap_rag.probe.fingerprint import digest
 from featuregap_rag.text.prompt import Prompt
 
-_READING_VERSION = 3  # raise it when a stored reading would come out differently
+_READING_VERSION = 4  # raise it when a stored reading would come out differently
 
 
 def key_of(task: Task, model_key: str) -> str:
@@ -21,7 +21,8 @@ def key_of(task: Task, model_key: str) -> str:
         task.sampling.model_dump(exclude_defaults=True),
     ]
     given = [[each.token, each.logprob] for each in task.logprobs or ()]
-    return digest([model_key, *asked, *given, task.sources, task.reads, _READING_VERSION])
+    checked = [task.checker.id, task.prompt.history] if task.checker else []
+    return digest([model_key, *asked, *given, *checked, task.sources, task.reads, _READING_VERSION])
 
 
 def to_bytes(result: Result) -> bytes:

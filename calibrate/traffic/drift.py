@@ -11,8 +11,8 @@ from scipy.stats import ks_2samp, kstwobign, norm
 from featuregap_rag.engine.task import Result
 from featuregap_rag.errors import FeatureGapError
 from featuregap_rag.probe.choice import check_probe, model_for
-from featuregap_rag.probe.claim_head import VERDICTS
 from featuregap_rag.probe.probe import Probe
+from featuregap_rag.probe.verdict import VERDICTS
 from featuregap_rag.signals.reading import SIGNALS
 from featuregap_rag.text.passages import join_passages
 
@@ -110,7 +110,7 @@ def _scored(rows: Sequence[Row], probe: Probe, model: Any, loading: dict[str, An
     if unread:
         reader = open_reader(model_for(model, probe), probe=probe, **loading)
         check_probe(reader.facts.name, reader.facts.fingerprint, probe)
-        seen += _seen_by(probe, zip(unread, read_answers(unread, reader, Framing.of(probe.info)), strict=True))
+        seen += _seen_by(probe, zip(unread, read_answers(unread, reader, Framing.of(probe)), strict=True))
     return seen
 
 

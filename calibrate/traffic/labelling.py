@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from featuregap_rag.errors import FeatureGapError
 from featuregap_rag.log import OWNER_ONLY
-from featuregap_rag.text.claims import split_claims
+from featuregap_rag.text.answers.claims import split_claims
 from featuregap_rag.text.words import Span
 
 from ..data.files import read_rows

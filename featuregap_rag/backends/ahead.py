@@ -51,9 +51,10 @@ class Follower(ReadAhead):
             answer, self._ends = "".join(self._pieces), []
             self._taken = len(answer)
             for task in self._tasks:
-                if not (end := (yield from read_task_ahead(self._model, replace(task, answer=answer)))):
-                    self._is_over = True
-                    return
-                self._ends.append(ref(end))
+                for end in (yield from read_task_ahead(self._model, replace(task, answer=answer))):
+                    if end is None:
+                        self._is_over = True
+                        return
+                    self._ends.append(ref(end))
             if not self._is_behind:
                 return

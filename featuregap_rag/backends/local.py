@@ -13,9 +13,9 @@ from ..errors import FeatureGapError, describe
 from ..probe.choice import choose_probes
 from ..probe.probe import Method, Probe
 from .ahead import Follower
-from .judge import Judge
 from .protocol import Backend, ChatRequest, ReadAhead, Reply, Request, ScorerInfo, unscored
 from .reading import read_task
+from .responder import Responder
 from .windows import least_uncertain, split_into_windows
 
 
@@ -42,7 +42,7 @@ class LocalBackend(Backend):
             probes={writer: probe.label for writer, probe in probes.items()},
             any_prompt=own.any_prompt,
         )
-        self._judge = Judge(probes, self.info)
+        self._responder = Responder(probes, self.info)
 
     @property
     def info(self) -> ScorerInfo:
@@ -50,7 +50,7 @@ class LocalBackend(Backend):
 
     def run(self, requests: Sequence[Request | ChatRequest]) -> list[Reply]:
         for request in requests:
-            self._judge.warn(request)
+            self._responder.warn(request)
         replies: dict[int, Reply] = {}
         call = self._submit(requests, replies)
         try:
@@ -61,13 +61,13 @@ class LocalBackend(Backend):
 
     async def arun(self, requests: Sequence[Request | ChatRequest]) -> list[Reply]:
         for request in requests:
-            self._judge.warn(request)
+            self._responder.warn(request)
         replies: dict[int, Reply] = {}
         await asyncio.wrap_future(self._submit(requests, replies))
         return [replies[index] for index in range(len(requests))]
 
     def stream(self, request: Request | ChatRequest) -> Iterator[str | Reply]:
-        self._judge.warn(request)
+        self._responder.warn(request)
         pieces: SimpleQueue[str | None] = SimpleQueue()
         replies: dict[int, Reply] = {}
         call, process = self._submit([request], replies, pieces.put), os.getpid()
@@ -85,7 +85,7 @@ class LocalBackend(Backend):
         yield replies[0]
 
     async def astream(self, request: Request | ChatRequest) -> AsyncGenerator[str | Reply, None]:
-        self._judge.warn(request)
+        self._responder.warn(request)
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
         replies: dict[int, Reply] = {}
         on_the_loop = asyncio.get_running_loop().call_soon_threadsafe
@@ -104,7 +104,9 @@ class LocalBackend(Backend):
     def read_ahead(self, request: Request) -> ReadAhead:
         if not self._cache_bytes:
             return ReadAhead()
-        return Follower(self._model, self._worker, lambda: [self._judge.task(part) for part in self._windows(request)])
+        return Follower(
+            self._model, self._worker, lambda: [self._responder.task(part) for part in self._windows(request)]
+        )
 
     def _submit(
         self,
@@ -124,8 +126,8 @@ class LocalBackend(Backend):
     def _reply(self, request: Request | ChatRequest, show: Callable[[str], object]) -> Job[Reply]:
         replies = []
         for part in (windows := self._windows(request)):
-            task = self._judge.task(part)
-            replies.append(self._judge.reply(part, task, (yield from read_task(self._model, task, show))))
+            task = self._responder.task(part)
+            replies.append(self._responder.reply(part, task, (yield from read_task(self._model, task, show))))
         if not windows:
             return unscored(self.info, request, "too_long", "the context is past the limit for reading in windows")
         return replies[0] if windows[0] is request else least_uncertain(replies, request)  # type: ignore[arg-type]

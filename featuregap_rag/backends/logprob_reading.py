@@ -10,12 +10,12 @@ from itertools import count
 
 import numpy as np
 
-from ..engine.task import EMPTY, Result, Task
+from ..engine.task import EMPTY, NO_CONTEXT, Result, Task
 from ..signals.trace import Trace
 from ..text.logprobs import TokenLogprob
 from ..text.prompt import Prompt
 from ..text.words import Span
-from .interpretation import with_reading
+from .interpretation import claims_of, with_reading
 
 _MAX_CHARS = 2_000_000
 _LEAST_COVERED = 0.8  # of the answer's characters
@@ -33,14 +33,17 @@ def read_logprobs(task: Task) -> Result:
     assert isinstance(prompt, Prompt)
     if answer is None:
         return Result("", "error", "a scorer from log-probabilities has no model to write with; use `score`")
-    if not prompt.context:
-        return Result(answer, "no_context", "the context is empty")
     if not prompt.question:
         return Result(answer, "error", "the question is empty")
     if not answer.strip():
         return Result(answer, "empty_answer", EMPTY)
     if (size := len(prompt.question) + len(prompt.context) + len(answer)) > _MAX_CHARS:
         return Result(answer, "too_long", f"{size:,} characters are past the limit of {_MAX_CHARS:,}")
+    split = claims_of(task, answer)
+    if isinstance(split, Result):
+        return split
+    if not prompt.context:
+        return Result(answer, "no_context", NO_CONTEXT)
     if not task.logprobs:
         return Result(answer, "error", _ABSENT)
     spans, log_p = _aligned(task.logprobs, answer)
@@ -53,8 +56,8 @@ def read_logprobs(task: Task) -> Result:
     statistics = np.zeros((len(spans) + 1, 5), np.float32)
     statistics[:-1, [0, 2, 3]] = np.minimum(log_p, 0)[:, None]
     states = np.zeros((0, len(statistics), 0), np.float32)
-    trace = Trace(prompt.meaning, prompt.context, answer, spans, 0, (), states, statistics, None, [], None)
-    return with_reading(replace(task, answer=None), Result(answer, "scored", trace=trace))
+    trace = Trace(prompt.question, prompt.context, answer, spans, 0, (), states, statistics, None, [], None)
+    return with_reading(replace(task, answer=None), Result(answer, "scored", trace=trace), split)
 
 
 def _aligned(tokens: Sequence[TokenLogprob], answer: str) -> tuple[list[Span], list[float]]:

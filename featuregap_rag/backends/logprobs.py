@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from ..probe.choice import choose_probes
 from ..probe.fingerprint import LOGPROBS, NO_MODEL
 from ..probe.probe import Probe
-from .judge import Judge
 from .logprob_reading import read_logprobs
 from .protocol import Backend, ChatRequest, Reply, Request, ScorerInfo, unscored
+from .responder import Responder
 
 _WINDOW = 500_000  # tokens in the most characters that are read
 
@@ -24,7 +24,7 @@ class LogprobBackend(Backend):
             probes={writer: each.label for writer, each in probes.items()},
             needs_logprobs=True,
         )
-        self._judge = Judge(probes, self._info)
+        self._responder = Responder(probes, self._info)
 
     @property
     def info(self) -> ScorerInfo:
@@ -39,5 +39,5 @@ class LogprobBackend(Backend):
     def _reply(self, request: Request | ChatRequest) -> Reply:
         if isinstance(request, ChatRequest):
             return unscored(self._info, request, "error", "a scorer from log-probabilities has no model to write with")
-        task = self._judge.task(request)
-        return self._judge.reply(request, task, read_logprobs(task))
+        task = self._responder.task(request)
+        return self._responder.reply(request, task, read_logprobs(task))

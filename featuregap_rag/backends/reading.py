@@ -6,32 +6,78 @@ from dataclasses import replace
 from ..engine.cache import Node
 from ..engine.calls import Job
 from ..engine.model import LanguageModel
-from ..engine.runner import do_task, do_task_ahead, run_tasks
-from ..engine.task import Result, Task
+from ..engine.runner import check_task, check_task_ahead, do_task, do_task_ahead, run_tasks
+from ..engine.task import CLAIMS_NOTHING, NO_CONTEXT, Result, Task
+from ..text.answers.claims import SplitAnswer
 from ..text.prompt import Prompt
 from .interpretation import claims_of, with_reading
 
 
 def read_tasks(model: LanguageModel, tasks: Sequence[Task]) -> Iterator[dict[int, Result]]:
-    """Results by the task's index, a batch at a time."""
+    """Yield the results by their task's index, a batch at a time."""
     return run_tasks(model, tasks, read_task)
 
 
 def read_task(model: LanguageModel, task: Task, show: Callable[[str], object] = id) -> Job[Result]:
-    claims = claims_of(task, task.answer) if _is_reread(task) else None
-    if isinstance(claims, Result):
-        return claims
-    result = yield from do_task(model, replace(task, answer=claims.plain.text) if claims else task, show)
-    return with_reading(task, result, claims)
+    """Write or reread the task's answer, and return it with its reading. `show` gets each piece that is written."""
+    if task.answer is None:
+        return (yield from _write(model, task, show))
+    if not _can_be_split(task):
+        return (yield from do_task(model, task))  # which names what is missing
+    split = claims_of(task, task.answer)
+    if isinstance(split, Result):
+        return split
+    result = Result(task.answer, "scored")
+    if task.sources or not task.checker:
+        reread = yield from do_task(model, replace(task, answer=_text_to_reread(task, split)))
+        if not (task.checker and reread.status == "no_context"):
+            result = with_reading(task, replace(reread, answer=task.answer), split)
+    return (yield from _checked(model, task, result, split))
 
 
-def read_task_ahead(model: LanguageModel, task: Task) -> Job[Node | None]:
-    """`task.answer` is the beginning of an answer."""
-    claims = claims_of(task, task.answer) if _is_reread(task) else None
-    plain = "" if isinstance(claims, Result) else claims.plain.text if claims else task.answer
-    return do_task_ahead(model, replace(task, answer=plain))
+def read_task_ahead(model: LanguageModel, task: Task) -> Job[list[Node | None]]:
+    """Read `task.answer`, the beginning of an answer, into the cache. Return the node at which each pass ends."""
+    found = claims_of(task, task.answer or "") if _can_be_split(task) else SplitAnswer()
+    split = SplitAnswer() if isinstance(found, Result) else found
+    ends = []
+    if task.checker:
+        ends.append((yield from check_task_ahead(model, task, split or SplitAnswer())))
+    if task.sources:
+        ends.append((yield from do_task_ahead(model, replace(task, answer=_text_to_reread(task, split)))))
+    return ends
 
 
-def _is_reread(task: Task) -> bool:
-    prompt = task.prompt
-    return isinstance(prompt, Prompt) and bool(prompt.context and prompt.question and (task.answer or "").strip())
+def _write(model: LanguageModel, task: Task, show: Callable[[str], object]) -> Job[Result]:
+    result = yield from do_task(model, task, show)
+    if result.status != "scored":
+        return result
+    split = claims_of(task, result.answer)
+    if isinstance(split, Result):
+        return replace(result, status=split.status, detail=split.detail)
+    if result.trace is None:  # no question and passages were found in the prompt
+        return result
+    return (yield from _checked(model, task, with_reading(task, result, split), split))
+
+
+def _checked(model: LanguageModel, task: Task, result: Result, split: SplitAnswer | None) -> Job[Result]:
+    """Add the checker's findings to the result, if the task has a checker."""
+    if not (task.checker and split and result.status == "scored"):
+        return result
+    assert isinstance(task.prompt, Prompt)
+    checked = yield from check_task(model, task, result.answer, split)
+    if checked.status != "scored":
+        return replace(result, status=checked.status, detail=checked.detail, reading={})
+    if task.checker.claims_nothing(checked.reading):
+        return replace(result, status="refused", detail=CLAIMS_NOTHING, reading={})
+    if not task.prompt.context:
+        return replace(result, status="no_context", detail=NO_CONTEXT, reading={})
+    input_tokens = result.input_tokens or checked.input_tokens
+    return replace(result, reading=result.reading | checked.reading, input_tokens=input_tokens)
+
+
+def _text_to_reread(task: Task, split: SplitAnswer | None) -> str | None:
+    return task.answer if split is None else split.plain.text
+
+
+def _can_be_split(task: Task) -> bool:
+    return isinstance(task.prompt, Prompt) and bool(task.prompt.question and (task.answer or "").strip())

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from ..engine.encoding import Encoder
 from ..engine.runner import MAX_CHARS
-from ..text.history import meaning_of
 from ..text.passages import PASSAGE_SEPARATOR
 from ..text.prompt import Template
 from ..text.sources import explained
@@ -43,8 +42,7 @@ def least_uncertain(replies: Sequence[Reply], whole: Request) -> Reply:
     best = min(replies, key=lambda reply: -1 if reply.score.uncertainty is None else reply.score.uncertainty)
     if best.score.uncertainty is None:
         return best
-    meaning = meaning_of(whole.question, whole.history, PASSAGE_SEPARATOR.join(whole.context))
-    score = explained(best.score, meaning, whole.context)  # a window numbers its passages from its own first one
+    score = explained(best.score, whole.question, whole.context)  # a window numbers its passages from its own first one
     if len(replies) > 1:  # the probe was not fitted on the least of several scores
         detail = f"reread in {len(replies)} windows; this is window {replies.index(best) + 1}, which supports it best"
         score = score.model_copy(

@@ -88,7 +88,7 @@ class Encoder:
         in_context, in_question = _tokens_between(ends, shown[0][0], shown[-1][1]), _tokens_between(ends, *asked)
         relevance = np.zeros(len(in_context), np.float32)
         context_ends = ends[in_context.start : in_context.stop] - shown[0][0]
-        for (start, end), share in sentence_relevance(prompt.meaning, text[shown[0][0] : shown[-1][1]]):
+        for (start, end), share in sentence_relevance(prompt.question, text[shown[0][0] : shown[-1][1]]):
             tokens = _tokens_between(context_ends, start, end)
             relevance[tokens.start : tokens.stop] = share
         spans = (offsets[in_question.start : in_question.stop] - asked[0]).clip(0).tolist()
@@ -105,9 +105,13 @@ class Encoder:
         else:  # the answer's start merged with the prompt's end, which generation cannot do
             ids, offsets = self._tokenize(gap + text, False)
         offsets = (offsets - len(gap)).clip(0)
-        inserted = [match.end() + count for count, match in enumerate(self._control.finditer(answer.strip()))]
-        offsets = offsets - np.searchsorted(inserted, offsets) + len(answer) - len(answer.lstrip())
+        offsets = self._without_joiners(offsets, answer.strip()) + len(answer) - len(answer.lstrip())
         return ids, [(start, end) for start, end in offsets.tolist()]
+
+    def text(self, text: str) -> tuple[list[int], list[Span]]:
+        """Return the tokens of a text on its own, with their offsets in it."""
+        ids, offsets = self._tokenize(self._defuse(text), False)
+        return ids, [(start, end) for start, end in self._without_joiners(offsets, text).tolist()]
 
     def count(self, text: str) -> int:
         return len(self._tokenize(self._defuse(text), False)[0])
@@ -132,6 +136,11 @@ class Encoder:
 
     def _defuse(self, text: str) -> str:
         return self._control.sub(rf"\g<0>{_WORD_JOINER}", text)
+
+    def _without_joiners(self, offsets: np.ndarray, text: str) -> np.ndarray:
+        """Turn offsets in the defused text into offsets in the text itself."""
+        inserted = [match.end() + count for count, match in enumerate(self._control.finditer(text))]
+        return offsets - np.searchsorted(inserted, offsets)
 
     def _tokenize(self, text: str, add_special_tokens: bool) -> tuple[list[int], np.ndarray]:
         with self._lock:

@@ -6,14 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from transformers import AutoTokenizer, PreTrainedConfig
 from transformers.utils.hub import resolve_revision
 
 from ..errors import FeatureGapError, describe
+from ..probe.checker import Checker
 from ..probe.fingerprint import Fingerprint
 from . import architecture
+from .checking.adapter import Adapter
 from .encoding import Encoder
 from .fingerprint import take_fingerprint
 from .kernels import cpu_has_bfloat16, prepack
@@ -51,7 +54,7 @@ class LanguageModel:
             raise FeatureGapError(f"{config.model_type} models overflow in float16; load it in bfloat16 or float32")
         self.penalties = architecture.penalties(base.generation_config)
         self.rope_switch, self.windows = architecture.rope_switch(config), architecture.windows(config)
-        self.layers = _decoder_layers(base, config.num_hidden_layers)
+        self.layers = decoder_layers(base, config.num_hidden_layers)
         self.window: int = getattr(config, "max_position_embeddings", None) or _UNSTATED_WINDOW
         self.arguments = frozenset(inspect.signature(base.forward).parameters)
         self._can_twin = can_be_twinned(module)
@@ -59,6 +62,7 @@ class LanguageModel:
         stated = base.generation_config.eos_token_id
         ends = {tokenizer.eos_token_id, *(stated if isinstance(stated, list) else [stated])}
         self.end_ids: list[int] = sorted(ends - {None})
+        self._adapters: WeakKeyDictionary[Checker, Adapter] = WeakKeyDictionary()
         self.encoder.own_opening = self._own_opening()
 
     @classmethod
@@ -69,6 +73,8 @@ class LanguageModel:
         device: str | None = None,
         dtype: Any = None,
         revision: str | None = None,
+        *,
+        for_training: bool = False,
     ) -> "LanguageModel":
         """From a hub name, a folder or a loaded model. A loaded model stays where and as it is."""
         is_name = isinstance(model, str | os.PathLike)
@@ -93,7 +99,7 @@ class LanguageModel:
         except Exception as error:  # the hub, the weight readers and the configs each raise their own kinds
             raise FeatureGapError(f"cannot load the model {name!r}: {describe(error)[:300]}") from error
         loaded = cls(model, tokenizer, str(Path(name).resolve()) if name and Path(name).is_dir() else name, commit)
-        if is_name:
+        if is_name and not for_training:  # prepacked layers give no gradients
             # On a thread that ends, and its OpenMP team with it: an idle second team slows the scorer's own.
             with ThreadPoolExecutor(1) as pool:
                 pool.submit(loaded._prepack).result()
@@ -102,6 +108,11 @@ class LanguageModel:
     def shares_passes(self, length: int) -> bool:
         """Whether a sequence of this length can be cached, read in chunks and batched. If not, it runs alone."""
         return length <= self._shared_pass_limit
+
+    def adapter_of(self, checker: Any) -> Adapter:
+        if checker not in self._adapters:
+            self._adapters[checker] = Adapter(checker, self.layers)
+        return self._adapters[checker]
 
     @cached_property
     def twin(self) -> Any:
@@ -141,7 +152,7 @@ class LanguageModel:
         return opening_of(self.encoder.tokenizer.decode(written))
 
 
-def _decoder_layers(model: Any, count: int) -> torch.nn.ModuleList:
+def decoder_layers(model: Any, count: int) -> torch.nn.ModuleList:
     for module in model.get_decoder().modules():
         if isinstance(module, torch.nn.ModuleList) and len(module) == count:
             return module

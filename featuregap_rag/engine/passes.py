@@ -22,17 +22,14 @@ from .writing import Writing, most_tokens
 def reread(model: LanguageModel, prompt: Encoded, answer: str, needs: Needs) -> Job[Trace]:
     ids, spans = model.encoder.answer(prompt, answer)
     steps = _steps(prompt, [*ids, 0], needs)
-    run = yield from _read(model, steps, needs, model.shares_passes(len(steps)))
+    run = yield from read_steps(model, steps, depth_of(model, needs), model.shares_passes(len(steps)))
     return _tape(model, prompt, needs, run.notes_until(len(steps))).finish(answer, spans, run)
 
 
 def read_ahead(model: LanguageModel, prompt: Encoded, answer: str, needs: Needs) -> Job[Node | None]:
     """Whatever a reread of any answer that begins so will need. Gives the cache's node at which that ends."""
     steps = _steps(prompt, model.encoder.answer(prompt, answer)[0] if answer else [], needs)
-    if not model.shares_passes(len(steps) + 1):
-        return None
-    yield (prefix := Prefix(steps, _depth(model, needs)))
-    return prefix.node
+    return read_steps_ahead(model, steps, depth_of(model, needs))
 
 
 def write(
@@ -40,7 +37,7 @@ def write(
 ) -> Job[Result]:
     needs = replace(needs, logits=True)
     is_shared = model.shares_passes(len(prompt.ids) + most_tokens(sampling))
-    run = yield from _read(model, _steps(prompt, [OPEN], needs), needs, is_shared)
+    run = yield from read_steps(model, _steps(prompt, [OPEN], needs), depth_of(model, needs), is_shared)
     tape = _tape(model, prompt, needs, run.notes_until(run.end))
     writing, notes, tokens = Writing(model, tape, sampling), tape.rows.pop(), list(prompt.ids)
     while True:
@@ -80,12 +77,24 @@ def _steps(prompt: Encoded, following: list[int], needs: Needs) -> list[Step]:
     return steps
 
 
-def _read(model: LanguageModel, steps: list[Step], needs: Needs, is_shared: bool) -> Job[Run]:
+def read_steps(model: LanguageModel, steps: list[Step], depth: int, is_shared: bool) -> Job[Run]:
+    """Take the steps through `depth` layers, and return the run that holds the last of them."""
     if not is_shared:
-        yield (run := Alone(steps, 0, _depth(model, needs), own_cache(model.config)))
+        run = Alone(steps, 0, depth, own_cache(model.config))
+        yield run
         return run
-    yield (prefix := Prefix(steps, _depth(model, needs)))
+    prefix = Prefix(steps, depth)
+    yield prefix
     assert prefix.node is not None
+    return prefix.node
+
+
+def read_steps_ahead(model: LanguageModel, steps: list[Step], depth: int) -> Job[Node | None]:
+    """Put the steps into the cache, and return the node at which they end; None if they cannot be cached."""
+    if not model.shares_passes(len(steps) + 1):
+        return None
+    prefix = Prefix(steps, depth)
+    yield prefix
     return prefix.node
 
 
@@ -96,7 +105,8 @@ def _tape(model: LanguageModel, prompt: Encoded, needs: Needs, notes: Notes) -> 
     )
 
 
-def _depth(model: LanguageModel, needs: Needs) -> int:
+def depth_of(model: LanguageModel, needs: Needs) -> int:
+    """Return how many layers a pass must run."""
     return len(model.layers) if needs.logits else max(needs.state_layers) + 1
 
 

@@ -57,6 +57,9 @@ def record_pass(model: LanguageModel, runs: Sequence[Run], between_layers: Calla
     logits = None
     with ExitStack() as stack, suppress(EnoughLayers):
         stack.callback(CURRENT.reset, CURRENT.set(record))
+        for checker in {mark.needs.checker for mark in marks.values()} - {None}:
+            rows = torch.tensor([place for place, mark in marks.items() if mark.needs.checker is checker])
+            model.adapter_of(checker).switch_on(rows, lambda: CURRENT.get(None) is record, stack)
         for index, layer in enumerate(model.layers):
             stack.enter_context(layer.register_forward_pre_hook(partial(enter, index)))
             if index in needs.state_layers or index == record.depth - 1:

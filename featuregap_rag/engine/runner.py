@@ -4,17 +4,22 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+import numpy as np
+
 from ..errors import describe
 from ..signals.reading import needs_of
 from ..signals.trace import Needs
+from ..text.answers.claims import SplitAnswer
 from ..text.prompt import Prompt
 from .cache import Node
 from .calls import Job
+from .checking.inputs import CheckerInput
+from .checking.passes import check, check_ahead
 from .encoding import Encoded, Encoder, Unplaced
 from .model import LanguageModel
-from .passes import read_ahead, reread, write
+from .passes import depth_of, read_ahead, reread, write
 from .scheduler import Scheduler
-from .task import EMPTY, Result, Task
+from .task import EMPTY, NO_CONTEXT, NOT_FINITE, Result, Task
 
 # Tokenising megabytes takes seconds, so text far past the window is refused by its length alone.
 MAX_CHARS = 2_000_000
@@ -45,6 +50,30 @@ def do_task_ahead(model: LanguageModel, task: Task) -> Job[Node | None]:
     answer = (task.answer or "").strip()
     prompt = _prepare(model, replace(task, answer=answer or "."))
     return None if isinstance(prompt, Result) else (yield from read_ahead(model, prompt, answer, _needs(model, task)))
+
+
+def check_task(model: LanguageModel, task: Task, answer: str, split: SplitAnswer) -> Job[Result]:
+    """Run the task's checker over the answer's claims. The result's reading holds its findings."""
+    assert task.checker is not None
+    given = _checker_input(model, task, answer, split)
+    if isinstance(given, Result):
+        return given
+    try:
+        reading = yield from check(model, task.checker, given, _shared_depth(model, task))
+    except Exception as error:
+        return Result(answer, "error", describe(error))
+    if not all(np.isfinite(value).all() for value in reading.values()):
+        return Result(answer, "error", NOT_FINITE)
+    return Result(answer, "scored", reading=reading, input_tokens=len(given.context_ids) + len(given.question_ids))
+
+
+def check_task_ahead(model: LanguageModel, task: Task, split: SplitAnswer) -> Job[Node | None]:
+    """As `check_task`, for the beginning of an answer, of which the cache keeps the work."""
+    assert task.checker is not None
+    given = _checker_input(model, task, task.answer or "", split)
+    if isinstance(given, Result):
+        return None
+    return (yield from check_ahead(model, task.checker, given, _shared_depth(model, task)))
 
 
 def run_tasks(
@@ -90,14 +119,12 @@ def _groups(tasks: Sequence[Task]) -> Iterator[list[int]]:
 def _prepare(model: LanguageModel, task: Task) -> Encoded | Result:
     """The prompt's tokens; or the result, where no pass is needed."""
     prompt, answer = task.prompt, task.answer or ""
-    messages = prompt.messages if isinstance(prompt, Prompt) else prompt
     if isinstance(prompt, Prompt) and not prompt.context:
-        return Result(answer, "no_context", "the context is empty")
+        return Result(answer, "no_context", NO_CONTEXT)
     if isinstance(prompt, Prompt) and not prompt.question:
         return Result(answer, "error", "the question is empty")
-    size = len(answer) + sum(len(message["content"]) for message in messages)
-    if size > min(MAX_CHARS, model.window * _MAX_CHARS_PER_TOKEN):
-        return Result(answer, "too_long", f"{size:,} characters are far past the model's {model.window:,} tokens")
+    if refusal := _too_many_characters(model, task, answer):
+        return refusal
     if task.answer is not None and not answer.strip():
         return Result(answer, "empty_answer", EMPTY)
     try:
@@ -105,10 +132,40 @@ def _prepare(model: LanguageModel, task: Task) -> Encoded | Result:
         answer_length = len(model.encoder.answer(encoded, answer)[0]) if answer else 0
     except Exception as error:
         return Result(answer, "error", f"cannot tokenise the text: {describe(error)}")
-    if (length := len(encoded.ids) + max(answer_length, 1)) > model.window:
-        detail = f"{length:,} tokens are past the model's window of {model.window:,}"
-        return Result(answer, "too_long", detail, input_tokens=length)
-    return encoded
+    return _too_many_tokens(model, answer, len(encoded.ids) + max(answer_length, 1)) or encoded
+
+
+def _checker_input(model: LanguageModel, task: Task, answer: str, split: SplitAnswer) -> CheckerInput | Result:
+    """Return the tokens that the checker reads; or the result, if they cannot be read."""
+    if refusal := _too_many_characters(model, task, answer):
+        return refusal
+    try:
+        given = CheckerInput.of(model.encoder, _encode(model.encoder, task), split.claims)
+    except Exception as error:
+        return Result(answer, "error", f"cannot tokenise the text: {describe(error)}")
+    return _too_many_tokens(model, answer, given.length) or given
+
+
+def _too_many_characters(model: LanguageModel, task: Task, answer: str) -> Result | None:
+    messages = task.prompt.messages if isinstance(task.prompt, Prompt) else task.prompt
+    size = len(answer) + sum(len(message["content"]) for message in messages)
+    if size <= min(MAX_CHARS, model.window * _MAX_CHARS_PER_TOKEN):
+        return None
+    return Result(answer, "too_long", f"{size:,} characters are far past the model's {model.window:,} tokens")
+
+
+def _too_many_tokens(model: LanguageModel, answer: str, length: int) -> Result | None:
+    if length <= model.window:
+        return None
+    detail = f"{length:,} tokens are past the model's window of {model.window:,}"
+    return Result(answer, "too_long", detail, input_tokens=length)
+
+
+def _shared_depth(model: LanguageModel, task: Task) -> int:
+    """Return the depth at which the task's other pass caches the context; 0 if the checker's is the only one."""
+    if task.answer is None:
+        return len(model.layers)
+    return depth_of(model, _needs(model, task)) if task.sources else 0
 
 
 def _encode(encoder: Encoder, task: Task) -> Encoded:

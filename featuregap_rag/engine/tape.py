@@ -39,7 +39,7 @@ class Tape:
         asked = self.question_statistics
         unrecorded = encoded.recorded_question.start - encoded.question.start
         return Trace(
-            question=encoded.prompt.meaning,
+            question=encoded.prompt.question,
             context=encoded.prompt.context,
             answer=answer,
             spans=list(spans),

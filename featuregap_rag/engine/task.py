@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..probe.checker import Checker
 from ..sampling import Sampling
 from ..score import Reads, Status
 from ..signals.reading import Reading
@@ -12,6 +13,9 @@ from ..text.logprobs import TokenLogprob
 from ..text.prompt import Message, Prompt
 
 EMPTY = "the answer is empty"
+NO_CONTEXT = "the context is empty"
+CLAIMS_NOTHING = "the answer claims nothing"
+NOT_FINITE = "the model's states or logits are not finite; try a wider dtype"
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Task:
     tools: Sequence[Message] = ()
     reads: Reads = "whole"
     logprobs: Sequence[TokenLogprob] | None = None  # the writer's, for a scorer that runs no model
+    checker: Checker | None = None  # it reads every claim, and adds its findings to the reading
 
 
 @dataclass(frozen=True)

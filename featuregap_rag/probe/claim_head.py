@@ -1,33 +1,19 @@
-"""From each token of an answer's claims to two things that can be wrong with it.
+"""The claim head, which judges an answer's claims where a probe has no checker.
 
 A claim may not be backed by the context, and it may be that none answers the question. A small network gives each token
 odds for the first and against the second. Odds add up, so one doubtful token among many sound ones is not drowned.
 """
 
 from dataclasses import dataclass, fields
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ..signals.claims import MEASURE_COUNT, MEASURES, PLACES, STATES
 from ..signals.reading import Reading
-from ..text.words import Span
+from .verdict import Verdict, first_tokens
 
-#: The two values that a claim head adds to a reading. Their sum is the log-odds that the answer is wrong.
-UNBACKED, UNANSWERED = VERDICTS = "unbacked", "unanswered"
 CLIP = 6.0
-
-
-class Verdict(NamedTuple):
-    spans: list[Span]  # of the claims, in the untouched answer
-    claims: np.ndarray  # the log-odds that each is not backed
-    unanswered: float  # the log-odds that none answers the question
-    places: np.ndarray  # as `signals.claims.claim_places`
-    tokens: np.ndarray  # the log-odds that each is part of a fault
-
-    def as_reading(self) -> Reading:
-        unbacked, wrong = log_odds_of_any(self.claims), log_odds_of_any(np.append(self.claims, self.unanswered))
-        return {UNBACKED: np.array([unbacked], np.float32), UNANSWERED: np.array([wrong - unbacked], np.float32)}
 
 
 @dataclass(frozen=True)
@@ -61,18 +47,22 @@ class ClaimHead:
     def __call__(self, reading: Reading) -> Verdict:
         return self.verdict(self.inputs(reading), reading[PLACES])
 
+    def standardised(self, inputs: np.ndarray) -> np.ndarray:
+        return ((inputs - self.centre) / self.scale).clip(-CLIP, CLIP)
+
     def verdict(self, inputs: np.ndarray, places: np.ndarray) -> Verdict:
-        standard = ((inputs - self.centre) / self.scale).clip(-CLIP, CLIP)
-        units = np.maximum(standard @ self.hidden[:-1] + self.hidden[-1], 0)
-        unbacked, answers = (units @ self.output[:-1] + self.output[-1]).astype(np.float64).T
-        owners, starts, ends = places.T
-        _, firsts, sizes = np.unique(owners, return_index=True, return_counts=True)
+        tokens, answering = token_log_odds(self.standardised(inputs), self.hidden, self.output).astype(np.float64).T
+        sizes = np.bincount(places[:, 0])
         diluted = self.dilution[0] * np.log(sizes) + self.dilution[1] * np.log(len(sizes))
-        spans = zip(
-            np.minimum.reduceat(starts, firsts).tolist(), np.maximum.reduceat(ends, firsts).tolist(), strict=True
-        )
-        claims = np.logaddexp.reduceat(unbacked, firsts) - diluted
-        return Verdict(list(spans), claims, -np.logaddexp.reduce(answers), places, unbacked)
+        claims = np.logaddexp.reduceat(tokens, first_tokens(places)) - diluted
+        unanswered = -np.logaddexp.reduce(answering)
+        return Verdict(places, tokens, claims, log_odds_of_any(claims), log_odds_of_any(np.append(claims, unanswered)))
+
+
+def token_log_odds(standard: Any, hidden: Any, output: Any) -> Any:
+    """Return each token's log-odds of not being backed, and of answering. It takes arrays, or tensors to fit."""
+    units = (standard @ hidden[:-1] + hidden[-1]).clip(min=0)
+    return units @ output[:-1] + output[-1]
 
 
 def log_odds_of_any(log_odds: np.ndarray) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..text.words import Span, word_spans
-from .claim_head import Verdict
+from .verdict import Verdict
 
 # Chosen on RAGTruth's calibration rows.
 LEAST_SHARE_OF_THRESHOLD = 0.4  # a claim that is surer than this has no doubtful words

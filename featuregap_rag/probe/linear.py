@@ -6,7 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..signals.reading import Reading
+from .checker import Checker
 from .claim_head import ClaimHead
+
+#: What gives a reading its verdict on each claim.
+ClaimJudge = Checker | ClaimHead
 
 #: Standardised values are clipped here, so that one wild value cannot outvote the rest.
 CLIP = 4.0
@@ -34,7 +38,7 @@ class Head:
 class Linear:
     heads: Mapping[str, Head]
     bias: float
-    claims: ClaimHead | None = None
+    claims: ClaimJudge | None = None
 
     def logits(self, readings: Sequence[Reading]) -> np.ndarray:
         return self.bias + sum(self.contributions(readings).values(), np.zeros(len(readings)))
@@ -48,5 +52,5 @@ class Linear:
         return Linear(heads, float(self.bias * slope + shift), self.claims)
 
 
-def with_verdicts(claims: ClaimHead | None, readings: Sequence[Reading]) -> Sequence[Reading]:
+def with_verdicts(claims: ClaimJudge | None, readings: Sequence[Reading]) -> Sequence[Reading]:
     return [reading | claims(reading).as_reading() for reading in readings] if claims else readings

@@ -13,12 +13,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from ..score import ProbeLabel, Reads, Sentence, Writer
 from ..signals.reading import Reading
 from ..text.prompt import Template
-from .claim_head import UNANSWERED, UNBACKED, VERDICTS, ClaimHead, Verdict, log_odds_of_any
+from .checker import Checker
+from .claim_head import ClaimHead
 from .doubts import LEAST_SHARE_OF_THRESHOLD, doubtful_words
 from .fingerprint import Fingerprint
-from .linear import Head, Linear
+from .linear import ClaimJudge, Head, Linear
+from .verdict import UNANSWERED, UNBACKED, VERDICTS, Verdict
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Method = Literal["auto", "paper"]
 _LEAST_CLAIM_WEIGHT = 0.1  # noisy labels may flatten the order of claims, but never turn it round
 
@@ -52,7 +54,7 @@ class Probe:
     heads: Mapping[str, Head]
     fingerprint: Fingerprint | None = None
     directions: Mapping[str, np.ndarray] = field(default_factory=dict)  # the paper's, by layer, for later calibrations
-    claims: ClaimHead | None = None
+    claims: ClaimJudge | None = None
     companion: "Probe | None" = None  # pretraining gives one probe for each writer
 
     @cached_property
@@ -70,9 +72,14 @@ class Probe:
         return ProbeLabel(probe_id=self.id, threshold=self.info.threshold, calibrated=self.info.calibrated)
 
     @property
+    def checker(self) -> Checker | None:
+        return self.claims if isinstance(self.claims, Checker) else None
+
+    @property
     def sources(self) -> list[str]:
+        """What it reads from the model's own pass over the answer. With none, only the checker runs."""
         own = (head.source for head in self.heads.values() if head.source not in VERDICTS)
-        return list(dict.fromkeys([*own, *(self.claims.sources if self.claims else ())]))
+        return list(dict.fromkeys([*own, *(self.claims.sources if isinstance(self.claims, ClaimHead) else ())]))
 
     @property
     def linear(self) -> Linear:
@@ -89,13 +96,14 @@ class Probe:
         return _probability(self.info.bias + sum(contributions.values()))
 
     def sentences(self, verdict: Verdict, contributions: Mapping[str, float], answer: str) -> list[Sentence]:
-        """Each claim stands in for the worst of them, beside the signals of the whole answer."""
+        """Return each claim's probability of being wrong. The worst claim has that of the answer being unbacked."""
         weight = max(float(self.heads[UNBACKED].weights[0]), _LEAST_CLAIM_WEIGHT)
-        some_claim = self.info.bias + sum(share for name, share in contributions.items() if name != UNANSWERED)
-        some_claim += min(contributions.get(UNANSWERED, 0), 0)  # no claim is worse than its answer
-        behind, sentences = verdict.claims - log_odds_of_any(verdict.claims), []
+        worst = self.info.bias + sum(share for name, share in contributions.items() if name != UNANSWERED)
+        worst += min(contributions.get(UNANSWERED, 0), 0)  # no claim is worse than its answer
+        behind = verdict.claims - verdict.claims.max()
+        sentences = []
         for claim, ((start, end), log_odds) in enumerate(zip(verdict.spans, behind.tolist(), strict=True)):
-            uncertainty = _probability(some_claim + weight * log_odds)
+            uncertainty = _probability(worst + weight * log_odds)
             is_doubted = uncertainty >= LEAST_SHARE_OF_THRESHOLD * self.info.threshold
             doubtful = doubtful_words(verdict, claim, answer) if is_doubted else []
             sentences.append(Sentence(start=start, end=end, uncertainty=uncertainty, doubtful=doubtful))

@@ -16,10 +16,12 @@ from safetensors import SafetensorError
 from ..errors import FeatureGapError, describe
 from ..score import Writer
 from ..signals.reading import is_known_source
-from .claim_head import VERDICTS, ClaimHead
+from .checker import Checker, tensors_under
+from .claim_head import ClaimHead
 from .fingerprint import LOGPROBS, NO_MODEL, Fingerprint
-from .linear import Head
+from .linear import ClaimJudge, Head
 from .probe import FORMAT_VERSION, Method, Probe, ProbeInfo
+from .verdict import VERDICTS
 
 #: A folder, a repository on the hub, or the `probe` of a calibration.
 ProbeSource = str | os.PathLike[str] | Probe
@@ -38,10 +40,11 @@ def probe_files(probe: Probe) -> dict[str, bytes]:
     tensors = {f"{name}.{part}": getattr(head, part) for name, head in probe.heads.items() for part in _HEAD_PARTS}
     tensors |= {f"directions.{name}": directions for name, directions in probe.directions.items()}
     if probe.claims:
-        tensors |= {f"claims.{name}": tensor for name, tensor in probe.claims.tensors.items()}
+        group = "checker" if probe.checker else "claims"
+        tensors |= {f"{group}.{name}": tensor for name, tensor in probe.claims.tensors.items()}
     if probe.fingerprint:
         tensors["fingerprint"] = probe.fingerprint.weights
-    blob = safetensors.numpy.save({name: np.ascontiguousarray(value, np.float32) for name, value in tensors.items()})
+    blob = safetensors.numpy.save({name: _as_stored(name, value) for name, value in tensors.items()})
     info = probe.info.model_dump(mode="json") | {
         "signals": {name: {"source": head.source, "clipped": head.clipped} for name, head in probe.heads.items()},
         "fingerprint": probe.fingerprint and probe.fingerprint.digests,
@@ -51,6 +54,11 @@ def probe_files(probe: Probe) -> dict[str, bytes]:
     beside = probe_files(probe.companion) if probe.companion else {}
     files = {f"{COMPANION_FOLDER}/{name}": content for name, content in beside.items()}
     return files | {TENSOR_FILE: blob, INFO_FILE: json.dumps(info, indent=1, ensure_ascii=False).encode() + b"\n"}
+
+
+def _as_stored(name: str, tensor: np.ndarray) -> np.ndarray:
+    """Half precision is enough for an adapter, which is most of a probe's size."""
+    return np.ascontiguousarray(tensor, np.float16 if name.startswith("checker.adapter.") else np.float32)
 
 
 def load_probe(source: ProbeSource) -> Probe:
@@ -84,6 +92,9 @@ def shipped_probe(fingerprint: Fingerprint, method: Method, writer: Writer) -> P
         return load_probe(SHIPPED / LOGPROBS) if method == "auto" else None
     prior = None
     for folder in sorted(SHIPPED.glob(f"*-{method}-{writer}")):
+        digests = json.loads((folder / INFO_FILE).read_bytes())["fingerprint"]
+        if digests not in (None, fingerprint.digests):  # which spares reading another model's checker
+            continue
         probe = load_probe(folder)
         if probe.fingerprint is None:
             prior = probe
@@ -120,12 +131,10 @@ def _assemble(stored: dict[str, Any], blob: bytes) -> Probe:
     if hashlib.sha256(blob).hexdigest() != stored["tensors_sha256"]:
         raise ValueError(f"{TENSOR_FILE} does not have the checksum that {INFO_FILE} records")
     tensors = safetensors.numpy.load(blob)
-    heads, claims = {}, None
-    if info.reads == "claims":
-        claims = ClaimHead(**_under("claims", tensors))
-        claims.check()
-        if not set(VERDICTS) <= set(stored["signals"]):
-            raise ValueError("its claim head has no signals")
+    claims = _claim_judge(tensors) if info.reads == "claims" else None
+    if claims and not set(VERDICTS) <= set(stored["signals"]):
+        raise ValueError("its verdicts on claims have no signals")
+    heads = {}
     for name, signal in stored["signals"].items():
         centre, scale, weights = parts = [tensors[f"{name}.{part}"] for part in _HEAD_PARTS]
         if not (is_known_source(signal["source"]) or (claims and signal["source"] in VERDICTS)):
@@ -138,8 +147,12 @@ def _assemble(stored: dict[str, Any], blob: bytes) -> Probe:
     fingerprint = None
     if info.model is not None or "fingerprint" in tensors:
         fingerprint = Fingerprint(dict(stored["fingerprint"]), tensors["fingerprint"])
-    return Probe(info, heads, fingerprint, _under("directions", tensors), claims)
+    return Probe(info, heads, fingerprint, tensors_under("directions", tensors), claims)
 
 
-def _under(group: str, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    return {name.partition(".")[2]: value for name, value in tensors.items() if name.startswith(f"{group}.")}
+def _claim_judge(tensors: dict[str, np.ndarray]) -> ClaimJudge:
+    if checker := tensors_under("checker", tensors):
+        return Checker.from_tensors(checker)
+    head = ClaimHead(**tensors_under("claims", tensors))
+    head.check()
+    return head

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..text.claims import Claims
-from ..text.excerpt import ADDED
+from ..text.answers.claims import SplitAnswer
+from ..text.answers.excerpt import ADDED
 from ..text.words import Span
 
 
@@ -22,7 +22,7 @@ class ClaimTokens:
     origins: np.ndarray  # its span in the untouched answer
 
     @classmethod
-    def of(cls, claims: Claims, token_spans: Sequence[Span], is_reread: bool) -> "ClaimTokens":
+    def of(cls, claims: SplitAnswer, token_spans: Sequence[Span], is_reread: bool) -> "ClaimTokens":
         """A reread's tokens are of the plain sentences, and a generation's of the untouched answer."""
         origins, plain = claims.plain.origins, claims.plain.text
         places = {at if is_reread else origin: at for at, origin in enumerate(origins) if origin != ADDED}

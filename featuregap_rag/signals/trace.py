@@ -1,6 +1,6 @@
 """What a pass is asked to record, and what it recorded about one answer, token by token."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -21,6 +21,7 @@ class Needs:
     attention_layers: tuple[int, ...] = ()
     logits: bool = True
     question: bool = False  # the logits that predict the question's tokens too
+    checker: Hashable = None  # whose adapter is on at this token
 
     @classmethod
     def union(cls, parts: Sequence["Needs"]) -> "Needs":

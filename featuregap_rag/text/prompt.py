@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from .history import meaning_of
 from .passages import PASSAGE_SEPARATOR
 
 Message = Mapping[str, Any]
@@ -40,11 +39,6 @@ class Prompt:
     @cached_property
     def context(self) -> str:
         return PASSAGE_SEPARATOR.join(self.passages)
-
-    @cached_property
-    def meaning(self) -> str:
-        """The question, followed by what it takes from the history."""
-        return meaning_of(self.question, self.history, self.context)
 
     @property
     def ending(self) -> str:
@@ -106,7 +100,7 @@ class Template(BaseModel):
         """The history goes in as turns of its own, before the last user's."""
         passages = tuple(filter(None, map(str.strip, [context] if isinstance(context, str) else context)))
         values = {"question": question.strip(), "context": PASSAGE_SEPARATOR.join(passages)}
-        history = history[: len(history) // 2 * 2]  # an unanswered turn is mostly the question itself
+        history = _answered_turns(history)
         last = max((index for index, turn in enumerate(self.messages) if turn.role == "user"), default=0)
         messages: list[dict[str, Any]] = []
         places = {}
@@ -121,13 +115,9 @@ class Template(BaseModel):
             messages.append({"role": str(turn.role), "content": content})
         return Prompt(values["question"], passages, messages, places["question"], (places["context"],), history)
 
-    def for_answer(
-        self, answer: str | None, question: str, context: Sequence[str], history: Sequence[Mapping[str, str]]
-    ) -> Prompt:
-        """To write, the model needs the history. To reread, it gets the question's meaning alone: having seen the
-        earlier answers, it would find a stale one likelier than the right one."""
-        prompt = self.fill(question, context, history)
-        return self.fill(prompt.meaning, context) if answer is not None and prompt.question and history else prompt
+    def to_check(self, question: str, context: Sequence[str], history: Sequence[Mapping[str, str]]) -> Prompt:
+        """As `fill`, but the history stays out of the messages, since the checker reads it after the context."""
+        return replace(self.fill(question, context), history=_answered_turns(history))
 
     def match(self, messages: Sequence[Message]) -> Prompt | None:
         """The prompt that these messages are, or None if they were not made from this template."""
@@ -140,6 +130,11 @@ class Template(BaseModel):
                 return None
             values |= found
         return self.fill(values["question"], values["context"])
+
+
+def _answered_turns(history: Sequence[Mapping[str, str]]) -> Sequence[Mapping[str, str]]:
+    """Drop a last, unanswered turn, which is mostly the question itself."""
+    return history[: len(history) // 2 * 2]
 
 
 def _slot_values(turn: Turn, content: str) -> dict[str, str] | None:

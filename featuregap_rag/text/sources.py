@@ -7,9 +7,9 @@ from functools import lru_cache
 from itertools import chain, pairwise
 
 from ..score import Score, Sentence, Source
-from .citations import without_citations
-from .cited import NOWHERE, cited_by
-from .excerpt import Excerpt
+from .answers.citations import without_markers
+from .answers.cited import NOWHERE, cited_by
+from .answers.excerpt import Excerpt
 from .language import Language
 from .terms import Term, terms_of
 from .words import sentence_spans
@@ -93,7 +93,7 @@ _indexed = lru_cache(maxsize=4)(_Index)
 
 
 def _explained(sentence: Sentence, score: Score, asked: set[str], cited: list[int], index: _Index) -> Sentence:
-    claim = without_citations(Excerpt.whole(score.answer[sentence.start : sentence.end])).text
+    claim = without_markers(Excerpt.whole(score.answer[sentence.start : sentence.end])).text
     terms = terms_of(claim, index.language)
     said = _keys(term for term in terms if not term.is_yes)
     shares = dict.fromkeys(asked, _ASKED) | {key: _ECHOED if key in asked else 1 for key in said}

@@ -18,6 +18,9 @@ HAN = "\u3400-\u9fff"
 SEGMENTED = "\u0590-\u1dff\u3040-\ud7ff\uf900-\ufaff\U00020000-\U0003ffff"
 WORD = re.compile(r"\w+")
 _WORD_OR_RUN = re.compile(rf"(?P<run>[{SEGMENTED}]{{1,500}})|[^\W{SEGMENTED}]+")
+_INLINE_CODE = re.compile(r"`[^`\n]+`")
+# After an abbreviation that the rules lack, or inside a name such as ferret.Client.
+_NO_SENTENCE_START = re.compile(r"\s{0,3}[a-zа-я]|(?<=[A-Za-z\d]\.)[A-Za-z\d_]")
 
 
 def word_spans(text: str, pattern: re.Pattern[str] = _WORD_OR_RUN) -> Iterator[Span]:
@@ -25,7 +28,7 @@ def word_spans(text: str, pattern: re.Pattern[str] = _WORD_OR_RUN) -> Iterator[S
     for match in pattern.finditer(text):
         if match["run"]:
             cuts = accumulate(map(len, WordBreaker(match[0], "zh")), initial=match.start())
-            yield from (span for span in pairwise(cuts) if WORD.match(text, span[0]))
+            yield from (span for span in pairwise(cuts) if WORD.match(text, *span))
         else:
             yield match.span()
 
@@ -39,9 +42,14 @@ def content_stems(text: str, language: Language) -> list[str]:
 
 
 def sentence_cuts(text: str, language: Language) -> list[int]:
-    """From 0 to the text's length. A full stop before a small letter is an abbreviation that the rules lack."""
-    starts = (boundary["start_index"] for boundary in get_sentence_boundaries(language.code, text))
-    return [0, *(at for at in starts if at and not re.match(r"\s*[a-zа-я]", text[at : at + 4])), len(text)]
+    """Return where each sentence starts, and the text's length. Code in backticks is never cut."""
+    masked = _INLINE_CODE.sub(lambda code: "X" * len(code[0]), text)
+    cuts = [0]
+    for boundary in get_sentence_boundaries(language.code, masked):
+        start = boundary["start_index"]
+        if start and not _NO_SENTENCE_START.match(masked, start):
+            cuts.append(start)
+    return [*cuts, len(text)]
 
 
 def sentence_spans(text: str) -> list[Span]:

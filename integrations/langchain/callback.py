@@ -14,7 +14,7 @@ from langchain_core.outputs import LLMResult
 
 from featuregap_rag import FeatureGapError, Score, Scorer
 from featuregap_rag.score import Writer
-from featuregap_rag.text.structured import answer_text
+from featuregap_rag.text.answers.structured import answer_text
 
 from ..draft import Draft, Setup
 from ..sources import Sourced

@@ -12,8 +12,8 @@ from langchain_core.runnables import Runnable, RunnableConfig
 
 from featuregap_rag import FeatureGapError
 from featuregap_rag.policy import Retrieve
+from featuregap_rag.text.answers.structured import answer_text
 from featuregap_rag.text.passages import Context, join_passages
-from featuregap_rag.text.structured import answer_text
 
 from ..draft import Setup
 from ..grounds import Grounds

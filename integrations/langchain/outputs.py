@@ -13,7 +13,7 @@ from langchain_core.runnables import AddableDict
 from pydantic import BaseModel
 
 from featuregap_rag import FeatureGapError
-from featuregap_rag.text.structured import answer_text
+from featuregap_rag.text.answers.structured import answer_text
 
 _RAW_AND_PARSED = {"raw", "parsed", "parsing_error"}  # from `with_structured_output(include_raw=True)`
 

@@ -13,8 +13,8 @@ from pydantic import Field
 
 from featuregap_rag import Scorer
 from featuregap_rag.score import METADATA_KEY, Writer
+from featuregap_rag.text.answers.structured import answer_text
 from featuregap_rag.text.passages import passages_of
-from featuregap_rag.text.structured import answer_text
 
 from ..draft import Draft, Setup
 from ..grounds import Grounds

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from featuregap_rag.text.claims import split_claims
-from featuregap_rag.text.excerpt import ADDED
+from featuregap_rag.text.answers.claims import split_claims
+from featuregap_rag.text.answers.excerpt import ADDED
 from tests.dress import CONTEXT, DRESS, QUESTION, RIGHT, dressed
 
 

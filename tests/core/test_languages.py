@@ -4,7 +4,7 @@ import pytest
 
 from featuregap_rag import FeatureGapWarning
 from featuregap_rag.calibrate.graders import Verdict, make_grader
-from featuregap_rag.text.claims import split_claims
+from featuregap_rag.text.answers.claims import split_claims
 from featuregap_rag.text.language import ENGLISH, Language
 from featuregap_rag.text.terms import terms_of
 from featuregap_rag.text.words import sentence_spans, words_of

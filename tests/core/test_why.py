@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from rich.console import Console
 
 from featuregap_rag import Score
-from featuregap_rag.text.claims import split_claims
+from featuregap_rag.text.answers.claims import split_claims
 from featuregap_rag.text.sources import explained
 from tests.support import DISTRACTOR, PASSAGE, QUESTION, RIGHT
 

@@ -37,7 +37,7 @@ def practice_twins(part: Part) -> list[Twins]:
 
 
 def practice_phrases() -> Iterator[tuple[str, str]]:
-    """Clauses, each with its `text.manners.Kind`."""
+    """Clauses, each with its `text.answers.manners.Kind`."""
     for path in sorted(files(__package__).joinpath("phrases").iterdir(), key=lambda path: path.name):
         for kind, lines in tomllib.loads(path.read_text("utf-8")).items():
             yield from ((line, kind) for line in lines.splitlines() if line)

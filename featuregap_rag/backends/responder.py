@@ -9,6 +9,7 @@ from ..probe.probe import Probe
 from ..score import Mode, Score, Sentence, Writer
 from ..signals.reading import read
 from ..signals.trace import Trace
+from ..text.language import Language
 from ..text.prompt import Prompt
 from ..text.sources import explained
 from ..text.words import sentence_spans
@@ -18,7 +19,7 @@ from .scoring import score_of
 _MAX_SENTENCES = 64  # where answers are read whole, each costs a reading of the whole context
 
 
-class Judge:
+class Responder:
     def __init__(self, probes: dict[Writer, Probe], info: ScorerInfo) -> None:
         self._probes, self._info = probes, info
         self._warned: set[str] = set()
@@ -29,12 +30,15 @@ class Judge:
         probe = self._probes[_writer(request)]
         sources, reads = tuple(probe.sources), probe.info.reads
         if isinstance(request, Request):
-            prompt = probe.info.template.for_answer(request.answer, request.question, request.context, request.history)
-            return Task(prompt, sources, request.answer, sampling, reads=reads, logprobs=request.logprobs)
+            template = probe.info.template
+            prompt = template.fill(request.question, request.context, request.history)
+            if probe.checker and request.answer is not None:
+                prompt = template.to_check(request.question, request.context, request.history)
+            return Task(prompt, sources, request.answer, sampling, (), reads, request.logprobs, probe.checker)
         messages = [message.model_dump() for message in request.messages]
         found = self._info.prompt_in(messages, request.question, request.context)
         if found and (self._info.any_prompt or not request.tools):
-            return Task(found, sources, None, sampling, request.tools, reads)
+            return Task(found, sources, None, sampling, request.tools, reads, checker=probe.checker)
         return Task(list(messages), (), None, sampling, request.tools)
 
     def reply(self, request: Request | ChatRequest, task: Task, result: Result) -> Reply:
@@ -42,7 +46,7 @@ class Judge:
         mode: Mode = "same_pass" if task.answer is None else "reread"
         status, detail = result.status, result.detail
         score = None
-        if status == "scored" and result.trace and isinstance(task.prompt, Prompt):
+        if status == "scored" and (result.trace or result.reading) and isinstance(task.prompt, Prompt):
             score = self._score(probe, task.prompt, result, mode, isinstance(request, ChatRequest))
         elif status == "scored" and isinstance(request, ChatRequest):
             status, detail = "no_context", self._why_unread(request)
@@ -72,18 +76,19 @@ class Judge:
         return "the prompt is not the probe's template; calibrate with --prompt to score it in the same pass"
 
     def _score(self, probe: Probe, prompt: Prompt, result: Result, mode: Mode, is_chat: bool) -> Score:
-        assert result.trace is not None
         if "attention" in probe.sources and "attention" not in result.reading:
             self._warn_once("this model's attention cannot be read, so scores lack that signal; load it with SDPA")
-        score = score_of(probe, result.reading, prompt.meaning, prompt.passages, result.answer, mode)
-        sentences = score.sentences if probe.claims else _sentences_alone(probe, result.trace)
-        if detail := language_warning(probe, result.trace.language, self._info.model):
+        score = score_of(probe, result.reading, prompt.question, prompt.passages, result.answer, mode)
+        sentences = score.sentences
+        if not probe.claims and result.trace:
+            sentences = _sentences_alone(probe, result.trace)
+        if detail := language_warning(probe, Language.of(prompt.question, prompt.context), self._info.model):
             self._warn_once(detail)
         # A user's labels vouch for the probabilities under the prompt that they were read with.
         is_as_fitted = not is_chat or bool(probe.info.template.match(prompt.messages))
         found = {"truncated": result.truncated, "sentences": sentences, "detail": detail}
         score = score.model_copy(update=found | {"calibrated": score.calibrated and is_as_fitted and not detail})
-        return score if probe.claims else explained(score, prompt.meaning, prompt.passages)
+        return score if probe.claims else explained(score, prompt.question, prompt.passages)
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:

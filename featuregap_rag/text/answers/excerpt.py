@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
 
-from .words import Span
+from ..words import Span
 
 ADDED = -1  # the origin of a character that is read with a claim but is no part of it, such as a column's header
 

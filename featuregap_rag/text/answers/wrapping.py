@@ -2,9 +2,9 @@
 
 import re
 
+from ..passages import PASSAGE_SEPARATOR
+from ..words import Span
 from .excerpt import Excerpt
-from .passages import PASSAGE_SEPARATOR
-from .words import Span
 
 _THINKING = r"(?:\w+:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|scratch_?pad|analysis|reflection|inner_monologue)"
 _THINKING_TAG = re.compile(
@@ -15,15 +15,15 @@ _THINKING_TAG = re.compile(
     r"|<\|channel\|>final(?:<\|message\|>)?|assistantfinal)(?!`)",
     re.IGNORECASE,
 )
+# An agent's notes to itself, and Ollama's command line. Under any other title, reasoning is there to be read.
 _THOUGHT_LINES = re.compile(
-    rf"\A\W*{_THINKING}(?: process)?(?:\**:|\.\.\.|\**\n).*?"
-    r"(?:^\W{0,9}(?:(?:final )?answer|AI)(?:\**:\**|\**\n)|done thinking\.)",
-    re.IGNORECASE | re.DOTALL | re.MULTILINE,
+    r"\A\s*(?:Thought:.*?^Final Answer:|Thinking\.\.\..*?done thinking\.)", re.DOTALL | re.MULTILINE
 )
 _CONTROL = re.compile(r"(?:<\|start\|>assistant|<\|\w{1,30}\|>|</s>|<end_of_turn>)(?!`)")
 _TAG = re.compile(r"(?<!`)<(?P<closes>/?)(?P<name>[A-Za-z][\w-]{0,30})(?: [^<>]{0,200})?>")
 
 _PROMPT_LABEL = re.compile(r"\b(?:context|question|query|documents?|system|human)\W{0,3}[:>]", re.IGNORECASE)
+_CONTEXT_LABEL = re.compile(r"\b(?:context|documents?)\W{0,3}[:>]", re.IGNORECASE)
 _ANSWER_CUE = re.compile(
     r"\b(?:answer|response|assistant|antwort|respuesta|réponse|ответ)\**\s?:\**|(?:回答|答案)[:：]|^(?:A|AI):"
     r"|\b(?:assistant|model)(?:<\|\w+\|>|\n)|<\|assistant\|>|\[/INST\]",
@@ -41,10 +41,10 @@ def unwrapped(answer: str, question: str, context: str, prompt_end: str = "") ->
 
 
 def without_paired_tags(text: Excerpt) -> Excerpt:
-    """A tag that is never closed is a placeholder, such as `<key>`, and stays."""
+    """A tag that is never closed is a placeholder, such as `<key>`, and stays. So does one that holds a link."""
     tags = list(_TAG.finditer(text.text))
     closed = {"details", "ul", "ol", "div", *(tag["name"] for tag in tags if tag["closes"])}  # these span lines
-    return text.without(tag.span() for tag in tags if tag["name"] in closed)
+    return text.without(tag.span() for tag in tags if tag["name"] in closed and "://" not in tag[0])
 
 
 def _echo_end(answer: str, question: str, context: str, prompt_end: str) -> int:
@@ -57,6 +57,8 @@ def _echo_end(answer: str, question: str, context: str, prompt_end: str) -> int:
     if not (question and ends and question in answer):
         return 0
     asked = answer.find(question) + len(question)
+    if _ANSWER_CUE.search(answer, asked, min(ends)) and not _CONTEXT_LABEL.search(answer, 0, min(ends)):
+        return 0  # it repeats the question, answers, and then quotes a passage
     # The answer itself may quote a passage that the prompt left out or reworded, so a cue ends the search.
     first_cue = _ANSWER_CUE.search(answer, max(asked, min(ends)))
     end = max(asked, *(each for each in ends if not first_cue or each <= first_cue.start()))

@@ -6,21 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 
-from .citations import ADDRESS
-from .words import WORD, Span
+from ..words import WORD, Span
+from .citations import ADDRESS, PASSAGE, POINTER
 
-_PASSAGE = (
-    r"(?:sources?|doc(?:ument)?s?|passages?|context|chunks?|excerpts?|snippets?|refs?|references?"
-    r"|(?<=[\[(])(?:nodes?|results?)"
-    r"|quellen?|dokument|fuentes?|documento|pasaje|источнике?|документе?|фрагменте?|来源|文档|段落|资料)"
-)
-_NUMBERS = r"\d{1,3}(?:\s?(?:[,;&–、-]|and)\s?\^?\d{1,3})*(?!\d)"
-_POINTER = re.compile(
-    rf"(?:[\[【]\[?(?:[\^#]|cite: ?|[SD](?=\d))?|<(?:sup|cite|ref)>)(?P<bare>{_NUMBERS})(?=[\]】†<]|:\d|, pp?\.)"
-    rf"|(?<![a-z]){_PASSAGE}[ _#:-]{{0,2}}(?P<named>{_NUMBERS})"
-    r"|(?:(?<=[.,;!?。])|(?<=[a-z]{4}))(?P<raised>[⁰¹²³⁴-⁹]+)",
-    re.IGNORECASE,
-)
 _BRACKETED = re.compile(r"[\[(【（]([^\[\]()【】（）\n]{3,160})[\])】）]")
 _NAME = re.compile(r"(?<![\w/-])(?:[\w/-]+(?:\.[A-Za-z][\w/-]*)+|[A-Za-z]+(?:[_:/-][^\W_]+)*[_:/-]\d+)")
 _CODE = re.compile(r"`[^`\n]+`")
@@ -30,7 +18,7 @@ _TRAILING = re.compile(
 _FOOTNOTE = re.compile(r"^\W{0,3}\[?\^?(\d{1,3})[\].:]+ *(\S.{0,300})", re.MULTILINE)
 # A line such as "[3] Smith, 2001" inside a passage is its own bibliography.
 _OWN_NUMBER = re.compile(
-    rf"(?:\A\W?\[(?=\d+\])|^\W{{0,4}}{_PASSAGE}(?: (?:id|index)=|[ _#])\W?)(\d{{1,3}})\b", re.IGNORECASE | re.MULTILINE
+    rf"(?:\A\W?\[(?=\d+\])|^\W{{0,4}}{PASSAGE}(?: (?:id|index)=|[ _#])\W?)(\d{{1,3}})\b", re.IGNORECASE | re.MULTILINE
 )
 _MOST_IN_A_RANGE = 20
 
@@ -106,7 +94,7 @@ def _numbered(answer: str, claims: Sequence[Span], passages: Sequence[str], name
 
 
 def _numbers(text: str) -> Iterator[int]:
-    for pointer in _POINTER.finditer(_CODE.sub("", text)):
+    for pointer in POINTER.finditer(_CODE.sub("", text)):
         listed = unicodedata.normalize("NFKC", pointer["bare"] or pointer["named"] or pointer["raised"][:3])
         for first, last in re.findall(r"(\d+)(?:\s?[–-]\s?(\d+))?", listed):
             yield from range(int(first), max(int(last or 0), int(first)) + 1)[:_MOST_IN_A_RANGE]

@@ -13,9 +13,9 @@ from importlib.resources import files
 from itertools import groupby, pairwise
 from typing import Any, Literal
 
-from .citations import is_attribution, without_locators
-from .language import STOPWORDS, Language
-from .words import HAN, Span
+from ..language import STOPWORDS, Language
+from ..words import HAN, Span
+from .citations import ADDRESS, LOCATOR
 
 Kind = Literal["claims", "manners", "assent", "declines"]  # assent would mean yes if it stood alone
 KINDS: tuple[Kind, ...] = ("claims", "manners", "assent", "declines")
@@ -24,7 +24,8 @@ TOPIC, UNKNOWN, NUMBER = "_", "?", "0"
 TICKS = "[✓✔✅☑✗✘✖❌❎🚫⛔]"  # these say yes or no
 
 _WORD = re.compile(rf"[{HAN}]|[^\W{HAN}]+(?:'[a-z]{{1,2}}\b)?")
-_CLAUSE_END = re.compile(r"(?:[,;:](?=\s)|[，；：—]|\s[–-](?=\s)|[!…]+(?=\s)|\s(?=but\b))\s*")
+_CLAUSE_END = re.compile(r"(?:[,;:](?=\s)|[，；：—]|\s[–-](?=\s)|[!…]{1,9}(?=\s)|\s(?=but\b))\s*")
+_ATTRIBUTION = re.compile(r"(?i:according to|as per|based on) (?:[^\W\d]+ ){0,4}[^\W\d]+, ?")
 _SALUTATION = re.compile(r"(?:Hi|Hello|Hey|Dear|Hallo|Hola|Bonjour)(?: [A-Z][^\W\d]+\.?){1,3}[,!.]?\s*")
 # Whatever it is that they do not say, unless the clause goes on to something else.
 _SILENT_SOURCES = re.compile(
@@ -43,7 +44,8 @@ def clause_spans(sentence: str) -> list[Span]:
 
 
 def masked_words(clause: str, question: str) -> list[str]:
-    words, asked = _words(without_locators(clause)), _words(question)
+    words = _words(LOCATOR.sub("document", ADDRESS.sub("document", clause)))  # "passage 2" gives no number
+    asked = _words(question)
     stem = Language.of(question).stem
     stems = {stem(word) for word in asked if _is_topical(word)}
     pairs = {pair for pair in pairwise(asked) if re.match(f"[{HAN}]{{2}}", "".join(pair))}
@@ -86,7 +88,7 @@ def _kind_of(clause: str, question: str) -> tuple[Kind, float]:
         return "manners", 1.0
     if NUMBER not in words and _SILENT_SOURCES.match(clause):
         return "declines", 0.0
-    if not words or is_attribution(clause) or _SALUTATION.fullmatch(clause):
+    if not words or _ATTRIBUTION.fullmatch(clause) or _SALUTATION.fullmatch(clause):
         return "manners", 0.0
     unknown = sum(1 if len(word) > 1 else 0.5 for word in words if word not in known)  # a Chinese word has two signs
     if NUMBER in words or unknown > _MOST_UNKNOWN_WORDS:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from ..errors import FeatureGapError, describe
+from ...errors import FeatureGapError, describe
 
 
 def answer_text(answer: Any, field: str | None = None) -> str:

@@ -1,0 +1,43 @@
+"""Which documents of the `train` and natural parts are kept from the checker, to fit probes and thresholds on."""
+
+import random
+
+from featuregap_rag.probe.fingerprint import digest
+
+from ..rows import Row
+from . import Twins, practice_twins
+from .natural_part import NaturalQuestion, natural_questions
+
+_NATURAL_SHARE = 0.07  # of the first batch
+_SHORT_SHARE = 0.3  # these also give the questions that the model answers itself
+_LEAST_SHARE = 0.25  # of what is held out; a threshold cannot rest on less
+
+
+def fraction_of(value: object) -> float:
+    """Return a number from 0 to 1 that looks random, and is the same for the same value."""
+    return int(digest(value)[:8], 16) / 16**8
+
+
+def is_natural_held_out(question: NaturalQuestion) -> bool:
+    return question.batch == 1 and fraction_of(["held out", question.right.group]) < _NATURAL_SHARE
+
+
+def is_short_held_out(twins: Twins) -> bool:
+    return fraction_of(["held out", twins.right.group]) < _SHORT_SHARE
+
+
+def held_out_answers(share: float = 1.0) -> list[Row]:
+    """Return the right answer and one wrong answer of each held-out natural question."""
+    rows = []
+    for question in natural_questions():
+        if is_natural_held_out(question) and not question.claims_nothing and _is_used(question.right, share):
+            rows += [question.right, random.Random(question.right.id).choice(question.wrong)]
+    return rows
+
+
+def held_out_twins(share: float = 1.0) -> list[Twins]:
+    return [twins for twins in practice_twins("train") if is_short_held_out(twins) and _is_used(twins.right, share)]
+
+
+def _is_used(row: Row, share: float) -> bool:
+    return fraction_of(row.group) < max(share, _LEAST_SHARE)

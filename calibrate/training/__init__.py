@@ -1,0 +1,1 @@
+"""Trains the checker. These are the only gradients through the model."""

@@ -1,0 +1,133 @@
+"""One pass over the documents, which can be stopped and resumed."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+import torch
+
+from featuregap_rag.engine.model import LanguageModel
+from featuregap_rag.probe.checker import Checker
+from featuregap_rag.probe.fingerprint import digest
+from featuregap_rag.text.prompt import Template
+
+from ..progress import progress_bar
+from .batches import Batch, batches_of
+from .curriculum import Document
+from .losses import losses_of, total_loss
+from .network import CheckerNetwork
+
+_RECIPE = 1  # raise it when the same documents would give other weights
+_ADAPTER_RATE = 4e-4
+_HEAD_RATE = 2e-3
+_WARM_UP_DOCUMENTS = 8
+_COOL_DOWN_SHARE = 0.3  # of the documents, over which the rates fall to zero
+_SAMPLE_BATCHES = 6  # that the head's inputs are standardised by
+_SAVE_EVERY = 60.0  # seconds
+
+#: Called after each document, with the number done, the network, and that document's losses before it was learned.
+Observer = Callable[[int, CheckerNetwork, dict[str, list[float]]], None]
+
+
+def train_checker(
+    model: LanguageModel,
+    template: Template,
+    documents: Sequence[Document],
+    folder: Path,
+    observe: Observer | None = None,
+) -> Checker:
+    """Train a new checker. `folder` keeps checkpoints, and the run goes on from the last one that lies on its way."""
+    with torch.random.fork_rng(), torch.enable_grad():
+        torch.manual_seed(0)
+        trainer = _Trainer(model, template)
+        rates = _rate_shares(len(documents))
+        paths = [folder / f"{name}.pt" for name in _checkpoint_names(model, template, documents, rates)]
+        done = max((count for count, path in enumerate(paths, 1) if path.exists()), default=0)
+        if done:
+            trainer.load(paths[done - 1])
+        else:
+            trainer.standardise(documents)
+        saved_at = time.monotonic()
+        outdated = paths[done - 1] if done else None
+        with progress_bar("Training the checker", len(documents) - done) as advance:
+            for index in range(done, len(documents)):
+                losses = trainer.learn(documents[index], rates[index])
+                if time.monotonic() - saved_at > _SAVE_EVERY or index == len(documents) - 1:
+                    trainer.save(paths[index])
+                    if outdated:
+                        outdated.unlink(missing_ok=True)
+                    saved_at = time.monotonic()
+                    outdated = paths[index]
+                if observe:
+                    observe(index + 1, trainer.network, losses)
+                advance(1)
+    return trainer.network.frozen()
+
+
+def _rate_shares(count: int) -> list[float]:
+    """Return each document's share of the full learning rate: rising, level, and then falling."""
+    cool_down = count * _COOL_DOWN_SHARE
+    return [min((index + 1) / _WARM_UP_DOCUMENTS, 1.0, (count - index) / cool_down) for index in range(count)]
+
+
+def _checkpoint_names(
+    model: LanguageModel, template: Template, documents: Sequence[Document], rates: Sequence[float]
+) -> Iterator[str]:
+    """Name the state after each document by all that led to it, so that a run with more data at its end resumes too."""
+    name = digest(
+        [_RECIPE, model.fingerprint.digests, model.fingerprint.weights.tobytes().hex(), template.model_dump()]
+    )
+    for document, rate in zip(documents, rates, strict=True):
+        name = digest([name, rate, [[answer.row.as_json(), answer.reply] for answer in document]])
+        yield name
+
+
+class _Trainer:
+    def __init__(self, model: LanguageModel, template: Template) -> None:
+        self._model = model
+        self._template = template
+        self.network = CheckerNetwork(model)
+        self._weights = torch.nn.ModuleList([self.network.adapter, self.network.head])
+        groups = [{"params": list(part.parameters())} for part in self._weights]
+        self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.01)
+
+    @torch.no_grad()
+    def standardise(self, documents: Sequence[Document]) -> None:
+        batches = (batch for document in documents for batch in self._batches(document))
+        sample = list(islice(batches, _SAMPLE_BATCHES))
+        states = torch.cat([self.network.states(batch)[batch.scored] for batch in sample])
+        self.network.head.standardise_by(states, torch.cat([self.network.measures(batch) for batch in sample]))
+
+    def learn(self, document: Document, rate_share: float) -> dict[str, list[float]]:
+        """Take a step for each of the document's batches, and return their losses."""
+        for group, rate in zip(self._optimiser.param_groups, (_ADAPTER_RATE, _HEAD_RATE), strict=True):
+            group["lr"] = rate * rate_share
+        seen: dict[str, list[float]] = {}
+        for batch in self._batches(document):
+            losses = losses_of(batch, *self.network.judge(batch))
+            total_loss(losses).backward()
+            for part in self._weights:
+                torch.nn.utils.clip_grad_norm_(part.parameters(), 1.0)
+            self._optimiser.step()
+            self._optimiser.zero_grad()
+            for name, values in losses.items():
+                seen.setdefault(name, []).extend(values.tolist())
+        return seen
+
+    def save(self, path: Path) -> None:
+        unfinished = path.with_suffix(".part")
+        torch.save({"weights": self._weights.state_dict(), "optimiser": self._optimiser.state_dict()}, unfinished)
+        unfinished.replace(path)
+
+    def load(self, path: Path) -> None:
+        stored = torch.load(path, map_location="cpu", weights_only=True)
+        self._weights.load_state_dict(stored["weights"])
+        self._optimiser.load_state_dict(stored["optimiser"])
+
+    def _batches(self, document: Document) -> Iterator[Batch]:
+        """Leave out what lies past the model's window, or a sliding layer's, which a tree's mask does not know of."""
+        reach = min([self._model.window, *self._model.windows.values()])
+        for batch in batches_of(document, self._model.encoder, self._template):
+            if len(batch.context_ids) + len(batch.ids) <= reach:
+                yield batch

@@ -1,0 +1,31 @@
+"""What the checker is trained to minimise. A claim's log-odds of being wrong are the log-sum-exp of its tokens'."""
+
+import torch
+from torch.nn.functional import nll_loss, softplus
+
+from .batches import Batch
+
+_WEIGHTS = {"right": 1.0, "wrong": 0.8, "words": 0.2, "twins": 1.0, "reply": 0.5}
+
+
+def losses_of(batch: Batch, faults: torch.Tensor, replies: torch.Tensor) -> dict[str, torch.Tensor]:
+    """Return each kind of loss, with one value for each claim, fault or answer that it judges."""
+
+    def pooled(groups: list[list[int]]) -> torch.Tensor:
+        return torch.stack([faults[tokens].logsumexp(0) for tokens in groups]) if groups else faults[:0]
+
+    paired = [fault for fault in batch.faults if fault.twin]
+    margins = pooled([fault.shown for fault in paired]) - pooled([fault.twin for fault in paired])
+    kinds = torch.tensor(batch.replies, dtype=torch.long, device=replies.device)
+    return {
+        "right": softplus(pooled(batch.right_claims)),
+        "wrong": softplus(-pooled([fault.shown for fault in batch.faults])),
+        "words": softplus(-pooled([fault.marked for fault in batch.faults])),
+        "twins": softplus(-margins),
+        "reply": nll_loss(replies, kinds, reduction="none"),
+    }
+
+
+def total_loss(losses: dict[str, torch.Tensor]) -> torch.Tensor:
+    """Return the weighted sum, in which a claim counts the same in a small batch as in a large one."""
+    return torch.stack([_WEIGHTS[name] * values.sum() for name, values in losses.items()]).sum()

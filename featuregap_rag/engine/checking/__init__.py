@@ -1,0 +1,1 @@
+"""Runs the checker: its input, its adapter and its token head."""

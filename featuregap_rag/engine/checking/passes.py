@@ -1,0 +1,44 @@
+"""The checker's pass over an answer, as a job for the scheduler."""
+
+import torch
+
+from ...probe.checker import Checker
+from ...signals.checker import FAULTS, PLACES, REPLY
+from ...signals.reading import Reading
+from ...signals.trace import Needs
+from ..cache import Node
+from ..calls import Job
+from ..model import LanguageModel
+from ..passes import read_steps, read_steps_ahead
+from ..runs import Mark, Step
+from .inputs import CheckerInput
+
+
+def check(model: LanguageModel, checker: Checker, given: CheckerInput, depth: int) -> Job[Reading]:
+    """Return the checker's findings. `depth` is that at which other passes cache the same context, if any do."""
+    steps = _steps(checker, given, given.claim_ids + given.end_ids)
+    run = yield from read_steps(model, steps, _depth(checker, depth), model.shares_passes(given.length))
+    notes = run.notes_until(len(steps))
+    states = torch.stack([notes["states", layer].float().cpu() for layer in checker.layers], 1)
+    of_claims = states[len(given.question_ids) : -len(given.end_ids)]
+    head = model.adapter_of(checker).head
+    return {
+        FAULTS: head.faults(of_claims, torch.from_numpy(given.measures)).numpy(),
+        PLACES: given.places,
+        REPLY: head.replies(states[-1:])[0].numpy(),
+    }
+
+
+def check_ahead(model: LanguageModel, checker: Checker, given: CheckerInput, depth: int) -> Job[Node | None]:
+    """Read into the cache what the check of any answer that begins so will need."""
+    return read_steps_ahead(model, _steps(checker, given, given.claim_ids[:-1]), _depth(checker, depth))
+
+
+def _steps(checker: Checker, given: CheckerInput, answer_ids: list[int]) -> list[Step]:
+    needs = Needs(checker.layers, logits=False, checker=checker)
+    marks = [Mark(token, 0, needs) for token in given.question_ids + answer_ids]
+    return [*given.context_ids, *marks]
+
+
+def _depth(checker: Checker, depth: int) -> int:
+    return max(depth, max(checker.layers) + 1)

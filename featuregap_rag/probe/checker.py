@@ -1,0 +1,67 @@
+"""The frozen checker: a low-rank adapter and a token head, as arrays. The engine runs them."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..signals.checker import FAULTS, MEASURE_COUNT, PLACES, REPLY, REPLY_KINDS
+from ..signals.reading import Reading
+from .verdict import Verdict, first_tokens
+
+_SURELY_CLAIMS_NOTHING = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Checker:
+    layers: tuple[int, ...]  # whose states the head reads
+    adapter: Mapping[str, np.ndarray]  # "LAYER.MATRIX.down" and "LAYER.MATRIX.up"; the matrix gains up @ down
+    head: Mapping[str, np.ndarray]
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, np.ndarray]) -> "Checker":
+        """Assemble what `tensors` gave. Raise ValueError if it cannot be a checker."""
+        if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
+            raise ValueError("its checker has values that are not finite")
+        layers = tuple(int(layer) for layer in tensors["layers"])
+        checker = cls(layers, tensors_under("adapter", tensors), tensors_under("head", tensors))
+        if len(checker.head["centre"]) != checker.head["reply.weight"].shape[1] + MEASURE_COUNT:
+            raise ValueError("its checker's head has the wrong shape")
+        return checker
+
+    @property
+    def tensors(self) -> dict[str, np.ndarray]:
+        adapter = {f"adapter.{name}": tensor for name, tensor in self.adapter.items()}
+        head = {f"head.{name}": tensor for name, tensor in self.head.items()}
+        return {"layers": np.array(self.layers, np.float32), **adapter, **head}
+
+    @cached_property
+    def id(self) -> str:
+        """A digest of its weights."""
+        content = hashlib.sha256()
+        for name, tensor in sorted(self.tensors.items()):
+            content.update(name.encode() + tensor.tobytes())
+        return content.hexdigest()[:32]
+
+    def __call__(self, reading: Reading) -> Verdict:
+        """Pool the tokens into claims. The worst claim decides, so that mild doubts do not add up in a long answer."""
+        places = reading[PLACES]
+        tokens = reading[FAULTS].astype(np.float64)
+        claims = np.logaddexp.reduceat(tokens, first_tokens(places))
+        unbacked = float(claims.max())
+        reply = dict(zip(REPLY_KINDS, reading[REPLY].tolist(), strict=True))
+        misses = reply["misses"] - np.logaddexp(reply["answers"], reply["claims_nothing"])
+        return Verdict(places, tokens, claims, unbacked, max(unbacked, float(misses)))
+
+    def claims_nothing(self, reading: Reading) -> bool:
+        """Tell whether the reply is only small talk, a question back or a refusal."""
+        probability = np.exp(reading[REPLY][REPLY_KINDS.index("claims_nothing")])
+        return bool(probability >= _SURELY_CLAIMS_NOTHING or (probability >= 0.5 and self(reading).unbacked < 0))
+
+
+def tensors_under(group: str, tensors: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Return the tensors whose names begin with "GROUP.", by the rest of their names."""
+    prefix = f"{group}."
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}

@@ -1,0 +1,1 @@
+"""An answer to its claims and citations."""
