@@ -90,7 +90,7 @@ def test_the_shipped_paper_probe_has_the_three_features_and_stops_after_its_last
         (QUESTION, PASSAGE, "Sorry, but the context does not mention that.", "refused"),
         (QUESTION, PASSAGE, "I'm not sure, but probably in 1998.", "scored"),
         (QUESTION, PASSAGE, "<think>The passage gives a year, which", "empty_answer"),
-        (QUESTION, "", "I don't know.", "no_context"),
+        (QUESTION, "", "I don't know.", "refused"),
         (QUESTION, PASSAGE, "✅", "scored"),
         ("?", "…", "—", "scored"),
         (QUESTION, PASSAGE, "9" * 400 + ".5 ² ٣", "scored"),
