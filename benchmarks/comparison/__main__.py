@@ -5,20 +5,16 @@ from typing import Any
 
 import click
 
-from featuregap_rag.calibrate.graders import make_grader
 from featuregap_rag.calibrate.readings.examples import readings_of
-from featuregap_rag.probe.store import shipped_probe
 
 from .. import store
-from ..models import LARGE, MEDIUM, folder_of, graded
+from ..models import LARGE, MEDIUM, folder_of
 from ..quality import columns_of
-from ..sets import load
 from ..tables import markdown
 from . import tables
 from .cost import added_times
 from .experiments import Experiments
 from .reader import BaselineReader
-from .rivals import held_out_blend, rival_measures
 from .splits import PAPER_SETS, Split, graded_split
 from .supervised import fit_lookback, fit_saplma
 from .text_models import ENTAILMENT, SIMILARITY, TextModels
@@ -114,23 +110,6 @@ def experiments(model: str, sets: tuple[str, ...], **options: Any) -> None:
     moved = {f"{method}_from_{source}": own[source][method] for source in sets for method in tables.TRANSFERRED}
     save(f"{folder_of(model)}/experiments", (scored(name, splits[name], own[name] | moved) for name in sets))
     click.echo("\n".join(markdown(table(model)) for table in (tables.transfer, tables.ablations)))
-
-
-@main.command()
-@_MODEL
-@_SET
-@_LABELS
-@_GRADER
-def rivals(model: str, name: str, labels: int, grader: str) -> None:
-    """Whether the idea of the best sampling methods can be had in one pass. A design choice, so on calibration rows."""
-    reader = BaselineReader(model)
-    examples = graded(reader, load(name, "calibration", labels), make_grader(grader))
-    logits = shipped_probe(reader.facts.fingerprint, "auto", "self").linear.logits(readings_of(examples))
-    columns = columns_of(name, examples, {}) | {"pretrained": logits}
-    for measure, pooled in rival_measures(reader.model, reader.facts.key, examples).items():
-        columns |= {measure: pooled[:, 0], f"{measure}_added": held_out_blend(logits, pooled, examples)}
-    save(f"{folder_of(model)}/rivals", [columns])
-    click.echo(markdown(tables.rivals(model)))
 
 
 @main.command()

@@ -122,20 +122,6 @@ def ablations(model: str = MEDIUM) -> Iterator[Line]:
         yield *line, "" if column == "paper" else mean_of([*sets.values()], lead(column, "paper"))
 
 
-def rivals(model: str = MEDIUM) -> Iterator[Line]:
-    part = load(f"{folder_of(model)}/rivals")
-    names = {
-        "entropy": "Entropy of the rivals",
-        "kernel_entropy": "Their kernel entropy",
-        "eccentricity": "Their eccentricity",
-        "other_words": "Their share of the context's other words",
-    }
-    yield f"PRR, {len(part['id'])} answers", "Alone", "What it adds to the pretrained probe"
-    yield OURS["pretrained"], mean_of([part], measure(prr, "pretrained")), ""
-    for column, name in names.items():
-        yield name, mean_of([part], measure(prr, column)), mean_of([part], lead(f"{column}_added", "pretrained"))
-
-
 def sizes(model: str = LARGE) -> Iterator[Line]:
     other = load(f"{folder_of(model)}/sizes")
     default = _experiments(MEDIUM)[other["set"][0]]
@@ -148,4 +134,4 @@ def sizes(model: str = LARGE) -> Iterator[Line]:
         yield name, mean_of([default], measure(prr, draws)), mean_of([other], measure(prr, column)), ahead
 
 
-TABLES = {table.__name__: table for table in (methods, transfer, ablations, rivals, sizes)}
+TABLES = {table.__name__: table for table in (methods, transfer, ablations, sizes)}

@@ -5,7 +5,7 @@ from math import exp, log
 import numpy as np
 import pytest
 
-from benchmarks.comparison import answer_methods, rivals, sampling_methods
+from benchmarks.comparison import answer_methods, sampling_methods
 from benchmarks.comparison.reader import lookback_ratios
 from benchmarks.comparison.supervised import fit_lookback, fit_saplma
 from featuregap_rag.calibrate.data.rows import Row
@@ -104,17 +104,3 @@ def test_the_fitted_baselines_find_a_planted_signal():
     assert saplma.setting.startswith("mean state, layer 1")
     for fitted in (saplma, fit_lookback(examples)):
         assert auroc(fitted.logits(readings[60:]), wrong[60:]) > 0.95
-
-
-def test_rivals_that_mean_the_same_count_as_one():
-    shares, vectors = np.array([[0.25, 0.25, 0.5]]), np.array([[(1.0, 0.0), (1.0, 0.0), (0.0, 1.0)]])
-    assert rivals.kernel_entropy(shares, vectors) == pytest.approx([log(2)])
-    assert rivals.eccentricity(shares, vectors) == pytest.approx([0.5**0.5])
-
-
-def test_a_blend_gains_from_a_planted_signal_and_not_from_noise():
-    random, wrong = np.random.default_rng(0), np.arange(200) % 2 == 0
-    examples = [Example(Row("Why?", [f"Passage {at}."]), "So.", each, {}) for at, each in enumerate(wrong)]
-    logits, noise = random.normal(size=200) + wrong, random.normal(size=(200, 3))
-    assert auroc(rivals.held_out_blend(logits, noise + 2 * wrong[:, None], examples), wrong) > 0.95
-    assert auroc(rivals.held_out_blend(logits, noise, examples), wrong) == pytest.approx(auroc(logits, wrong), abs=0.03)

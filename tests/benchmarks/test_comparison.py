@@ -64,12 +64,6 @@ def test_the_diagonal_of_the_transfer_matrix_is_each_sets_own_fit(run):
     assert table["`paper`, fitted on a"][:2] != table["`paper`, fitted on b"][:2]
 
 
-def test_rivals_are_judged_without_a_test_row(run, tmp_path):
-    (tmp_path / "a" / "test.jsonl").unlink()
-    table = run("rivals", "--set", "a", "--labels", "48")
-    assert all(-1 <= float(cell) <= 1 for cell in table["Their kernel entropy"])
-
-
 def test_a_model_beside_itself_has_the_same_figures(run, monkeypatch, tiny_folder):
     monkeypatch.setattr(tables, "MEDIUM", tiny_folder)
     run("experiments", "--set", "a", *SIZES)
