@@ -109,15 +109,6 @@ def long_contexts() -> Iterator[Line]:
     return _compared(load("long_contexts"), {"The whole paper": "whole", "Windows of 2,048 tokens": "windows"})
 
 
-def drift() -> Iterator[Line]:
-    yield "Alarms; traffic from", *MAIN_SETS
-    for name, part in zip(MAIN_SETS, split(load("drift"), "fitted", MAIN_SETS), strict=True):
-        yield (
-            f"Fitted on {name}",
-            *(f"{alarms:.0f} of {logs:.0f}" for alarms, logs in zip(part["alarms"], part["logs"], strict=True)),
-        )
-
-
 def app() -> Iterator[Line]:
     table = load("app")
     accepted = table["four_accepted"] == 1
@@ -132,5 +123,5 @@ def app() -> Iterator[Line]:
         yield name, right, wrong, len(verdicts) - right - wrong
 
 
-_ALL = (detection, graders, failed_retrieval, other_writers, long_contexts, drift, app)
+_ALL = (detection, graders, failed_retrieval, other_writers, long_contexts, app)
 TABLES = {table.__name__: table for table in _ALL}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from . import cost_tables, few_labels_tables, practice_tables, quality_tables, transfer_tables
+from . import cost_tables, drift, few_labels_tables, practice_tables, quality_tables, transfer_tables
 from .comparison import tables as comparison_tables
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
@@ -15,6 +15,7 @@ TABLES: dict[str, Callable[[], Iterable[Sequence[object]]]] = (
     | cost_tables.TABLES
     | few_labels_tables.TABLES
     | transfer_tables.TABLES
+    | {"drift": drift.table}
 )
 
 

@@ -1,139 +1,233 @@
-"""Whether traffic has moved away from what a probe was fitted on. Needs no labels."""
+"""Whether traffic has moved away from what a probe was calibrated on, or from a log's start. Needs no labels."""
 
-from collections import defaultdict
+from collections import Counter, deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.stats import ks_2samp, kstwobign, norm
+from scipy.special import expit
 
 from featuregap_rag.engine.task import Result
 from featuregap_rag.errors import FeatureGapError
 from featuregap_rag.probe.choice import check_probe, model_for
+from featuregap_rag.probe.fingerprint import LOGPROBS, digest
 from featuregap_rag.probe.probe import Probe
-from featuregap_rag.probe.verdict import VERDICTS
-from featuregap_rag.signals.reading import SIGNALS
+from featuregap_rag.text.language import Language
 from featuregap_rag.text.passages import join_passages
+from featuregap_rag.text.words import content_stems
 
 from ..data.rows import Row
 from ..fitting.assessment import Assessment
 from ..readings.examples import read_answers, readings_of
 from ..readings.extraction import open_reader
 from ..readings.framing import Framing
+from .shifts import Sample, Shift, compare, compare_shares, least_sign_of_a_tail
 
-MIN_SCORED = 20
-_LEVELS = (np.arange(50) + 0.5) / 50
-_FALSE_ALARMS = 0.01  # over all measures together
-_LEAST_DISTANCE = 0.2  # a long log makes any difference significant; a smaller one than this does not matter
-_UNSCORED, _SIZE = "unscored_share", "distinct_contexts"
-
-
-@dataclass(frozen=True)
-class Shift:
-    """`before` and `now` are medians. `distance` is the largest gap between the two cumulative distributions."""
-
-    measure: str
-    before: float
-    now: float
-    distance: float
-    limit: float
-
-    @property
-    def has_moved(self) -> bool:
-        return self.distance > self.limit
+MIN_ROWS = 20
+_MIN_GROUPS = 10
+# If half of retrieval breaks, the share of rows in a tail grows from 0.1 to about 0.55. To say "no drift", a growth
+# well below that must have been enough for an alarm.
+_MUST_NOTICE = 0.33
+_UNSCORED, _UNCERTAINTY, _OVERLAP = "unscored_share", "uncertainty", "question_overlap"
+_AS_FITTED = "uncertainty_as_fitted"
+_CONTEXTS = "distinct_contexts"
 
 
-@dataclass(frozen=True)
-class _Seen:
+class _Measure(NamedTuple):
+    false_alarms: float  # its share of the chance of a false alarm
+    tolerance: float  # a smaller change does not matter
+    is_relative: bool = False  # the tolerance is a share of the median
+
+
+_MEASURES = {
+    _UNCERTAINTY: _Measure(0.01, 0.03),
+    _OVERLAP: _Measure(0.01, 0.03),
+    "question_characters": _Measure(0.001, 0.1, is_relative=True),
+    "context_characters": _Measure(0.001, 0.1, is_relative=True),
+    "answer_characters": _Measure(0.001, 0.1, is_relative=True),
+}
+_UNSCORED_FALSE_ALARMS = 0.002
+
+Samples = dict[str, Sample]
+
+
+class Seen(NamedTuple):
     row: Row
     answer: str
-    uncertainty: float
-    contributions: Mapping[str, float]
+    uncertainty: float | None  # None where no comparable score is known
+
+
+@dataclass(frozen=True)
+class Drift:
+    shifts: list[Shift]
+    rows: int  # how many of the latest were compared
+    against: str  # with what, in words
+    is_sensitive: bool  # the samples are large enough to have shown half of retrieval breaking
+
+    @property
+    def moved(self) -> list[str]:
+        return [shift.measure for shift in self.shifts if shift.has_moved]
+
+    @property
+    def verdict(self) -> bool | None:
+        """Whether there is drift, or None with too little data to tell."""
+        if self.moved:
+            return True
+        return False if self.is_sensitive else None
+
+
+def find_drift(rows: Iterable[Row], probe: Probe | None = None, last: int = 1000, **loading: Any) -> Drift:
+    """Compare the `last` rows with what `probe` was calibrated on or, without such a probe, with the first rows.
+
+    `loading` has `model`, `device` and `dtype`. The model loads only for rows that `probe` did not score.
+    """
+    rest = iter(rows)
+    first = list(islice(rest, last))
+    both_ends = [*first, *deque(rest, maxlen=last)]
+    if not both_ends:
+        raise FeatureGapError("too little data to tell drift: there are no rows")
+    writer = Counter(row.writer for row in both_ends[-last:]).most_common(1)[0][0]
+    if probe and writer:
+        probe = probe.for_writer(writer)
+        if probe.info.writer != writer and probe.info.model != LOGPROBS:
+            probe = None  # the shipped probe scored these
+    both_ends = [row for row in both_ends if row.writer == writer]
+
+    if probe and probe.info.calibrated and _CONTEXTS in probe.info.traffic:
+        latest = both_ends[-last:]
+        _check_enough(len(latest), MIN_ROWS)
+        now = samples_of(_seen(latest, probe, loading), len(latest))
+        return drift_between(_stored_samples(probe.info.traffic), now, len(latest), "the probe's calibration")
+    _check_enough(len(both_ends), 2 * MIN_ROWS)
+    count = min(last, len(both_ends) // 2)
+    _check_enough(count, MIN_ROWS)
+    probe_id = next((row.score.probe_id for row in reversed(both_ends) if row.score), None)
+    ends = both_ends[:count], both_ends[-count:]
+    before, now = (samples_of(_seen(end, probe, loading) if probe else _logged(end, probe_id), count) for end in ends)
+    return drift_between(before, now, count, f"the log's first {count:,} rows")
+
+
+def drift_between(before: Samples, now: Samples, rows: int, against: str) -> Drift:
+    """Compare each measure that both samples have."""
+    shifts = [compare_shares(_UNSCORED, before[_UNSCORED], now[_UNSCORED], _UNSCORED_FALSE_ALARMS)]
+    is_sensitive = False
+    for name, measure in _MEASURES.items():
+        if name not in before or name not in now:
+            continue
+        tolerance = measure.tolerance
+        if measure.is_relative:
+            tolerance *= float(np.median(before[name].values))
+        shift = compare(name, before[name], now[name], tolerance, measure.false_alarms)
+        if name == _UNCERTAINTY and shift.has_moved and _AS_FITTED in before:
+            # Fresh rows score as the calibration's did out of fold, but those very rows as they were fitted.
+            as_fitted = compare(name, before[_AS_FITTED], now[name], tolerance, measure.false_alarms)
+            shift = shift if as_fitted.has_moved else as_fitted
+        shifts.append(shift)
+        if name in (_UNCERTAINTY, _OVERLAP):
+            is_sensitive |= least_sign_of_a_tail(before[name], now[name], measure.false_alarms) <= _MUST_NOTICE
+    return Drift(shifts, rows, against, is_sensitive)
+
+
+def samples_of(seen: Sequence[Seen], rows: int) -> Samples:
+    """Return each measure's values. `seen` are the scored ones among so many `rows`."""
+    samples = {_UNSCORED: Sample(np.array([1 - len(seen) / rows]), rows)}
+    groups = _groups(seen)
+    measured = [_measures(answer) for answer in seen]
+    for name in _MEASURES:
+        known = [at for at, measures in enumerate(measured) if measures[name] is not None]
+        if known:
+            samples[name] = Sample.of([measured[at][name] for at in known], [groups[at] for at in known])
+    return samples
 
 
 def traffic_of(
     assessment: Assessment, probe: Probe, left_out: Mapping[str, int], unlabelled: Sequence[tuple[Row, Result]] = ()
 ) -> dict[str, list[float]]:
-    """What a probe keeps of its rows: quantiles only."""
-    # A signal of a few numbers hardly overfits, and can take so few values that only the final probe's match a log's.
-    final = probe.linear.contributions(readings_of(assessment.examples))
-    few = [*VERDICTS, *(name for name, source in SIGNALS.items() if source.is_portable)]
-    exact = {name: final[name] for name in few if name in final}
-    contributions = {**assessment.contributions, **exact}
-    seen = [
-        _Seen(
-            example.row,
-            example.answer,
-            assessment.uncertainty[index],
-            {name: values[index] for name, values in contributions.items()},
-        )
-        for index, example in enumerate(assessment.examples)
-    ]
-    seen += _seen_by(probe, unlabelled)
-    traffic = {name: np.quantile(values, _LEVELS).round(4).tolist() for name, values in _measures(seen).items()}
-    unscored = sum(left_out.values()) + sum(not each.reading for _, each in unlabelled)
-    return traffic | {_UNSCORED: [unscored / (unscored + len(seen))], _SIZE: [_distinct_contexts(seen)]}
+    """Return what a probe keeps of its rows to tell drift by: quantiles and counts, and no text."""
+    examples = assessment.examples
+    others = _scored_by(probe, unlabelled)
+    out_of_fold = zip(examples, assessment.uncertainty, strict=True)
+    seen = [Seen(example.row, example.answer, uncertainty) for example, uncertainty in out_of_fold] + others
+    samples = samples_of(seen, len(examples) + sum(left_out.values()) + len(unlabelled))
+    if len(unlabelled) >= MIN_ROWS:  # only scored rows are labelled, so the rest tell this share better
+        samples[_UNSCORED] = Sample(np.array([1 - len(others) / len(unlabelled)]), len(unlabelled))
+    as_fitted = [*expit(probe.linear.logits(readings_of(examples))), *(answer.uncertainty for answer in others)]
+    samples[_AS_FITTED] = Sample.of(as_fitted, _groups(seen))
+    traffic = {_CONTEXTS: [float(len(set(_groups(seen))))]}
+    for name, sample in samples.items():
+        traffic[name] = sample.values.tolist() if name == _UNSCORED else sample.quantiles
+        traffic[f"{name}_size"] = [round(sample.size, 1)]
+    return traffic
 
 
-def find_drift(rows: Sequence[Row], probe: Probe, model: Any = None, **loading: Any) -> list[Shift]:
-    """The model loads only if some rows were not scored by this probe."""
-    traffic = probe.info.traffic
-    if _SIZE not in traffic:
-        raise FeatureGapError("this probe keeps no record of its traffic; fit one with `featuregap calibrate`")
-    if len(rows) < MIN_SCORED:
-        raise FeatureGapError(f"too few rows to tell drift: {len(rows)}, where {MIN_SCORED} are needed")
-    seen = _scored(rows, probe, model, loading)
-    share, before = 1 - len(seen) / len(rows), traffic[_UNSCORED][0]
-    noise = np.sqrt(max(share * (1 - share), before * (1 - before)) * (1 / len(rows) + 1 / traffic[_SIZE][0]))
-    level = _FALSE_ALARMS / len(traffic)
-    shifts = [Shift(_UNSCORED, before, share, abs(share - before), max(_LEAST_DISTANCE, norm.isf(level / 2) * noise))]
-    if not seen:
-        return shifts
-    # Questions on one context are alike, so the contexts are what counts as a sample's size.
-    noise = np.sqrt(1 / _distinct_contexts(seen) + 1 / traffic[_SIZE][0])
-    limit = float(max(_LEAST_DISTANCE, kstwobign.isf(level) * noise))
-    for name, values in _measures(seen).items():
-        if known := traffic.get(name):
-            distance = float(ks_2samp(known, np.round(values, 4), method="asymp").statistic)
-            shifts.append(Shift(name, float(np.median(known)), float(np.median(values)), distance, limit))
-    return shifts
+def _stored_samples(traffic: Mapping[str, list[float]]) -> Samples:
+    """A measure without a size of its own is worth as many values as there were contexts."""
+    names = [name for name in (*_MEASURES, _UNSCORED, _AS_FITTED) if traffic.get(name)]
+    return {name: Sample(np.array(traffic[name]), traffic.get(f"{name}_size", traffic[_CONTEXTS])[0]) for name in names}
 
 
-def _scored(rows: Sequence[Row], probe: Probe, model: Any, loading: dict[str, Any]) -> list[_Seen]:
-    seen, unread = [], []
+def _check_enough(count: int, needed: int) -> None:
+    if count < needed:
+        raise FeatureGapError(f"too little data to tell drift: too few rows, {count} where {needed} are needed")
+
+
+def _logged(rows: Sequence[Row], probe_id: str | None) -> list[Seen]:
+    """Return the answers that were scored, each with its uncertainty if this probe gave it."""
+    seen = []
     for row in rows:
-        if row.score is None or (row.score.probe_id != probe.id and row.score.uncertainty is not None):
-            unread.append(row)
+        if row.score is None:
+            seen.append(Seen(row, row.answer or "", None))
         elif row.score.uncertainty is not None:
-            seen.append(_Seen(row, row.answer or row.score.answer, row.score.uncertainty, row.score.contributions))
-    if unread:
-        reader = open_reader(model_for(model, probe), probe=probe, **loading)
-        check_probe(reader.facts.name, reader.facts.fingerprint, probe)
-        seen += _seen_by(probe, zip(unread, read_answers(unread, reader, Framing.of(probe)), strict=True))
+            uncertainty = row.score.uncertainty if row.score.probe_id == probe_id else None
+            seen.append(Seen(row, row.answer or row.score.answer, uncertainty))
     return seen
 
 
-def _seen_by(probe: Probe, read: Iterable[tuple[Row, Result]]) -> list[_Seen]:
-    scored = ((row, each.answer, probe.contributions(each.reading)) for row, each in read if each.reading)
-    return [_Seen(row, answer, probe.uncertainty(shares), shares) for row, answer, shares in scored]
+def _seen(rows: Sequence[Row], probe: Probe, loading: Mapping[str, Any]) -> list[Seen]:
+    """Return the answers that were scored. Those that another probe scored, or none, are read again."""
+    logged = _logged(rows, probe.id)
+    unread = [answer.row for answer in logged if answer.uncertainty is None]
+    seen = [answer for answer in logged if answer.uncertainty is not None]
+    if not unread:
+        return seen
+    model = model_for(loading.get("model"), probe)
+    reader = open_reader(model, device=loading.get("device"), dtype=loading.get("dtype"), probe=probe)
+    check_probe(reader.facts.name, reader.facts.fingerprint, probe)
+    return seen + _scored_by(probe, zip(unread, read_answers(unread, reader, Framing.of(probe.info)), strict=True))
 
 
-def _measures(seen: Sequence[_Seen]) -> dict[str, list[float]]:
-    """Without the paper's features: each fold chooses its own layers for them, so no log could match their spread."""
-    measures: dict[str, list[float]] = defaultdict(list)
-    for each in seen:
-        texts = {"question": each.row.question, "context": join_passages(each.row.context), "answer": each.answer}
-        measures["uncertainty"].append(each.uncertainty)
-        for name, text in texts.items():
-            measures[f"{name}_characters"].append(len(text))
-        for name in (*SIGNALS, *VERDICTS):
-            if name in each.contributions:
-                measures[f"{name}_signal"].append(each.contributions[name])
-    return measures
+def _scored_by(probe: Probe, read: Iterable[tuple[Row, Result]]) -> list[Seen]:
+    scored = ((row, result) for row, result in read if result.reading)
+    return [Seen(row, result.answer, probe.uncertainty(probe.contributions(result.reading))) for row, result in scored]
 
 
-def _distinct_contexts(seen: Sequence[_Seen]) -> int:
-    """But a small knowledge base has few contexts however varied its questions are, hence the floor."""
-    contexts = len({join_passages(each.row.context) for each in seen})
-    return max(contexts, min(len(seen), MIN_SCORED))
+def _measures(seen: Seen) -> dict[str, Any]:
+    context = join_passages(seen.row.context)
+    return {
+        _UNCERTAINTY: seen.uncertainty,
+        _OVERLAP: _overlap(seen.row.question, context),
+        "question_characters": len(seen.row.question),
+        "context_characters": len(context),
+        "answer_characters": len(seen.answer),
+    }
+
+
+def _overlap(question: str, context: str) -> float | None:
+    """Return the share of the question's words that the context holds. It falls when retrieval breaks."""
+    language = Language.of(question, context)
+    asked = set(content_stems(question, language))
+    if not asked:
+        return None
+    return len(asked.intersection(content_stems(context, language))) / len(asked)
+
+
+def _groups(seen: Sequence[Seen]) -> list[str]:
+    """Questions on one context are alike. But a small knowledge base has few contexts, however varied they are."""
+    contexts = [digest(answer.row.context) for answer in seen]
+    questions = [digest(answer.row.question) for answer in seen]
+    for groups in (contexts, questions):
+        if len(set(groups)) >= _MIN_GROUPS:
+            return groups
+    return [str(number) for number in range(len(seen))]

@@ -9,8 +9,9 @@ import termios
 
 import pytest
 
-from featuregap_rag import Scorer
-from featuregap_rag.log import Observers
+from featuregap_rag import FeatureGapWarning, Scorer
+from featuregap_rag.calibrate import calibrate
+from featuregap_rag.log import Log, Observers
 from tests.support import COMMAND, error_line, labelled_rows, read_lines, wait_until
 
 
@@ -99,3 +100,49 @@ def test_drift(cli, tiny_probe, tiny_scorer, tmp_path, scored_by):
     assert "uncertainty" in json.loads(results["failed"].stdout)["moved"]
     assert json.loads(results["empty"].stdout)["moved"] == ["unscored_share"]
     assert "too few rows" in error_line(cli("drift", tmp_path / "same.jsonl", "--probe", tiny_probe, "--last", 5))
+
+
+def half_broken(rows):
+    elsewhere = ["Lockers are kept at the harbour office for thirty days, and then they are opened by its staff."]
+    return [row | {"context": elsewhere} if index % 2 else row for index, row in enumerate(rows)]
+
+
+def test_drift_needs_no_calibrated_probe(cli, tiny_scorer, tmp_path):
+    log = write_log(tmp_path / "log.jsonl", tiny_scorer, labelled_rows(40))
+    result = cli("drift", log)
+    assert (result.exit_code, "too little data" in result.stdout) == (1, True)
+    assert cli("drift", write_log(log, tiny_scorer, labelled_rows(80, seed=1))).stdout.startswith("No drift")
+    write_log(log, tiny_scorer, half_broken(labelled_rows(60, seed=2)))
+    assert "question_overlap" in json.loads(cli("drift", log, "--last", 60, "--json").stdout)["moved"]
+
+
+def test_drift_sees_half_of_retrieval_break_after_a_calibration_on_few_contexts(cli, tiny_folder, tmp_path):
+    rows = [row | {"answer": row["answer"] + "." * copy} for row in labelled_rows(18) for copy in range(3)]
+    calibrate(rows, tiny_folder, tmp_path / "probe", dtype="float32")
+    scorer = Scorer.load(probe=tmp_path / "probe", dtype="float32")
+    log = write_log(tmp_path / "log.jsonl", scorer, half_broken(labelled_rows(60, seed=3)))
+    assert cli("drift", log, "--probe", tmp_path / "probe").exit_code == 3
+
+
+def test_the_rows_of_a_calibration_have_not_drifted_however_alike_they_are(cli, tiny_folder, tmp_path):
+    first = labelled_rows(1)[0]
+    rows = [first | {"question": f"{first['question']} ({at})", "correct": at % 3 > 0} for at in range(64)]
+    calibrate(rows, tiny_folder, tmp_path / "probe", dtype="float32")
+    log = write_log(tmp_path / "log.jsonl", Scorer.load(probe=tmp_path / "probe", dtype="float32"), rows)
+    assert cli("drift", log, "--probe", tmp_path / "probe").exit_code == 0
+
+
+def test_no_logged_row_makes_the_log_unreadable(cli, log, tiny_scorer, tiny_probe, tiny_folder, tmp_path):
+    score = tiny_scorer.score("When?", "In 1998.", "In 1998.")
+    nested = json.loads("[" * 40 + "]" * 40)
+    observers = Observers(log=Log(log, metadata=["nested"]))
+    observers.tell("", [], score, "other")  # a photo
+    observers.tell("When?", "In 1998.", score, "other", metadata={"nested": nested})
+    observers.tell("When?", "x" * (33 << 20), score, "other")
+    with log.open("a") as file:
+        file.write("\0\0\0\n")
+    with pytest.warns(FeatureGapWarning, match="skipped 1 row") as caught:
+        assert "30 left" in cli("label", log, keys="yn" * 10).stdout
+    assert len(caught) == 4
+    assert cli("calibrate", log, "--model", tiny_folder, "--out", tmp_path / "probe").exit_code == 0
+    assert "last 30 rows" in cli("drift", log, "--probe", tiny_probe).stdout
