@@ -15,7 +15,18 @@ from tenacity import AsyncRetrying, RetryCallState, Retrying, retry_if_exception
 from ..errors import FeatureGapError, describe
 from ..sampling import DEFAULT_MAX_NEW_TOKENS
 from ..text.prompt import DEFAULT_TEMPLATE
-from .protocol import MAX_ROWS_PER_CALL, NO_PROBE, Backend, ChatRequest, ReadAhead, Reply, Request, ScorerInfo, unscored
+from .protocol import (
+    MAX_ROWS_PER_CALL,
+    NO_PROBE,
+    Backend,
+    ChatMessage,
+    ChatRequest,
+    ReadAhead,
+    Reply,
+    Request,
+    ScorerInfo,
+    unscored,
+)
 from .remote_ahead import RemoteReadAhead
 
 TOKEN_VARIABLE = "FEATUREGAP_TOKEN"
@@ -37,15 +48,19 @@ class _Busy(FeatureGapError):
 class RemoteBackend(Backend):
     def __init__(self, url: str, token: str | None, timeout: float) -> None:
         if not url.startswith(("http://", "https://")):
-            raise FeatureGapError(f"the server's address must begin with http:// or https://, not {url!r}")
+            raise FeatureGapError("the server's address must begin with http:// or https://")
         token = token or os.environ.get(TOKEN_VARIABLE)
+        if token and not (token.isascii() and token.isprintable()):  # an error about the header would quote it
+            raise FeatureGapError("the token holds a character that no header can carry, such as a line's end")
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._tls, self._timeout = httpx.create_ssl_context(), timeout
         self._client = httpx.Client(base_url=url, headers=headers, timeout=_QUICK_SECONDS, verify=self._tls)
         self._info: ScorerInfo | None = None
-        self._is_current = self._has_warned = False
+        self._is_current = False
+        self._was_guessed = False
+        self._address = str(self._client.base_url.copy_with(userinfo=b"", query=None))  # scores and logs show it
         self._stand_in = ScorerInfo(
-            model=url,
+            model=self._address,
             window=4096,
             max_new_tokens=DEFAULT_MAX_NEW_TOKENS,
             supports_tools=True,  # binding tools at start-up must not fail for want of a server
@@ -61,9 +76,9 @@ class RemoteBackend(Backend):
                 self._info = ScorerInfo.model_validate(_checked(self._client.get("v1/info")).json())
                 self._is_current = True
             except _FAULTS as error:
-                if not (self._info or self._has_warned):
-                    self._has_warned = True
-                    _logger.warning("until the server answers, its window and prompt are guessed: %s", describe(error))
+                if not (self._info or self._was_guessed):
+                    self._was_guessed = True
+                    _logger.warning("until the server answers, its window is guessed: %s", describe(error))
         return self._info or self._stand_in
 
     def run(self, requests: Sequence[Request | ChatRequest]) -> list[Reply]:
@@ -71,7 +86,7 @@ class RemoteBackend(Backend):
             return []
         if len(requests) <= MAX_ROWS_PER_CALL:
             try:
-                return self._replies(requests, self._post("v1/batch", [*map(_wire, requests)]))
+                return self._replies(requests, self._post("v1/batch", [*map(self._wire, requests)]))
             except _FAULTS as error:
                 if len(requests) == 1 or not isinstance(error, _TooLarge):
                     return [self._failed(request, error) for request in requests]
@@ -84,7 +99,8 @@ class RemoteBackend(Backend):
         if len(requests) <= MAX_ROWS_PER_CALL:
             try:
                 async with self._async_client() as client:
-                    return self._replies(requests, await self._apost(client, "v1/batch", [*map(_wire, requests)]))
+                    response = await self._apost(client, "v1/batch", [*map(self._wire, requests)])
+                    return self._replies(requests, response)
             except _FAULTS as error:
                 if len(requests) == 1 or not isinstance(error, _TooLarge):
                     return [self._failed(request, error) for request in requests]
@@ -93,7 +109,7 @@ class RemoteBackend(Backend):
 
     def stream(self, request: Request | ChatRequest) -> Iterator[str | Reply]:
         try:
-            with closing(self._post("v1/stream", _wire(request), stream=True)) as response:
+            with closing(self._post("v1/stream", self._wire(request), stream=True)) as response:
                 for line in response.iter_lines():
                     yield (event := self._event(json.loads(line)))
                     if isinstance(event, Reply):
@@ -106,7 +122,7 @@ class RemoteBackend(Backend):
         try:
             async with (
                 self._async_client() as client,
-                aclosing(await self._apost(client, "v1/stream", _wire(request), stream=True)) as response,
+                aclosing(await self._apost(client, "v1/stream", self._wire(request), stream=True)) as response,
             ):
                 async for line in response.aiter_lines():
                     yield (event := self._event(json.loads(line)))
@@ -117,7 +133,20 @@ class RemoteBackend(Backend):
             yield self._failed(request, error)
 
     def read_ahead(self, request: Request) -> ReadAhead:
-        return RemoteReadAhead(self._client, _wire(request))
+        return RemoteReadAhead(self._client, self._wire(request))
+
+    def _wire(self, request: Request | ChatRequest) -> dict[str, Any]:
+        if self._was_guessed and isinstance(request, ChatRequest):
+            request = self._in_the_servers_prompt(request)
+        return request.model_dump(mode="json", exclude_defaults=True)
+
+    def _in_the_servers_prompt(self, request: ChatRequest) -> ChatRequest:
+        """An app that started before the server copied the guessed prompt. It meant the probe's."""
+        guessed = self._stand_in.template.match([message.model_dump() for message in request.messages])
+        if guessed is None or self.info.template == self._stand_in.template:
+            return request
+        messages = self.info.template.fill(guessed.question, guessed.context).messages
+        return request.model_copy(update={"messages": [ChatMessage(**message) for message in messages]})
 
     def _post(self, path: str, body: Any, stream: bool = False) -> httpx.Response:
         def attempt() -> httpx.Response:
@@ -162,13 +191,9 @@ class RemoteBackend(Backend):
         return reply
 
     def _failed(self, request: Request | ChatRequest, error: Exception) -> Reply:
-        detail = f"the server at {self._client.base_url} gave no score: {describe(error)}"
+        detail = f"the server at {self._address} gave no score: {describe(error)}"
         status = "too_long" if isinstance(error, _TooLarge) else "error"
         return unscored(self._info or self._stand_in, request, status, detail)  # type: ignore[arg-type]
-
-
-def _wire(request: Request | ChatRequest) -> dict[str, Any]:
-    return request.model_dump(mode="json", exclude_defaults=True)
 
 
 def _as_asked(state: RetryCallState) -> float:

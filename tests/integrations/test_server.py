@@ -4,12 +4,14 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from unittest.mock import Mock
 
 import httpx
 import pytest
 from llama_index.core.schema import NodeWithScore, TextNode
 
 from featuregap_rag import Policy, Score, Scorer
+from featuregap_rag.calibrate import calibrate
 from featuregap_rag.integrations import langchain, llama_index
 from featuregap_rag.integrations.server import create_app
 from tests.integrations.langchain_parts import PROMPT, Hosted, rag
@@ -19,6 +21,7 @@ from tests.support import (
     RIGHT,
     counting_passes,
     error_line,
+    labelled_rows,
     serving,
     tiny_model,
     tiny_tokenizer,
@@ -187,6 +190,19 @@ def test_a_server_that_is_down_gives_errors(tiny_scorer):
         remote = Scorer.connect(url)
     scores = [*adapter_scores(remote), *remote.stream(QUESTION, PASSAGE)]
     assert [(each.status, each.accepted) for each in scores] == [("error", False)] * 5
+
+
+def test_a_prompt_that_was_copied_before_the_server_was_up_becomes_the_servers(tiny_folder, monkeypatch):
+    probe = calibrate(labelled_rows(24), tiny_folder, prompt="{context} So: {question}", writer="self").probe
+    scorer = Scorer.load(probe=probe, dtype="float32")
+    with serving(create_app(scorer)) as url:
+        chat = langchain.ChatFeatureGap(scorer=Scorer.connect(url.replace("//", "//me:secret@")), max_tokens=4)
+        with monkeypatch.context() as not_up_yet:
+            not_up_yet.setattr(httpx.Client, "send", Mock(side_effect=httpx.ConnectError("refused")))
+            chain = chat.prompt | chat
+            assert "secret" not in chat.scorer.info.model + chat.scorer.score(QUESTION, PASSAGE, RIGHT).detail
+        message = chain.invoke({"question": QUESTION, "context": PASSAGE})
+    assert langchain.get_score(message) == scorer.answer(QUESTION, PASSAGE, max_new_tokens=4)
 
 
 def test_the_client_and_the_adapters_import_no_torch(url):
