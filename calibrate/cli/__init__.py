@@ -1,5 +1,6 @@
 """The `featuregap` command. Each subcommand has a file: it parses, imports the library late, calls it and prints."""
 
+import io
 import logging
 import os
 import sys
@@ -51,6 +52,9 @@ def _start(
     ] = False,
 ) -> None:
     """The probability that a RAG answer is wrong, read from a local model's hidden states."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # Windows redirects in a code page
     logging.basicConfig(format="Warning: %(message)s")
     warnings.formatwarning = _format_warning
     if not sys.stderr.isatty():
