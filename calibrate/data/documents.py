@@ -12,6 +12,7 @@ from featuregap_rag.text.language import Language
 from featuregap_rag.text.terms import terms_of
 from featuregap_rag.text.words import sentence_spans
 
+from .files.text_files import open_text
 from .practice.corruptions import NAME_OR_NUMBER
 
 _SUFFIXES = (".txt", ".md", ".markdown", ".rst", ".text")
@@ -59,10 +60,10 @@ def _files(path: Path) -> list[Path]:
 
 def _text(path: Path) -> str:
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            return file.read(_READ_CHARS)
+        with open_text(path) as file:
+            return file.read(_READ_CHARS).replace("\r\n", "\n")
     except (OSError, UnicodeError) as error:
-        raise FeatureGapError(f"cannot read {path} as UTF-8 text: {describe(error)}") from error
+        raise FeatureGapError(f"cannot read {path}: {describe(error)}") from error
 
 
 def _passages(text: str) -> Iterator[str]:

@@ -22,6 +22,7 @@ from featuregap_rag.text.prompt import DEFAULT_TEMPLATE, Template
 
 from ..progress import progress_bar
 from .files import list_faults
+from .files.text_files import open_text
 from .rows import Row
 
 #: The template's text, its chat messages, or the path of a file with either.
@@ -35,7 +36,8 @@ def read_template(prompt: PromptSource | None) -> Template:
         return DEFAULT_TEMPLATE
     try:
         if isinstance(prompt, os.PathLike) or (isinstance(prompt, str) and "{" not in prompt):
-            text = Path(prompt).read_text(encoding="utf-8-sig")
+            with open_text(Path(prompt)) as file:
+                text = file.read().replace("\r\n", "\n")
             prompt = json.loads(text) if Path(prompt).suffix.casefold() == ".json" else text
         if isinstance(prompt, str):
             return Template.from_text(prompt)

@@ -31,7 +31,7 @@ def key_of(row: Row | Mapping[str, Any]) -> str:
 def read_labels(path: Path) -> list[Label]:
     labels = []
     for place, label in json_lines(path):
-        if not isinstance(label, dict):
+        if not (isinstance(label, dict) and "question" in label):
             raise FeatureGapError(f"{path}, {place}: it is not a label; mend or remove the line")
         labels.append(label)
     return labels

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from openpyxl import Workbook
+from openpyxl import Workbook, load_workbook
 from openpyxl.styles import Alignment, Font, PatternFill
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.datavalidation import DataValidation
@@ -39,7 +39,7 @@ def export_sheet(labelling: Labelling, path: Path, count: int) -> int:
         raise FeatureGapError("there is nothing to export: every row has a label")
     workbook = Workbook()
     workbook.active.title = "Answers"
-    _fill(workbook.active, [dict(_cells(offer)) for offer in offers])
+    _fill(workbook.active, [dict(_cells(row)) for row in offers])
     notes = workbook.create_sheet("How to judge")
     for line in _HELP:
         notes.append([line])
@@ -53,11 +53,27 @@ def _check_target(labelling: Labelling, path: Path) -> None:
         raise FeatureGapError(f"--export writes a workbook; end the name {path} in .xlsx")
     check_writable(path, is_folder=False)
     try:
-        is_spent = not path.exists() or not news_in(labelling, path)
+        is_spent = not path.exists() or not (news_in(labelling, path) or _has_notes(labelling, path))
     except FeatureGapError:
         is_spent = False
     if not is_spent:
         raise FeatureGapError(f"{path} exists, and may hold work that was not imported; --import it, or use a new name")
+
+
+def _has_notes(labelling: Labelling, path: Path) -> bool:
+    """Return whether someone wrote anything in the workbook but verdicts and marks."""
+    for sheet in load_workbook(path).worksheets:
+        titles = [cell.value for cell in sheet[1]]
+        for cells in sheet.iter_rows(min_row=2):
+            texts = {title: cell.value for title, cell in zip(titles, cells, strict=True)}
+            row = labelling.rows.get(str(texts.get(KEY))[1:])
+            exported = {text for _, text in _cells(row)} if row else set(_HELP)
+            for title, cell in zip(titles, cells, strict=True):
+                if cell.comment or (cell.value and title not in (VERDICT, MARKS) and cell.value not in exported):
+                    return True
+        if any(titles) and KEY not in titles and titles != [_HELP[0]]:
+            return True
+    return False
 
 
 def _cells(row: Row) -> Iterator[tuple[str, str]]:

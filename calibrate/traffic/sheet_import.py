@@ -1,35 +1,25 @@
 """Reads the verdicts back from an exported workbook, as a spreadsheet program saved it."""
 
-import codecs
-import csv
-import io
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
-from contextlib import closing
 from pathlib import Path
-from typing import Any
 
-from openpyxl import load_workbook
-
-from featuregap_rag.errors import FeatureGapError, describe
+from featuregap_rag.errors import FeatureGapError
 
 from ..data.files import list_faults
-from ..data.files.cells import text_of
 from ..data.files.labels import Labels
+from ..data.files.reader import reading
 from ..data.files.records import BadRow
+from ..data.files.tables import TABLE_FORMS
 from ..data.rows import Row
 from .labelling import Judgement, Labelling, sentences_of
 from .labels import key_of
 
 VERDICT, MARKS, KEY = "Verdict", "Wrong sentences", "Key"
 
-_RANDOM, _CHOSEN = "k", "q"  # a letter, so that no program takes a key for a number
+# A key opens with a letter, so that no program takes it for a number. "q" marks a row that was not drawn at random.
+_RANDOM, _CHOSEN = "k", "q"
 _SKIPS = {"skip", "skipped", "s", "?", "-", "n/a", "unsure"}
-_MOST_BYTES = 2**28
-_MOST_LINES_ABOVE_HEADER = 20
-
-_Table = Iterator[Sequence[Any]]
 
 
 def sheet_key(row: Row) -> str:
@@ -57,8 +47,8 @@ def news_in(labelling: Labelling, path: Path) -> list[Judgement]:
     return [each for each in judgements.values() if is_new(each)]
 
 
-def _judgement(labelling: Labelling, key: Any, verdict: Any, marks: Any) -> Judgement:
-    key, word = (unicodedata.normalize("NFKC", str(cell)).strip().casefold() for cell in (key, verdict))
+def _judgement(labelling: Labelling, key: str, verdict: str, marks: str) -> Judgement:
+    key, word = (unicodedata.normalize("NFKC", cell).strip().casefold() for cell in (key, verdict))
     if key[1:] not in labelling.rows:
         raise BadRow(f"its {KEY} names no row of this log; was the sheet exported from another, or the cell changed?")
     row = labelling.rows[key[1:]]
@@ -72,9 +62,9 @@ def _judgement(labelling: Labelling, key: Any, verdict: Any, marks: Any) -> Judg
     return Judgement(row, correct, marked, chosen=key[0] == _CHOSEN)
 
 
-def _marked(cell: Any, count: int) -> set[int]:
+def _marked(cell: str, count: int) -> set[int]:
     """Numbers and ranges, however they are joined: a program may have turned 1,3 into the number 1.3."""
-    text = text_of(cell) if isinstance(cell, str | int | float) else f"the date {cell}"
+    text = cell.strip()
     if text.casefold() in ("", "-", "none", "all"):
         return set(range(count)) if text.casefold() == "all" else set()
     found = re.findall(r"(\d{1,6})(?:\s*(?:[-–]|to)\s*(\d{1,6}))?", text)
@@ -85,48 +75,22 @@ def _marked(cell: Any, count: int) -> set[int]:
     return {number - 1 for first, last in ranges for number in range(first, last + 1)}
 
 
-def _judged_rows(path: Path) -> list[tuple[str, list[Any]]]:
-    """The place, and the key, verdict and marks, of each row that has a verdict or marks."""
-    if not path.is_file():
-        raise FeatureGapError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
-    if path.stat().st_size > _MOST_BYTES:
-        raise FeatureGapError(f"{path} is past the limit of {_MOST_BYTES >> 20} MiB")
-    if not (read := _FORMS.get(path.suffix.casefold())):
-        raise FeatureGapError(f"{path}: save the sheet as .xlsx or .csv")
-    try:
-        tables = [rows for table in read(path) if (rows := _below_header(table)) is not None]
-    except Exception as error:  # each form's library raises its own kinds
-        raise FeatureGapError(f"cannot read {path}: {describe(error)[:300]}") from error
-    if not tables:
+def _judged_rows(path: Path) -> list[tuple[str, list[str]]]:
+    """Return the place, and the key, verdict and marks, of each row that has a verdict or marks."""
+    with reading(path):
+        if path.suffix.casefold() not in TABLE_FORMS:
+            raise FeatureGapError(f"{path}: save the sheet as .xlsx or .csv")
+        records = list(TABLE_FORMS[path.suffix.casefold()](path, _title_of))
+    faults = [(record.place, record.fault) for record in records if record.fault]
+    if faults:
+        raise list_faults(str(path), faults)
+    rows = [(record.place, {_title_of(name): cell for name, cell in record.cells}) for record in records]
+    if not rows or not {VERDICT, KEY} <= rows[0][1].keys():
         raise FeatureGapError(f"{path} has no columns {VERDICT} and {KEY}; import a sheet that --export wrote")
-    return [row for rows in tables for row in rows]
+    cells = [(place, [row.get(title, "") for title in (KEY, VERDICT, MARKS)]) for place, row in rows]
+    return [(place, [key, verdict, marks]) for place, (key, verdict, marks) in cells if (verdict + marks).strip()]
 
 
-def _below_header(table: _Table) -> list[tuple[str, list[Any]]] | None:
-    for above, header in zip(range(1, _MOST_LINES_ABOVE_HEADER), table, strict=False):
-        titles = [str(cell).strip().casefold() for cell in header]
-        if KEY.casefold() in titles and VERDICT.casefold() in titles:
-            named = (dict(zip(titles, row, strict=False)) for row in table)
-            rows = ([row.get(title.casefold()) for title in (KEY, VERDICT, MARKS)] for row in named)
-            filled = enumerate((["" if cell is None else cell for cell in row] for row in rows), above + 1)
-            return [(f"row {number}", row) for number, row in filled if f"{row[1]}{row[2]}".strip()]
-    return None
-
-
-def _sheets(path: Path) -> Iterator[_Table]:
-    with closing(load_workbook(path, read_only=True, data_only=True)) as workbook:
-        for sheet in workbook.worksheets:
-            sheet.reset_dimensions()  # some programs record them wrongly
-            yield sheet.iter_rows(values_only=True)
-
-
-def _delimited(path: Path) -> Iterator[_Table]:
-    """Under each separator in turn. Keys and verdicts are the same in any code page."""
-    content = path.read_bytes()
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if is_wide else "utf-8-sig", "replace")
-    for separator in ",;\t":
-        yield csv.reader(io.StringIO(text, newline=""), delimiter=separator)
-
-
-_FORMS = {".xlsx": _sheets, ".xlsm": _sheets, ".csv": _delimited, ".tsv": _delimited, ".txt": _delimited}
+def _title_of(name: str) -> str | None:
+    """Return the column that a header's cell names, if it is one that is read."""
+    return next((title for title in (KEY, VERDICT, MARKS) if title.casefold() == name.strip().casefold()), None)

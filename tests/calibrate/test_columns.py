@@ -44,7 +44,7 @@ def test_a_column_like_an_answer_a_reference_or_a_label_is_not_dropped_in_silenc
 
 def test_the_loser_of_two_names_is_reported():
     with pytest.warns(FeatureGapWarning, match="'response'"):
-        read_rows([ANSWERED | {"response": "Another."}])
+        read_rows([ANSWERED | {"response": "Another.", "reference": "1998"}])
 
 
 def test_a_reference_that_lies_only_in_the_metadata_is_reported():

@@ -41,8 +41,7 @@ ROWS = {
         ANSWERED,
     ),
     "langsmith run": ({"inputs": ASKED, "outputs": {"answer": A}, "trace_id": "t"}, ANSWERED),
-    "langsmith dataset": ({"inputs": ASKED, "outputs": {"answer": R}, "metadata": {}}, DATASET),
-    "langsmith dataset, flat": ({"input_question": Q, "input_context": C, "output_answer": R}, DATASET),
+    "langsmith dataset": ({"inputs": ASKED, "outputs": {"answer": R}, "dataset_id": "d"}, DATASET),
     "azure": (AZURE | {"inputs.context": C, "inputs.response": A}, RUN),
     "azure, a target": (AZURE | {"inputs.response": "Stale.", "outputs.context": C, "outputs.response": A}, RUN),
     "deepeval, joined": ({"input": Q, "expected_output": R, "retrieval_context": "|".join(C), "context": "x"}, DATASET),
@@ -80,7 +79,8 @@ ROWS = {
         ASKED | {"ground_truth": "The answer to given question is not present in context"},
         ASKED | {"references": []},
     ),
-    "an app's own": ({"input": ASKED, "output": {"answer": A, "references": ["a.pdf"]}}, ANSWERED),
+    "an app's own": ({"input": ASKED, "output": {"answer": A, "references": ["a.pdf"]}, "latency": 1}, ANSWERED),
+    "haystack": ({"question": Q, "contexts": C, "answer": R, "predicted_answer": A}, RUN),
     **{name: ({"question": Q, "knowledge": C, name: R}, DATASET) for name in ("right_answer", "gt_answer", "truth")},
 }
 
@@ -162,12 +162,35 @@ def test_a_markdown_table_is_not_split_at_its_pipes():
     assert read_rows([{"input": Q, "retrieval_context": table}])[0].context == [table]
 
 
-def test_outputs_are_references_only_with_a_word_of_warning():
-    row = {"inputs": ASKED, "outputs": {"answer": A}}
-    with pytest.warns(FeatureGapWarning, match="'outputs.answer' is taken for the references"):
+@pytest.mark.parametrize(
+    ("row", "column"),
+    [
+        ({"inputs": ASKED, "outputs": {"answer": R}}, "outputs.answer"),
+        ({"input_question": Q, "input_context": C, "output_answer": R}, "output_answer"),
+        ({"input": ASKED, "output": {"answer": R}, "metadata": {}}, "output.answer"),
+    ],
+)
+def test_the_user_says_whether_outputs_are_answers_or_references(row, column):
+    with pytest.raises(FeatureGapError, match=f"'{column}' could be the answer or the reference"):
         read_rows([row])
-    assert understood([row], columns={"answer": "outputs.answer"}) == [ANSWERED]
-    assert understood([row | {"wanted": R}], columns={"references": "wanted"}) == [RUN]
+    assert understood([row], columns={"references": column}) == [DATASET]
+    assert understood([row], columns={"answer": column}) == [ASKED | {"answer": R}]
+    assert understood([row | {"wanted": A}], columns={"references": "wanted"})[0]["answer"] == R
+
+
+@pytest.mark.parametrize("name", ["response", "prediction", "Generated Answer"])
+def test_an_answer_beside_an_apps_answer_may_be_the_reference(name):
+    row = ASKED | {"answer": R, name: A}
+    with pytest.raises(FeatureGapError, match="could be the answer or the reference"):
+        read_rows([row])
+    assert understood([row], columns={"answer": name, "references": "answer"}) == [RUN]
+
+
+@pytest.mark.parametrize("failed", [INPUTS | RAN | {"error": "Timeout"}, INPUTS | RAN, ASKED | {"status": "error"}])
+def test_a_failed_run_is_counted_and_skipped(failed):
+    with pytest.warns(FeatureGapWarning, match="skipped 2 rows, the first at row 1: the run failed"):
+        (row,) = read_rows([failed, failed, INPUTS | RAN | {"outputs.answer": A}])
+    assert row.answer == A
 
 
 def test_a_row_without_references_is_read_like_its_neighbours():

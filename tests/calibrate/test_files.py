@@ -1,6 +1,9 @@
 import csv
 import io
 import json
+import os
+import subprocess
+import sys
 
 import openpyxl
 import pyarrow
@@ -11,7 +14,8 @@ from hypothesis import strategies as st
 
 from featuregap_rag import FeatureGapError
 from featuregap_rag.calibrate.data.files import read_rows
-from tests.support import error_line, read_lines
+from featuregap_rag.calibrate.data.inputs import read_template
+from tests.support import COMMAND, error_line, read_lines
 
 ROWS = [
     {"question": "Code?", "context": ['It is "007"; no, 7.', "Línea\ndos"], "answer": "007", "correct": True},
@@ -56,6 +60,37 @@ def understood(path, **options):
 def test_text_files_as_users_save_them(tmp_path, name, text):
     (tmp_path / name).write_text(text, encoding="utf-8", newline="")
     assert understood(tmp_path / name) == ROWS
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252", "utf-8-sig"])
+@pytest.mark.parametrize("suffix", ["csv", "json", "jsonl"])
+def test_each_encoding_reads_the_same_in_each_form(tmp_path, suffix, encoding):
+    rows = [ROWS[1], ROWS[0] | {"question": "¿Größe – 5 €, “café”?"}]
+    texts = {
+        "csv": delimited(table(rows=rows)),
+        "json": json.dumps(rows, ensure_ascii=False),
+        "jsonl": "\r\n".join(json.dumps(row, ensure_ascii=False) for row in rows),
+    }
+    (tmp_path / f"a.{suffix}").write_bytes(texts[suffix].encode(encoding))
+    assert understood(tmp_path / f"a.{suffix}") == rows
+
+
+def test_a_prompt_is_read_like_any_other_text(tmp_path):
+    (tmp_path / "prompt.txt").write_bytes("Größe: {context}\r\n{question}".encode("utf-16"))
+    assert read_template(tmp_path / "prompt.txt").messages[0].content == "Größe: {context}\n{question}"
+
+
+def test_output_is_utf_8_whatever_the_code_page(write_rows):
+    row = {"question": "渡轮?", "context": ["café"]}
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    output = subprocess.check_output([*COMMAND, "check", write_rows([row])], env=environment)
+    assert json.loads(output.decode()) == row
+
+
+def test_parquet_names_its_extra(tmp_path, cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    (tmp_path / "a.parquet").touch()
+    assert "pyarrow, of the extra [parquet]" in error_line(cli("check", tmp_path / "a.parquet"))
 
 
 def test_parquet_and_workbooks(tmp_path):
@@ -144,7 +179,8 @@ def test_all_bad_rows_are_listed_at_once(tmp_path, cli):
         ("a.csv", b"question,context\nq,one, two\n", "line 2: it has more cells"),
         ("a.csv", b'question,context\nq,"open\nq,c\n', "line 2: its quotes do not pair up"),
         ("a.csv", b"question,context\nq,\"['cut', 'sho\"\n", "cut short"),
-        ("a.csv", "question,context\nq,café\n".encode("cp1252"), "not UTF-8"),
+        ("a.csv", "question,context\nq,Паром построен\n".encode("cp1251"), "not UTF-8"),
+        ("a.csv", "question,context\nq,café\n".encode() + b"\xe9", "not UTF-8"),
         ("a.csv", b"", "no rows"),
         ("a.jsonl", b'[\n{"question": "q"}\n]', "one JSON array"),
         ("a.xlsx", b"not a workbook", "cannot read"),

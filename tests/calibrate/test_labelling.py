@@ -183,6 +183,20 @@ def test_a_sheet_with_verdicts_is_not_overwritten_until_they_are_imported(cli, l
     assert "Wrote 5 rows" in cli("label", log, "--import", sheet, "--export", sheet).stdout
 
 
+@pytest.mark.parametrize("cell", ["Z2", "D2"])
+def test_a_sheet_with_notes_is_never_overwritten(cli, log, sheet, cell):
+    assert "Wrote 6 rows" in cli("label", log, "--export", sheet).stdout
+    workbook = openpyxl.load_workbook(sheet)
+    workbook.active[cell] = "Ask the harbour office"
+    workbook.save(sheet)
+    assert "may hold work" in error_line(cli("label", log, "--export", sheet))
+
+
+def test_labels_and_sheets_are_their_owners(cli, log, sheet):
+    cli("label", log, keys="y")
+    assert {path.stat().st_mode & 0o777 for path in (sheet, log.with_suffix(".labels.jsonl"))} == {0o600}
+
+
 @pytest.mark.parametrize(
     ("name", "cause"), [("a.xlsx", "cannot read"), ("a.csv", "no columns Verdict"), ("a.ods", "save the sheet as")]
 )

@@ -11,9 +11,10 @@ from featuregap_rag.errors import FeatureGapError
 from .cells import has_text
 from .labels import VERDICTS, Labels
 from .literals import unpacked
-from .names import NAMES, Entry, plain, ranked_names, shape_of, spelled
+from .messages import is_chat
+from .names import NAMES, Entry, names_of_any_tool, plain, ranked_names, shape_of, spelled
 from .paths import ABSENT, follow, steps_of
-from .records import BadRow, Record, is_missing
+from .records import Ambiguous, Record, is_missing
 from .shapes import COMMON, Shape
 from .usage import Usage
 
@@ -39,8 +40,10 @@ class Columns:
         self.labels = Labels({verdict: chosen.pop(verdict) for verdict in VERDICTS if verdict in chosen})
         self._settled = set(chosen)
         self.chosen = {field: path for field, path in chosen.items() if path != NO_COLUMN}
+        self.left_empty = self._settled - set(self.chosen)
         self._steps = {field: steps_of(path) for field, path in self.chosen.items()}
         self.usage = Usage(self._steps.values())
+        self.has_outputs = False  # the answers lie in an object of outputs, so an app wrote them
         self._marks: set[str] = set()
         self._take(COMMON)
 
@@ -53,6 +56,7 @@ class Columns:
         self._take(shape_of(self._marks, is_run))
         cells = [cell for record in head for cell in self._opened(record) if not is_missing(cell[1], record.is_text)]
         taken = {self._ranked.get(plain(name), ("",))[0] for name, _ in cells} | self._settled
+        self.has_outputs = any("." in name and self._ranked.get(plain(name), ("",))[0] == "answer" for name, _ in cells)
         sides = {"question": self.shape.inputs, "answer": self.shape.outputs, "references": self.shape.expected}
         for field in sides.keys() - taken:
             inside = [cell for cell in cells if plain(cell[0].rpartition(".")[0]) in sides[field].split()]
@@ -61,16 +65,31 @@ class Columns:
                 self._ranked[plain(name)] = (field, 0)
                 self.usage.guesses[field] = name
 
-    def doubts(self, source: str) -> list[str]:
-        """After the last row, what the user should know. Late rows may show that the "references" came from an app."""
-        name = self.usage.fields.get("references", "")
-        if not (self.shape.is_dataset and plain(name).startswith("output") and "references" not in self.chosen):
-            return self.usage.warnings()
-        choice = f"--column answer={name} if an app wrote it, or --column references={name}"
-        if not shape_of(self._marks).is_dataset:
-            raise FeatureGapError(f"{source} starts like a dataset and goes on like an app's run; add {choice}")
-        guess = f"{name!r} is taken for the references, as in {self.shape.tool}; to be sure, add {choice}"
-        return [guess] * self.shape.is_guess + self.usage.warnings()
+    def check_roles(self, source: str) -> None:
+        """After the last row, raise if a column could be the answer or the reference, and the user has not said."""
+        reference = self.usage.fields.get("references", "")
+        if self.shape.is_dataset and plain(reference).startswith("output") and "references" not in self.chosen:
+            choice = f"--column answer={reference} if an app wrote it, or --column references={reference}"
+            if not shape_of(self._marks).is_dataset:
+                raise FeatureGapError(f"{source} starts like a dataset and goes on like an app's run; add {choice}")
+            if self.shape.is_ambiguous:
+                raise FeatureGapError(f"{source}: {reference!r} could be the answer or the reference; add {choice}")
+        answer = self.usage.fields.get("answer", "")
+        rivals = [name for name in self.usage.unused() if self._names_an_apps_answer(name)]
+        is_settled = reference or self._settled & {"answer", "references"}
+        if rivals and plain(answer) == "answer" and not is_settled:
+            raise FeatureGapError(
+                f"{source}: beside {rivals[0]!r}, {answer!r} could be the answer or the reference; add --column "
+                f"answer={answer}, or --column answer={rivals[0]} --column references={answer}"
+            )
+
+    def _names_an_apps_answer(self, name: str) -> bool:
+        """Many datasets call their reference `answer`, but none calls it `response` or `prediction`."""
+        return plain(name) in " ".join(NAMES["answer"][1:]).split()
+
+    def in_header(self, name: str) -> str | None:
+        """Return the field that a column of this name holds in any tool's export."""
+        return self.field_of(name) or names_of_any_tool().get(plain(name))
 
     def field_of(self, name: str) -> str | None:
         """Also for a column that the field lies inside, or that lies inside an object of inputs."""
@@ -122,6 +141,8 @@ class Columns:
     def _open(self, name: str, value: Any, is_top: bool = False) -> Iterator[Cell]:
         """An object gives a cell for each key, such as `inputs.question`, unless it is a field's value itself."""
         key = plain(name)
+        if key == "input_args" and isinstance(value, list) and "question" not in self.chosen:
+            value = [argument for argument in value if isinstance(argument, str) or is_chat(argument)] or None
         is_object = key in self._objects and self.is_free(name)
         inner = unpacked(value, lists=False) if is_object else value
         if not isinstance(inner, dict) or (is_top and key == "score") or (not is_object and self._takes(name, inner)):
@@ -152,5 +173,5 @@ def _keys_under(name: str, value: Any) -> list[str]:
 def _best(field: str, options: list[tuple[bool, int, str, Any]]) -> Cell:
     best, *others = sorted(options, key=lambda option: option[:2])
     if rival := next((other for other in others if other[:2] == best[:2] and other[3] != best[3]), None):
-        raise BadRow(f"{best[2]!r} and {rival[2]!r} could each be the {field}; choose with --column {field}=NAME")
+        raise Ambiguous(f"{best[2]!r} and {rival[2]!r} could each be the {field}; choose with --column {field}=NAME")
     return best[2:]

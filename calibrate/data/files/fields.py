@@ -12,8 +12,9 @@ from .columns import Cell, Columns
 from .extras import EXTRAS
 from .literals import opens_a_list, unpacked
 from .messages import is_chat, last_turn, messages_in
-from .names import plain
-from .records import BadRow, Record
+from .names import RETRIEVED, plain
+from .paths import value_at
+from .records import BadRow, FailedRun, Record
 
 
 def row_of(record: Record, known: Columns, needs_context: bool, number: int) -> Row | None:
@@ -24,12 +25,15 @@ def row_of(record: Record, known: Columns, needs_context: bool, number: int) -> 
     extras = {field: picked.pop(field) for field in EXTRAS if field in picked}
     if all(value is None for _, value in picked.values()) and (picked or not record.cells):
         return None
+    has_answer = picked.get("answer", ("", None))[1] is not None
+    if record.has_failed or (not has_answer and _lacks_its_answer(record, known)):
+        raise FailedRun("the run failed or gave no answer")
     fields: dict[str, Any] = {}
     for field, (name, value) in picked.items():
         try:
             fields |= {field: None} if value is None else _convert(field, name, value, known)
         except BadRow as error:
-            raise BadRow(f"{name!r} {error}") from None
+            raise type(error)(f"{name!r} {error}") from None
     if fields.pop("declined", False) and fields.get("references") is None and fields.get("answer") is not None:
         fields["correct"] = False  # it counts only if the answer reads as an attempt, and then nothing shows it right
     if not fields.get("question"):
@@ -47,6 +51,15 @@ def row_of(record: Record, known: Columns, needs_context: bool, number: int) -> 
     return Row(**fields, score=_logged_score(record), number=number, place=record.place)
 
 
+def _lacks_its_answer(record: Record, known: Columns) -> bool:
+    """Return whether a record with no answer is of a run that failed, and no question for the model."""
+    if "answer" in known.left_empty:
+        return False
+    status = str(value_at(record, "status", "state", "status_code", "level")).casefold()
+    has_error = bool(value_at(record, "error", "response.error")) or status in ("error", "failed")
+    return has_error or record.needs_answer or known.has_outputs
+
+
 def _convert(field: str, name: str, value: Any, known: Columns) -> dict[str, Any]:
     if field in ("question", "answer", "references") and plain(name) != field:
         value = _messages(value)
@@ -55,7 +68,8 @@ def _convert(field: str, name: str, value: Any, known: Columns) -> dict[str, Any
     if field == "answer":
         return {field: answer_of(last_turn(value, "assistant") if is_chat(value) else value)}
     if field == "context":
-        return {field: passages_in(value, None if "." in name else known.shape.joiner)}
+        passages = passages_in(value, None if "." in name else known.shape.joiner)
+        return {field: list(dict.fromkeys(passages)) if name == RETRIEVED else passages}  # searches can overlap
     if field == "references":
         return {field: references_in(last_turn(value, "assistant") if is_chat(value) else value)}
     if field == "correct":

@@ -8,7 +8,7 @@ from typing import Any
 from featuregap_rag.errors import FeatureGapError
 
 from .cells import text_of
-from .records import BadRow
+from .records import Ambiguous
 
 #: The keys of `columns` that take a label's words, and what each says of `correct`.
 VERDICTS = {"right": True, "wrong": False, "declined": None}
@@ -45,12 +45,12 @@ class Labels:
         if (bare := re.sub(r" (answer|response)$", "", word)) in _CLEAR:
             return _CLEAR[bare]
         if word not in _TRUTHS or (not key) in self._own:  # whoever maps 1 may not mean the usual by 0
-            raise BadRow(
+            raise Ambiguous(
                 f"holds {text_of(value)[:40]!r}, which is neither right nor wrong; "
                 "use yes or no, or map it with --column right=WORD, wrong=WORD or declined=WORD"
             )
         if not true_means_right:
-            raise BadRow(
+            raise Ambiguous(
                 "could mark either right or wrong answers; if 1 or yes means right, add --column correct=NAME, "
                 "and if wrong, --column wrong=1 --column right=0"
             )

@@ -42,6 +42,12 @@ def _way_down(value: Any, columns: Columns) -> str | None:
 def _top_rows(document: Any, columns: Columns, path: Path) -> list[Any]:
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
+    if isinstance(document.get("results"), dict) and isinstance(document["results"].get("results"), list):
+        return document["results"]["results"]  # promptfoo's
+    if isinstance(document.get("trace"), dict) and isinstance(document.get("observations"), list):
+        return [document["trace"] | {"observations": document["observations"]}]  # Langfuse's download of one trace
+    if "info" in document and isinstance(document.get("data"), dict):
+        return [document]  # one trace of MLflow's
     if _way_down(document, columns):
         return [document]
     for names in (shape.by_id for shape in SHAPES if shape.by_id):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from fnmatch import filter as matching
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from .shapes import COMMON, RUN_MARKS, SHAPES, Shape
 
@@ -19,15 +19,16 @@ NAMES = {
     "answer": [
         "answer",
         "response actual_output model_answer generated_answer prediction",
-        "generated_response model_response model_output llm_answer llm_response actual_answer predicted_answer",
-        "output predictions completion generation",
+        "generated_response model_response model_output llm_answer llm_response actual_answer predicted_answer "
+        "predicted_answers generated_answers",
+        "output responses predictions completion generation",
     ],
     "references": [
         "references reference",
         "reference_answer reference_answers ground_truth ground_truths expected_output expected_answer gold_answer "
         "correct_answer",
         "right_answer gt_answer true_answer golden_answer golden_answers gold_answers ground_truth_answer groundtruth "
-        "expected_answers expected_response ideal_answer reference_output",
+        "expected_answers expected_response ideal_answer reference_output ground_truth_answers",
         "truth gold expected ideal",
     ],
     "correct": ["correct is_correct", "label verdict"],
@@ -42,6 +43,9 @@ NAMES = {
 }
 # Inside an object of inputs or outputs, these too name its text.
 _TEXT = ["text result content reply", "value message messages choices"]
+
+#: The cell with what a trace's retriever found.
+RETRIEVED = "retriever_span"
 
 #: A name's field, and its rank among that field's names.
 Entry = tuple[str, int]
@@ -69,11 +73,8 @@ def ranked_names(shape: Shape) -> dict[str, Entry]:
         ("answer", shape.outputs, answer + _TEXT),
         ("references", shape.expected, references + answer + _TEXT),
         *((field, shape.inputs, NAMES[field]) for field in ("context", "answer", "references", "correct", "history")),
-        (
-            "context",
-            f"{shape.expected} reference",
-            [*context, "expected_retrieved_context"],
-        ),  # only if nothing was retrieved
+        ("context", "retriever", ["span"]),  # RETRIEVED
+        ("context", f"{shape.expected} reference", [*context, "expected_retrieved_context"]),  # if none was retrieved
         ("context", "metadata", context),
     ]
     tiers = [(field, names.split()) for field, names in shape.names.items()]
@@ -82,6 +83,12 @@ def ranked_names(shape: Shape) -> dict[str, Entry]:
         tiers += [(field, [f"{each}_{name}" for each in objects.split() for name in names.split()]) for names in ranks]
     tiers += [("question", shape.inputs.split()), ("answer", shape.outputs.split())]
     return {name: (field, rank) for rank, (field, names) in reversed(list(enumerate(tiers))) for name in names}
+
+
+@cache
+def names_of_any_tool() -> dict[str, str]:
+    """Return the field of every name that some export uses, to find a header by before the tool is known."""
+    return {name: field for shape in (*SHAPES, COMMON) for name, (field, _) in ranked_names(shape).items()}
 
 
 def shape_of(names: Collection[str], is_run: bool = False) -> Shape:

@@ -6,6 +6,7 @@ from typing import Any
 
 from .literals import unpacked
 from .names import plain
+from .records import Record, is_missing
 
 #: What a path that leads nowhere gives; None is a value that is there, and empty.
 ABSENT: Any = object()
@@ -22,6 +23,15 @@ def follow(cells: Iterable[tuple[Any, Any]], steps: Sequence[str]) -> Any:
         if (taken := wanted.get(plain(str(key)))) and (found := _inside(value, steps[taken:])) is not ABSENT:
             return found
     return ABSENT
+
+
+def value_at(record: Record, *paths: str) -> Any:
+    """Return the first value that one of the paths leads to in the record, or None."""
+    for path in paths:
+        value = follow(record.cells, steps_of(path))
+        if value is not ABSENT and not is_missing(value, record.is_text):
+            return value
+    return None
 
 
 def _inside(value: Any, steps: Sequence[str]) -> Any:

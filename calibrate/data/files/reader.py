@@ -2,8 +2,9 @@
 
 import os
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -14,17 +15,14 @@ from ..rows import Row
 from .columns import Columns
 from .fields import row_of
 from .json_files import read_json, read_json_lines, read_parquet
-from .records import BadRow, Record, record_of
-from .tables import read_delimited, read_workbook
+from .records import Ambiguous, BadRow, FailedRun, Record, record_of
+from .tables import TABLE_FORMS
+from .traces import joined
 
 #: A file's path, or rows as dictionaries.
 Data = str | os.PathLike[str] | Iterable[Mapping[str, Any] | Row]
 
-_FORMS: dict[str, Callable[[Path, Columns], Iterator[Record]]] = {
-    ".csv": read_delimited,
-    ".tsv": read_delimited,
-    ".txt": read_delimited,
-    ".xlsx": read_workbook,
+_TYPED_FORMS: dict[str, Callable[[Path, Columns], Iterator[Record]]] = {
     ".json": read_json,
     ".jsonl": read_json_lines,
     ".ndjson": read_json_lines,
@@ -33,6 +31,25 @@ _FORMS: dict[str, Callable[[Path, Columns], Iterator[Record]]] = {
 }
 _MAX_FAULTS = 1_000
 _ROWS_FOR_SHAPE = 100
+
+
+class _Skipped:
+    """Counts the skipped rows by cause, and keeps the place of each cause's first."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._first: dict[str, str] = {}
+
+    def add(self, place: str, cause: str) -> None:
+        self._counts[cause] += 1
+        self._first.setdefault(cause, place)
+
+    def notes(self) -> list[str]:
+        notes = []
+        for cause, count in self._counts.items():
+            rows = "1 row, " if count == 1 else f"{count:,} rows, the first at "
+            notes.append(f"skipped {rows}{self._first[cause]}: {cause}")
+        return notes
 
 
 def name_of(data: Data) -> str:
@@ -48,33 +65,43 @@ def read_rows(
 def iter_rows(
     data: Data, columns: Mapping[str, str] | None = None, needs_context: bool = True, notes: list[str] | None = None
 ) -> Iterator[Row]:
-    """The good rows, and after the last of them one error that lists all the bad ones.
+    """Yield the good rows, and after the last of them raise one error that lists all the bad ones.
 
-    Columns that may have been misread give a warning or, if `notes` is given, a line there, as do all unused ones.
+    Failed runs, and logged rows that cannot be used, are skipped and counted. That, and any column that may have been
+    misread, gives a warning or, if `notes` is given, a line there, as do all unused columns.
     """
     known, source = Columns(columns), name_of(data)
-    records = _records(data, known)
-    known.recognise(head := list(islice(records, _ROWS_FOR_SHAPE)))
+    records = joined(_records(data, known))
+    head = list(islice(records, _ROWS_FOR_SHAPE))
+    known.recognise(head)
     faults: list[tuple[str, str]] = []
+    skipped = _Skipped()
     count = 0
     for record in chain(head, records):
         try:
-            if row := row_of(record, known, needs_context, count + 1):
-                count += 1
-                yield row
+            row = row_of(record, known, needs_context, count + 1)
         except BadRow as error:
+            if isinstance(error, FailedRun) or (record.is_traffic and not isinstance(error, Ambiguous)):
+                skipped.add(record.place, str(error))
+                continue
             faults.append((record.place, str(error)))
             if len(faults) == _MAX_FAULTS:
                 faults.append(("the rest", f"not read after {_MAX_FAULTS:,} bad rows"))
                 break
+        else:
+            if row:
+                count += 1
+                yield row
     required = ["question", *(["context"] if needs_context else []), *known.chosen]
-    if known.usage.names and (absent := [field for field in required if field not in known.usage.offered]):
+    absent = [field for field in required if field not in known.usage.offered]
+    if absent and known.usage.names:
         raise FeatureGapError(_no_column(source, absent[0], known, known.usage.names))
     if faults:
         raise list_faults(source, faults)
     if not count:
-        raise FeatureGapError(f"{source} has no rows")
-    doubts = known.doubts(source)
+        raise FeatureGapError("; ".join([f"{source} has no rows", *skipped.notes()]))
+    known.check_roles(source)
+    doubts = skipped.notes() + known.usage.warnings(known.shape.bookkeeping.split())
     if notes is not None:
         notes += doubts + known.usage.remarks()
         return
@@ -104,15 +131,28 @@ def _records(data: Data, columns: Columns) -> Iterator[Record]:
             yield record_of(f"row {number}", row.as_json() if isinstance(row, Row) else row)
         return
     path = Path(data)
+    suffix = path.suffix.casefold()
+    with reading(path):
+        if suffix in TABLE_FORMS:
+            yield from TABLE_FORMS[suffix](path, columns.in_header)
+        elif suffix in _TYPED_FORMS:
+            yield from _TYPED_FORMS[suffix](path, columns)
+        else:
+            raise FeatureGapError(f"{path}: the file's name must end in one of {', '.join(TABLE_FORMS | _TYPED_FORMS)}")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn whatever goes wrong while `path` is read into an error that names the file."""
     if not path.is_file():
         raise FeatureGapError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
-    if path.suffix.casefold() not in _FORMS:
-        raise FeatureGapError(f"{path}: the file's name must end in one of {', '.join(_FORMS)}")
     try:
-        yield from _FORMS[path.suffix.casefold()](path, columns)
+        yield
     except FeatureGapError:
         raise
     except UnicodeDecodeError:
-        raise FeatureGapError(f"{path} is not UTF-8 text; save it as UTF-8 (in a spreadsheet, CSV UTF-8)") from None
+        raise FeatureGapError(f"{path} is not UTF-8, which a file of its size must be; save it as UTF-8") from None
+    except ImportError as error:
+        raise FeatureGapError(f"cannot read {path}: {error}") from None
     except Exception as error:  # each form's library raises its own kinds
         raise FeatureGapError(f"cannot read {path}: {describe(error)[:300]}") from error

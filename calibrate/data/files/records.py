@@ -13,12 +13,23 @@ class BadRow(ValueError):
     """Why one row cannot be read."""
 
 
+class FailedRun(BadRow):
+    """The app gave no answer, so the row is skipped."""
+
+
+class Ambiguous(BadRow):
+    """Only the user can say how the row is meant, so it is never skipped."""
+
+
 @dataclass(frozen=True)
 class Record:
     place: str
     cells: Sequence[tuple[str, Any]] = ()  # column names may repeat
     is_text: bool = False  # from a table, where an empty cell can only mean that the value is missing
     fault: str | None = None
+    is_traffic: bool = False  # logged or traced, so nobody can mend it: if it cannot be used, it is skipped
+    needs_answer: bool = False  # from an app's run, which without an answer has failed
+    has_failed: bool = False  # whatever it put out is no answer
 
 
 TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"

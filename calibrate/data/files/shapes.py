@@ -15,9 +15,10 @@ class Shape:
     outputs: str = "output"
     expected: str = "reference reference_output expected_output expectations"
     names: Mapping[str, str] = field(default_factory=dict)  # the tool's own names for a field
+    bookkeeping: str = ""  # objects in which an unused column is no sign of a misreading
     joiner: str | None = None  # between passages in one text
     quotes_text: bool = False  # a text cell may be a JSON string
-    is_guess: bool = False  # the marks fit an app's outputs too, so the user is told
+    is_ambiguous: bool = False  # the marks fit an app's outputs too, so the user is asked
     # In a JSON file: the keys that lead down to the rows, and the values that rows take from the objects above them.
     path: str = ""
     inherited: str = ""
@@ -38,7 +39,7 @@ RUN_MARKS = (
 SHAPES = (
     Shape(
         "Langfuse",  # dataset items, traces and observations
-        ("input source_trace_id", "input output timestamp", "input output trace_name"),
+        ("input source_trace_id", "input output timestamp", "input output trace_name", "input type start_time"),
         inputs="input input_kwargs",
         names={"question": "input_args"},
         quotes_text=True,
@@ -49,24 +50,38 @@ SHAPES = (
         inputs="request",
         outputs="response",
         names={"references": "expected_response_value", "id": "trace_id request_id"},
+        bookkeeping="trace_metadata",
     ),
     Shape("Phoenix's spans", ("input context context.span_id",), names={"id": "context_span_id"}),
     Shape(
         "Phoenix's spans",  # its older helpers call the retrieved text `reference`
-        ("input context.span_id", "attributes.input.value"),
+        ("input context.span_id", "attributes.input.value", "context.span_id attributes.input"),
         inputs="input attributes_input_value",
         outputs="output attributes_output_value",
         names={"context": "reference attributes_retrieval_documents", "id": "context_span_id"},
     ),
     Shape("a Phoenix dataset", ("id node_id",), outputs="", expected="output"),
-    Shape("a Phoenix dataset", ("example_id input output.*",), outputs="", expected="output", is_guess=True),
+    Shape("a Phoenix dataset", ("input output.*",), outputs="", expected="output", is_ambiguous=True),
     Shape("a LangSmith dataset", ("inputs outputs dataset_id",), outputs="", expected="output"),
     Shape(
         "a LangSmith dataset",
         ("inputs outputs outputs.*", "input_* output_*"),
         outputs="",
         expected="output",
-        is_guess=True,
+        is_ambiguous=True,
+    ),
+    Shape(
+        "promptfoo",
+        ("vars test_case", "vars response"),
+        inputs="vars",
+        outputs="response",
+        names={"references": "asserted"},
+        bookkeeping="grading_result prompt provider response test_case token_usage success",
+    ),
+    Shape(
+        "Haystack's evaluation results",
+        ("question* context* answer predicted_answer", "question* context* answers predicted_answers"),
+        names={"answer": "predicted_answer predicted_answers", "references": "answer answers"},
     ),
     Shape("MLflow's table", ("inputs outputs",), names={"references": "target targets"}),
     Shape(

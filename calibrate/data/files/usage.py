@@ -15,7 +15,7 @@ _TELLING = (
 # As a name's last word, these make it a fact about an answer or a label, and not one itself.
 _ABOUT = (
     "id ids by time ms tokens count cost price length latency model score threshold reason rationale explanation "
-    "relevancy relevance similarity tools context contexts"
+    "relevancy relevance similarity tools context contexts type"
 )
 _MAX_NAMES = 1_000
 _MAX_SHOWN = 30
@@ -53,15 +53,17 @@ class Usage:
     def note_unreadable(self, name: str, cause: str) -> None:
         self._unreadable.setdefault(name, cause)
 
-    def warnings(self) -> list[str]:
-        """What may mean that the file is misread."""
+    def warnings(self, bookkeeping: Sequence[str]) -> list[str]:
+        """Return what may mean that the file is misread. Columns inside the `bookkeeping` objects never do."""
         found = [
             f"{name!r} is taken for the {field}; if it is something else, say so with --column FIELD=NAME"
             for field, name in self.guesses.items()
         ]
         found += [f"{name!r} is not used: it {why}" for name, why in self._unreadable.items() if _is_telling(name)]
         found += [f"the rows in {name!r} are not read" for name in sorted(self.passed_over)]
-        if telling := list(filter(_is_telling, self._unused())):
+        unused = [name for name in self.unused() if plain(name.partition(".")[0]) not in bookkeeping]
+        telling = list(filter(_is_telling, unused))
+        if telling:
             found.append(
                 f"unused columns that may hold an answer, a reference or a label: {_listed(telling)}; "
                 "to use one, add --column answer=NAME, references=NAME or correct=NAME"
@@ -69,10 +71,10 @@ class Usage:
         return found
 
     def remarks(self) -> list[str]:
-        others = [name for name in (*self._unused(), *self._unreadable) if not _is_telling(name)]
+        others = [name for name in (*self.unused(), *self._unreadable) if not _is_telling(name)]
         return [f"unused columns: {_listed(others)}"] if others else []
 
-    def _unused(self) -> list[str]:
+    def unused(self) -> list[str]:
         rest = (name for name in self._filled if plain(name) not in self._entered)
         return [name for name in rest if plain(name) not in self._used and not self._is_kept_whole(name)]
 
