@@ -195,7 +195,7 @@ def _seen(rows: Sequence[Row], probe: Probe, loading: Mapping[str, Any]) -> list
     model = model_for(loading.get("model"), probe)
     reader = open_reader(model, device=loading.get("device"), dtype=loading.get("dtype"), probe=probe)
     check_probe(reader.facts.name, reader.facts.fingerprint, probe)
-    return seen + _scored_by(probe, zip(unread, read_answers(unread, reader, Framing.of(probe.info)), strict=True))
+    return seen + _scored_by(probe, zip(unread, read_answers(unread, reader, Framing.of(probe)), strict=True))
 
 
 def _scored_by(probe: Probe, read: Iterable[tuple[Row, Result]]) -> list[Seen]:
