@@ -1,88 +1,133 @@
-"""A context as words that stand near one another, in a sentence or in a table's row and column."""
+"""A context as words that stand near one another, in a sentence or in the row and column of a table or record."""
 
-import re
+import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from ..text.language import Language
-from ..text.terms import terms_of
-from ..text.words import sentence_spans
+from ..text.terms import Term, rounds_to, terms_of
+from .layout import Layout
 
-_CELL_BORDER = re.compile(r"\||\t| {3,}")
 _REACH = 5.0  # words, over which nearness within a sentence fades
-_IN_SENTENCE, _IN_NEXT_SENTENCE = 0.4, 0.2
-_NEGATION_REACH = 3
+_IN_SENTENCE = 0.4  # the least nearness within a sentence
+_IN_NEXT_SENTENCE = 0.2
 
 
 class Evidence:
-    """Arrays have one entry for each of the context's words."""
+    """The words of a context. Each array has one entry for each word, and a word's index is its place."""
 
     def __init__(self, context: str, language: Language) -> None:
+        layout = Layout.of(context, language)
+        terms = layout.terms
         self.language = language
-        self.terms = terms = terms_of(context, language) or terms_of("none", language)
-        starts = np.array([term.start for term in terms])
-        self.sentence = np.searchsorted([start for start, _ in sentence_spans(context)], starts, side="right")
-        self._column, self._is_header = _columns(context, starts)
+        self.terms = terms
+        self.sentence = np.array(layout.sentence)
+        self.is_negated = np.array(layout.is_negated)
+        self._column = np.array(layout.column)
+        self._is_header = np.array(layout.is_header)
+        self._is_record_key = self._is_header & (self._column < 0)
+
         self.places: dict[str, list[int]] = defaultdict(list)
+        self._keys_by_meaning: dict[str, list[str]] = defaultdict(list)
         for place, term in enumerate(terms):
             self.places[term.key].append(place)
-        self.words = {term.word for term in terms}
+            if term.meaning:
+                self._keys_by_meaning[term.meaning].append(term.key)
+        self.words = {term.word: term.key for term in terms}
+        self._numbers = sorted({(term.number, term.key) for term in terms if term.number and term.number > 0})
+
         keys = [term.key for term in terms]
-        self.runs = {run for size in (2, 3, 4) for run in zip(*(keys[at:] for at in range(size)), strict=False)}
+        self.runs: set[tuple[str, ...]] = set()  # of two to four words
+        for size in (2, 3, 4):
+            self.runs.update(zip(*(keys[offset:] for offset in range(size)), strict=False))
         self.frames = set(zip(keys, keys[2:], strict=False))  # the two words around another
+
         self.is_number = np.array([term.number is not None for term in terms])
         self.is_capital = np.array([term.is_capital and term.is_content for term in terms])
         self.is_content = np.array([term.is_content for term in terms])
-        negations = np.array([term.is_negation for term in terms])
-        self.is_negated = np.convolve(negations, np.ones(_NEGATION_REACH + 1))[: len(terms)] > 0
-        self.in_negative_sentence = np.isin(self.sentence, self.sentence[negations])
+        is_negation = np.array([term.is_negation for term in terms])
+        self.in_negative_sentence = np.isin(self.sentence, self.sentence[is_negation])
         self._nearness: dict[str, np.ndarray] = {}
+        self._rarity: dict[str, float] = {}
+
+    def read(self, text: str, decimal_mark: str | None) -> list[Term]:
+        """Return a text's terms. A quantity or date that the context writes another way gets the context's key."""
+        terms = terms_of(text, self.language, decimal_mark)
+        for index, term in enumerate(terms):
+            key = self._key_in_context(term)
+            if key != term.key:
+                terms[index] = replace(term, key=key)
+        return terms
+
+    def _key_in_context(self, term: Term) -> str:
+        same_meaning = self._keys_by_meaning.get(term.meaning or "")
+        if same_meaning:
+            return term.key if term.key in same_meaning else same_meaning[0]
+        if term.key in self.places or not term.number or math.isnan(term.number):
+            return term.key
+        if term.word in self.words:  # copied from a language with the other decimal mark
+            return self.words[term.word]
+        figure, _, scale = term.word.partition(" ")
+        if figure in self.words and scale.isalpha() and f"{scale}s" in self.words:  # a table "in millions"
+            return self.words[figure]
+        above = bisect_left(self._numbers, (term.number, ""))
+        for number, key in self._numbers[max(above - 1, 0) : above + 1]:
+            if rounds_to(number, term.number, term.step):
+                return key
+        return term.key
 
     def rarity(self, key: str) -> float:
-        return float(np.log1p((self.sentence[-1] + 1) / max(len(self.places.get(key, ())), 1)))
+        """Return more for a word that fewer sentences hold. The key of many records counts once, like a header."""
+        if key not in self._rarity:
+            is_record_key = self._is_record_key[self.places.get(key, [])]
+            count = np.count_nonzero(~is_record_key) + is_record_key.any()
+            self._rarity[key] = float(np.log1p((self.sentence[-1] + 1) / max(count, 1)))
+        return self._rarity[key]
 
     def company(self, keys: Iterable[str]) -> np.ndarray:
-        """How near each word stands to these, from 0 to 1; rare ones count for more."""
-        weights = {key: self.rarity(key) for key in sorted(keys)}
-        found = (weight * self.nearness(key) for key, weight in weights.items() if key in self.places)
-        near = sum(found, np.zeros(len(self.terms)))
-        return near / (sum(weights.values()) or 1)
+        """Return how near each word stands to these words, from 0 to 1. Rare ones count for more."""
+        near = np.zeros(len(self.terms))
+        weights = []
+        for key in sorted(keys):
+            weights.append(self.rarity(key))
+            if key in self.places:
+                near += weights[-1] * self.nearness(key)
+        return near / (sum(weights) or 1)
 
     def nearness(self, key: str) -> np.ndarray:
+        """Return how near each word stands to this word, from 0 to 1. A header is next to all of its column."""
         if key not in self._nearness:
-            places, every = np.array(self.places[key]), np.arange(len(self.terms))
-            after = np.searchsorted(places, every).clip(max=len(places) - 1)
-            near = np.zeros(len(every), np.float32)
-            for other in (places[after], places[(after - 1).clip(0)]):
-                fading = np.where(self._column > 0, 1, np.exp(-np.abs(every - other) / _REACH))
-                within = _IN_SENTENCE + (1 - _IN_SENTENCE) * fading
-                apart = self.sentence - self.sentence[other]
-                follows = (apart == 1) & (self._column == 0)
-                near = np.maximum(near, np.where(apart == 0, within, follows * _IN_NEXT_SENTENCE), dtype=np.float32)
-            near[np.isin(self._column, self._column[places[self._is_header[places]]])] = 1
+            places = np.array(self.places[key])
+            near = self._nearness_in_sentences(places[~self._is_record_key[places]])
+            headed_columns = self._column[places[self._is_header[places]]]
+            near[np.isin(self._column, headed_columns)] = 1
             self._nearness[key] = near
         return self._nearness[key]
+
+    def _nearness_in_sentences(self, places: np.ndarray) -> np.ndarray:
+        near = np.zeros(len(self.terms), np.float32)
+        if not len(places):
+            return near
+        every_place = np.arange(len(self.terms))
+        in_prose = self._column == 0
+        following = np.searchsorted(places, every_place).clip(max=len(places) - 1)
+        for neighbour in (places[following], places[(following - 1).clip(0)]):
+            fading = np.where(in_prose, np.exp(-np.abs(every_place - neighbour) / _REACH), 1)
+            within = _IN_SENTENCE + (1 - _IN_SENTENCE) * fading
+            apart = self.sentence - self.sentence[neighbour]
+            in_next = (apart == 1) & in_prose
+            near = np.maximum(near, np.where(apart == 0, within, in_next * _IN_NEXT_SENTENCE), dtype=np.float32)
+        return near
 
 
 _kept = lru_cache(maxsize=4)(Evidence)  # answers to one context are read one after another
 
 
 def evidence_of(question: str, context: str) -> Evidence:
+    """Return the evidence in a context, whose language the question helps to tell."""
     return _kept(context, Language.of(question, context))
-
-
-def _columns(context: str, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each word's column, numbered from 1 through all tables and 0 outside them, and whether it is in a header."""
-    column, is_header = np.zeros(len(starts), int), np.zeros(len(starts), bool)
-    first_column, was_row = 0, False
-    for line in re.finditer(r".*\n?", context):
-        borders = [line.start() + border.start() for border in _CELL_BORDER.finditer(line[0])]
-        inside = slice(*np.searchsorted(starts, line.span()))
-        if borders:
-            first_column = first_column if was_row else line.start() + 1
-            column[inside], is_header[inside] = first_column + np.searchsorted(borders, starts[inside]), not was_row
-        was_row = bool(borders)
-    return column, is_header

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..text.terms import Term, terms_of
+from ..text.language import Language
+from ..text.terms import Term
 from .evidence import Evidence, evidence_of
 
 _NEIGHBOURS = 6  # words on either side that a word is read with
@@ -26,9 +27,10 @@ class Support(NamedTuple):
 def word_support(question: str, context: str, claims: Sequence[str]) -> Iterator[Support]:
     evidence = evidence_of(question, context)
     asked = _Question(question, evidence)
+    decimal_mark = Language.of(question, " ".join(claims)).decimal_mark
     earlier, said = 0, set[str]()
     for claim in claims:
-        terms = terms_of(claim, evidence.language)
+        terms = evidence.read(claim, decimal_mark)
         keys = {term.key for term in terms if term.is_content}
         company = evidence.company(keys)
         source = int((company + 0.01 * asked.company).argmax())  # where it was most likely taken from
@@ -57,7 +59,7 @@ def word_support(question: str, context: str, claims: Sequence[str]) -> Iterator
 
 class _Question:
     def __init__(self, question: str, evidence: Evidence) -> None:
-        terms = terms_of(question, evidence.language)
+        terms = evidence.read(question, Language(evidence.language.asked_in).decimal_mark)
         self.keys = {term.key for term in terms if term.is_content}
         self.company = evidence.company(self.keys)
         self.found = sum(key in evidence.places for key in self.keys) / max(len(self.keys), 1)

@@ -5,6 +5,7 @@ import threading
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache, lru_cache
 
 import Stemmer
@@ -73,6 +74,16 @@ class Language:
         word = word.casefold()
         return _numerals(self.code).get(word, _numerals(self.asked_in).get(word))
 
+    def month(self, word: str) -> int | None:
+        """The number of the month that has this name or abbreviation."""
+        word = word.casefold()
+        return _months(self.code).get(word, _months(self.asked_in).get(word))
+
+    @property
+    def decimal_mark(self) -> str | None:
+        """The point or the comma, or None for a language that is not known."""
+        return _decimal_mark(self.code)
+
 
 ENGLISH = Language()
 
@@ -137,3 +148,22 @@ def _numerals(code: str) -> dict[str, int]:
             numerals.setdefault(word, scale)
     numerals.pop("", None)
     return numerals
+
+
+@cache
+def _months(code: str) -> dict[str, int]:
+    if code == UNKNOWN:
+        return {}
+    months = {}
+    for pattern in ("MMMM", "LLLL", "MMM"):  # in a date, alone, and shortened
+        name = MessageFormat(f"{{day,date,{pattern}}}", code)
+        for month in range(1, 13):
+            months[name.format({"day": datetime(2001, month, 15)}).casefold().rstrip(".")] = month
+    return months
+
+
+@cache
+def _decimal_mark(code: str) -> str | None:
+    if code == UNKNOWN:
+        return None
+    return "," if "," in MessageFormat("{n, number}", code).format({"n": 1.5}) else "."
