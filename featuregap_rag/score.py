@@ -35,6 +35,7 @@ class Sentence(BaseModel):
     uncertainty: float = Field(ge=0, le=1)
     source: Source | None = None  # what supports it best
     doubtful: list[tuple[int, int]] = []  # the words that raised its uncertainty, as spans of the answer
+    reason: str | None = None  # in words, what an exact check found: an invented address, another unit
     cited: list[int] = []  # the passages that it cites
     miscited: bool = False  # it cites something, and what it cites does not back it
 
