@@ -117,7 +117,7 @@ def calibrate(
     template, judge = read_template(prompt), make_grader(grader, judge_url)
     given = None if start_from is None else load_probe(start_from)
     check_outputs(out, report)
-    labelled = read_labelled(rows, columns, needs_context=retriever is None)
+    labelled = read_labelled(rows, columns, needs_context=retriever is None, writer=writer)
     source, read = labelled.source, labelled.rows
     check_rows(read, source)
     wrote = writer_of(read, writer)

@@ -47,7 +47,7 @@ def evaluate(
     judge = make_grader(grader, judge_url)
     if report is not None:
         check_page(Path(report))
-    labelled = read_labelled(rows, columns, needs_context=retriever is None)
+    labelled = read_labelled(rows, columns, needs_context=retriever is None, writer=writer)
     source, read = labelled.source, labelled.rows
     check_gradable(read, source)
     wrote = writer_of(read, writer)

@@ -3,6 +3,7 @@
 import heapq
 import os
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 
 from featuregap_rag.errors import FeatureGapError, FeatureGapWarning
 from featuregap_rag.probe.fingerprint import digest
+from featuregap_rag.score import Writer
 
 from ..data.checks import is_unlabelled
 from ..data.files import Data, iter_rows, name_of, read_rows
@@ -57,7 +59,9 @@ class Labelled:
             return []
 
 
-def read_labelled(data: Data, columns: Mapping[str, str] | None = None, needs_context: bool = True) -> Labelled:
+def read_labelled(
+    data: Data, columns: Mapping[str, str] | None = None, needs_context: bool = True, writer: Writer | None = None
+) -> Labelled:
     """Read the rows to fit and measure on. A log stands for the labels beside it.
 
     Labels with `"chosen": true` are of rows that were picked by their scores. They would distort every figure.
@@ -73,13 +77,26 @@ def read_labelled(data: Data, columns: Mapping[str, str] | None = None, needs_co
     else:
         path = Path(data)
         if not labelled and labels_path(path).exists():
-            return read_labelled(labels_path(path), columns, needs_context)
+            return read_labelled(labels_path(path), columns, needs_context, writer)
         chosen = _chosen(line for _, line in json_lines(path)) if path.suffix in _LOG_SUFFIXES else set()
         log = _log_beside(path)
     at_random = [row for row in labelled if key_of(row) not in chosen]
     if labelled and not at_random:
         raise FeatureGapError(f"no row of {name_of(data)} was drawn at random; label a few more")
-    return Labelled(name_of(data), at_random or rows, rest, len(labelled) - len(at_random), log)
+    kept = _of_one_writer(at_random, writer)
+    return Labelled(name_of(data), kept or rows, rest, len(labelled) - len(at_random), log)
+
+
+def _of_one_writer(rows: list[Row], writer: Writer | None) -> list[Row]:
+    """A probe is for one kind of writer. Of a log that has both, return the rows of `writer` or of the commoner."""
+    counts = Counter(row.writer for row in rows)
+    if counts.keys() != {"self", "other"}:
+        return rows
+    kept = writer or counts.most_common(1)[0][0]
+    skipped = "self" if kept == "other" else "other"
+    note = f"skipped {counts[skipped]:,} rows by the other kind of writer; run again with --writer {skipped} for those"
+    warnings.warn(note, FeatureGapWarning, stacklevel=4)
+    return [row for row in rows if row.writer == kept]
 
 
 def _log_beside(labels: Path) -> Path | None:

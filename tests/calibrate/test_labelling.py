@@ -8,7 +8,7 @@ import shutil
 import openpyxl
 import pytest
 
-from featuregap_rag import Score
+from featuregap_rag import FeatureGapWarning, Score
 from featuregap_rag.calibrate import calibrate, evaluate
 from featuregap_rag.calibrate.data.files import read_rows
 from featuregap_rag.calibrate.traffic.labels import read_labelled
@@ -105,6 +105,14 @@ def test_a_stored_chosen_label_is_kept_and_counts_once_the_random_order_reaches_
     assert read_labelled(log).not_random == 1
     cli("label", log, keys="y")
     assert chosen["id"] in [row.id for row in read_labelled(log).rows]
+
+
+def test_a_log_of_both_writers_gives_the_rows_of_one(write_rows):
+    path = write_rows([logged(at, correct=True) | {"writer": "other" if at % 3 else "self"} for at in range(6)])
+    with pytest.warns(FeatureGapWarning, match="skipped 2 rows.*--writer self"):
+        assert [row.writer for row in read_labelled(path).rows] == ["other"] * 4
+    with pytest.warns(FeatureGapWarning, match="skipped 4 rows"):
+        assert [row.writer for row in read_labelled(path, writer="self").rows] == ["self"] * 2
 
 
 def test_labels_marks_and_the_rest_of_the_log_become_a_probe(cli, write_rows, tiny_folder, tmp_path):
