@@ -19,8 +19,8 @@ from .losses import losses_of, total_loss
 from .network import CheckerNetwork
 
 _RECIPE = 1  # raise it when the same documents would give other weights
-_ADAPTER_RATE = 4e-4
-_HEAD_RATE = 2e-3
+_ADAPTER_RATE = 3.5e-4
+_HEAD_RATE = 1e-3
 _WARM_UP_DOCUMENTS = 8
 _COOL_DOWN_SHARE = 0.3  # of the documents, over which the rates fall to zero
 _SAMPLE_BATCHES = 6  # that the head's inputs are standardised by

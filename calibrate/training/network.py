@@ -25,8 +25,8 @@ from .batches import Batch
 _RANK = 16
 _SCALING = 2.0
 # As shares of the model's depth: where the adapter starts, and the two layers that the head reads.
-_FIRST_LAYER = 10 / 28
-_READ_LAYERS = (17 / 28, 22 / 28)
+_FIRST_LAYER = 6 / 28
+_READ_LAYERS = (14 / 28, 18 / 28)
 _USUAL_TOKENS = 1024  # of a context and a batch
 _FIRST_BIAS = -4.0  # a claim of twenty tokens starts out as likelier right than wrong
 
