@@ -68,6 +68,9 @@ class Score(BaseModel):
     truncated: bool = False  # the answer hit the token limit
     draft: bool = False  # it is the LlamaIndex postprocessor's draft, and not the final answer
     sentences: list[Sentence] = []  # its claims, each with an uncertainty and its evidence
+    judged: bool = False  # a judge decided, so the uncertainty is 0 or 1
+    judge: str | None = None  # that judge's model
+    probe_uncertainty: float | None = Field(default=None, ge=0, le=1)  # what the probe said before the judge
     run_id: str | None = None  # LangChain's top-level run, under the callback
     _passages: _Passages = PrivateAttr(_Passages())  # to draw the evidence from; never stored or sent
 
