@@ -245,6 +245,8 @@ def _reason(score: Score, why: str | None) -> str:
 def _verdict(score: Score) -> str:
     if score.uncertainty is None:
         return f"{score.status}: {score.detail}"
+    if score.judged:
+        return "the judge accepted it" if score.accepted else f"the judge rejected it{_culprit(score)}"
     if score.accepted:
         return f"uncertainty {score.uncertainty:.2f} is below the threshold {score.threshold:.2f}"
     return f"uncertainty {score.uncertainty:.2f} is not below the threshold {score.threshold:.2f}{_culprit(score)}"
@@ -256,7 +258,7 @@ def _culprit(score: Score) -> str:
     if not uncertainties:
         return ""
     worst = max(uncertainties)
-    if worst < score.threshold and score.contributions.get("unanswered", 0) > 0:
+    if worst < score.threshold and (score.judged or score.contributions.get("unanswered", 0) > 0):
         return ", as the answer misses the question"
     return f", and claim {uncertainties.index(worst) + 1} of {len(uncertainties)} is the most doubtful"
 

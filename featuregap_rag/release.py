@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from .backends.judge_band import AWAITS_JUDGE, unfinished
 from .policy import Outcome, Policy
 from .score import Score
 from .telemetry import silenced
@@ -47,7 +48,7 @@ class Release:
         due = self._due(piece)
         if not due:
             return ""
-        with silenced():
+        with silenced(), unfinished():
             return self._release(self._score(due))
 
     async def aadd(self, piece: str) -> str:
@@ -55,7 +56,7 @@ class Release:
         due = self._due(piece)
         if not due:
             return ""
-        with silenced():
+        with silenced(), unfinished():
             return self._release(await self._score(due))
 
     def rest(self, outcome: Outcome) -> str:
@@ -93,7 +94,10 @@ class Release:
         if score.uncertainty is None:  # a greeting, and what cannot be scored, wait for a claim or for the end
             return ""
         worst = max((claim.uncertainty for claim in score.sentences), default=score.uncertainty)
-        if worst < score.threshold or self._policy.on_rejected == "flag":
+        shows_all = self._policy.on_rejected == "flag"
+        if score.detail == AWAITS_JUDGE and not shows_all:
+            return ""
+        if worst < score.threshold or shows_all:
             fresh = self._unseen(self._checked)
             self._passed = self._checked
             self.released += fresh

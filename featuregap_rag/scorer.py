@@ -89,6 +89,27 @@ class Scorer:
 
         return cls(RemoteBackend(url, token, timeout))
 
+    def with_judge(
+        self, model: str, *, url: str, share: float = 0.2, threshold: float | None = None, timeout: float = 30.0
+    ) -> "Scorer":
+        """Return a scorer that asks `model`, at an OpenAI-compatible `url`, where the probe is least sure.
+
+        At most `share` of the scored answers are sent, each with its question, passages and earlier messages. The key
+        is read from `FEATUREGAP_JUDGE_KEY`. Give `threshold` if your policy has its own, so that the band lies around
+        it. If the judge fails or takes more than `timeout` seconds, the probe's verdict stands.
+        """
+        from .backends.judge import Judge
+        from .backends.judge_band import Band
+        from .backends.judged import JudgedBackend
+
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise FeatureGapError(f"the threshold must be from 0 to 1, not {threshold!r}")
+        if not timeout > 0:
+            raise FeatureGapError(f"the timeout must be a number of seconds above 0, not {timeout!r}")
+        # A retry would be a call past the cap. The client waits longer than we do, so that lateness has one message.
+        judge = Judge(model, url, retries=0, timeout=timeout + 1)
+        return type(self)(JudgedBackend(self._backend, judge, Band(share), threshold, timeout))
+
     @property
     def info(self) -> ScorerInfo:
         """The model, its window, the prompt template and the probes."""
