@@ -29,15 +29,30 @@ def silenced(is_on: bool = True) -> Iterator[None]:
 
 
 def record(score: Score, question: str | None = None, action: str | None = None, reply_id: str | None = None) -> None:
-    """As a log event under the current span or, in an app that exports only traces, as an event of that span."""
+    """Record a log event under the current span or, in an app that exports only traces, an event of that span."""
     if _is_silenced.get():
         return
     # Setting OpenTelemetry up imports these, so no other app pays for importing them.
-    logs, trace = sys.modules.get("opentelemetry.logs"), sys.modules.get("opentelemetry.trace")
-    if logs and (logger := logs.get_logger("featuregap_rag")).enabled(event_name=_EVENT):
+    logs = sys.modules.get("opentelemetry.logs")
+    trace = sys.modules.get("opentelemetry.trace")
+    logger = logs.get_logger("featuregap_rag") if logs else None
+    if logger and logger.enabled(event_name=_EVENT):
         logger.emit(event_name=_EVENT, timestamp=time_ns(), attributes=_attributes(score, question, action, reply_id))
-    elif trace and (span := trace.get_current_span()).is_recording():
-        span.add_event(_EVENT, _attributes(score, question, action, reply_id))
+    elif trace and trace.get_current_span().get_span_context().is_valid:
+        _add_to_span(trace, _attributes(score, question, action, reply_id))
+
+
+def _add_to_span(trace: Any, attributes: dict[str, Any]) -> None:
+    """The convention wants messages as JSON text on spans, and as structure only on log events."""
+    for name, value in attributes.items():
+        if isinstance(value, list):
+            attributes[name] = json.dumps(value, ensure_ascii=False)
+    span = trace.get_current_span()
+    if span.is_recording():
+        span.add_event(_EVENT, attributes)
+    else:  # it ended while the answer was scored in the background
+        with trace.get_tracer("featuregap_rag").start_as_current_span("featuregap.score") as child:
+            child.add_event(_EVENT, attributes)
 
 
 def recorded(request: Request | ChatRequest | Reply, event: Event) -> Event:
@@ -77,5 +92,5 @@ def _attributes(score: Score, question: str | None, action: str | None, reply_id
     return {name: value for name, value in attributes.items() if value is not None}
 
 
-def _messages(role: str, text: str, **more: str) -> str:
-    return json.dumps([{"role": role, "parts": [{"type": "text", "content": text}], **more}], ensure_ascii=False)
+def _messages(role: str, text: str, **more: str) -> list[dict[str, Any]]:
+    return [{"role": role, "parts": [{"type": "text", "content": text}], **more}]

@@ -1,19 +1,19 @@
 """What both frameworks' model classes do with the scorer's model."""
 
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 
-from featuregap_rag import FeatureGapError, Score, Scorer, telemetry
+from featuregap_rag import FeatureGapError, Scorer, telemetry
 from featuregap_rag.backends.protocol import Reply
 from featuregap_rag.score import METADATA_KEY
 from featuregap_rag.text.prompt import Message, Prompt
 
-from .grounds import Grounds, digest
-from .sources import pointed_at
+from .evidence import Evidence
+from .sources import with_sources
 
-AGAINST_KEY, PASSAGES_KEY = "against", "passages"
+AGAINST_KEY = "against"
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Generation:
     is_watched: bool  # by an adapter, which records the answer's one event
 
     @classmethod
-    def of(cls, scorer: Scorer, messages: Sequence[Message], known: Grounds | None, **options: Any) -> "Generation":
+    def of(cls, scorer: Scorer, messages: Sequence[Message], known: Evidence | None, **options: Any) -> "Generation":
         """Passages that an adapter knows are looked for. Only without an adapter are any told by their form."""
         question, passages = known.in_prompt if known else (None, None)
         prompt = scorer.info.prompt_in(messages, question, passages)
@@ -67,19 +67,12 @@ class Generation:
             raise FeatureGapError(f"the model could not answer: {score.detail}")
         stored = score.as_metadata(score.answer)
         if self.prompt:
-            passages = self.prompt.passages
-            stored[AGAINST_KEY] = digest(self.prompt.question, passages)
-            stored[PASSAGES_KEY] = [{"passage": index, "text": passages[index]} for index in pointed_at(score)]
+            stored = with_sources(stored, self.prompt.passages)
+            stored[AGAINST_KEY] = Evidence(self.prompt.question, self.prompt.passages).digest
         is_cut = score.truncated or score.status == "too_long"
         return {METADATA_KEY: stored, "finish_reason": "length" if is_cut else "stop"}
 
 
-def stored_score(stored: Mapping[str, Any]) -> Score:
-    """With the passages that its sentences point at, which it quotes when it draws itself."""
-    texts = {each["passage"]: each["text"] for each in stored.get(PASSAGES_KEY, ())}
-    return Score.model_validate(stored).with_passages(texts.get(at, "") for at in range(max(texts, default=-1) + 1))
-
-
-def is_scored_in_passing(scorer: Scorer, messages: Sequence[Message], grounds: Grounds) -> bool:
+def is_scored_in_passing(scorer: Scorer, messages: Sequence[Message], evidence: Evidence) -> bool:
     """Whether the scorer's own model, given these messages, needs no reread."""
-    return scorer.info.prompt_in(messages, *grounds.in_prompt) is not None
+    return scorer.info.prompt_in(messages, *evidence.in_prompt) is not None

@@ -1,8 +1,9 @@
-"""All the drafts for one question, and what the policy lets the user see of them."""
+"""The one guard flow: all the drafts for one question, and what the policy lets the user see of them."""
 
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,29 +14,50 @@ from featuregap_rag.text.answers.structured import answer_text
 from featuregap_rag.text.passages import Context
 
 from .draft import Draft, Setup
-from .grounds import Grounds
+from .evidence import Evidence
+
+RETURNED_DIRECTLY = "a tool's result was returned as it is"
 
 
 @dataclass(frozen=True)
 class Verdict:
-    outcome: Outcome
     draft: Draft  # the chosen one
+    score: Score
     text: str  # all that the user sees
     rest: str  # of that, what was not yet released
-    notice: str  # what follows the draft's own text
+    notice: str = ""  # what follows the draft's own text
+    outcome: Outcome | None = None  # None where nothing is guarded
+    pending: Future[Score] | None = None  # the score from the background, for which `score` stands in
 
     @property
     def is_withheld(self) -> bool:
-        return self.outcome.action == "abstain"
+        return self.outcome is not None and self.outcome.action == "abstain"
+
+    @property
+    def is_replaced(self) -> bool:
+        """Whether the user sees other text than the draft's, so that nothing else of the draft may be kept."""
+        return self.outcome is not None and self.outcome.action in ("abstain", "trim")
+
+    def metadata(self) -> dict[str, Any]:
+        """Return plain JSON to attach to the result."""
+        if self.outcome:
+            return self.outcome.as_metadata()
+        return self.score.as_metadata(self.score.answer)
+
+    def final_score(self) -> Score:
+        """Return the score, once the background has made it."""
+        return self.pending.result() if self.pending else self.score
 
 
 class Turn:
     """As a context manager, it stops all reading ahead on exit."""
 
     def __init__(self, setup: Setup, retrieve: Retrieve | None = None) -> None:
-        self._setup, self._retrieve = setup, retrieve
+        self._setup = setup
+        self._retrieve = retrieve
         self._release: Release | None = None
         self.drafts: list[Draft] = []
+        self.released = ""
 
     def __enter__(self) -> Self:
         return self
@@ -46,83 +68,120 @@ class Turn:
 
     @property
     def flows(self) -> bool:
-        """Whether a stream is released by sentences. Structured answers and retries wait for the verdict."""
+        """Whether a stream goes on before its verdict. Under a guard, structured answers and retries wait."""
+        if not self._setup.guards:
+            return True
         return self._setup.policy.stream == "sentences" and self._setup.field is None and len(self.drafts) <= 1
-
-    @property
-    def released(self) -> str:
-        return self._release.released if self._release else ""
 
     @property
     def has_failed(self) -> bool:
         """Whether a sentence of the draft that is being written has, so that its writer may stop."""
-        return self.flows and self._release is not None and self._release.failure is not None
+        return self._failure() is not None
 
-    def draft(self, grounds: Grounds) -> Draft:
-        self.drafts.append(Draft(self._setup, grounds))
+    def draft(self, evidence: Evidence) -> Draft:
+        self.drafts.append(Draft(self._setup, evidence))
         return self.drafts[-1]
 
     def release(self, piece: str) -> str:
-        """What may be shown now that the writer has added `piece`."""
-        self._release = self._release or Release(self._setup.policy, self.drafts[0].score_so_far)
-        return self._release.add(piece) if self.flows else ""
+        """Return what may be shown now that the writer has added `piece`."""
+        if not self.flows:
+            return ""
+        if self._setup.guards:
+            self._release = self._release or Release(self._setup.policy, self.drafts[0].score_text)
+            piece = self._release.add(piece)
+        self.released += piece
+        return piece
 
     async def arelease(self, piece: str) -> str:
-        self._release = self._release or Release(self._setup.policy, self.drafts[0].ascore_so_far)
-        return await self._release.aadd(piece) if self.flows else ""
-
-    def observe(self) -> Score:
-        """The first draft's score, where no policy acts on it."""
-        self.drafts[0].tell(score := self.drafts[0].score())
-        return score
-
-    async def aobserve(self) -> Score:
-        await asyncio.to_thread(self.drafts[0].tell, score := await self.drafts[0].ascore())
-        return score
+        if not self.flows:
+            return ""
+        if self._setup.guards:
+            self._release = self._release or Release(self._setup.policy, self.drafts[0].ascore_text)
+            piece = await self._release.aadd(piece)
+        self.released += piece
+        return piece
 
     def decide(self, context: Context = (), rewrite: Callable[[Any], Any] | None = None) -> Verdict:
-        """Once the first draft is written from `context`. `rewrite(passages)` writes the next, with `draft`."""
+        """Judge the first draft, written from `context`. `rewrite(passages)` writes the next, with `draft`."""
+        if not self._setup.guards:
+            return self.observe(self._setup.in_background)
         scores: list[Score] = []
 
         def answer(_question: str, passages: Context) -> Score:
             if scores and rewrite:
+                self.drafts[-1].tell(scores[-1], len(scores) - 1)
                 rewrite(passages)
             scores.append(self._failure() or self.drafts[-1].score())
-            self.drafts[-1].tell(scores[-1], len(scores) - 1)
             return scores[-1]
 
-        return self._verdict(self._setup.policy.run(answer, *self._question_and_search(context)))
+        outcome = self._setup.policy.run(answer, *self._question_and_search(context))
+        self.drafts[-1].tell(scores[-1], len(scores) - 1, outcome.action)
+        return self._verdict(outcome)
 
     async def adecide(self, context: Context = (), rewrite: Callable[[Any], Awaitable[Any]] | None = None) -> Verdict:
+        """As `decide`. Observers may block, so they are told in a thread."""
+        if not self._setup.guards:
+            return await self.aobserve(self._setup.in_background)
         scores: list[Score] = []
 
         async def answer(_question: str, passages: Context) -> Score:
             if scores and rewrite:
+                await asyncio.to_thread(self.drafts[-1].tell, scores[-1], len(scores) - 1)
                 await rewrite(passages)
             scores.append(self._failure() or await self.drafts[-1].ascore())
-            await asyncio.to_thread(self.drafts[-1].tell, scores[-1], len(scores) - 1)  # observers may block
             return scores[-1]
 
-        return self._verdict(await self._setup.policy.arun(answer, *self._question_and_search(context)))
+        outcome = await self._setup.policy.arun(answer, *self._question_and_search(context))
+        await asyncio.to_thread(self.drafts[-1].tell, scores[-1], len(scores) - 1, outcome.action)
+        return self._verdict(outcome)
+
+    def observe(self, in_background: bool) -> Verdict:
+        """Score the first draft, which is shown whatever its score."""
+        draft = self.drafts[0]
+        if in_background or not draft.is_sampled:
+            return self._left_for_later()
+        return self._observed(draft.tell(draft.score()))
+
+    async def aobserve(self, in_background: bool) -> Verdict:
+        draft = self.drafts[0]
+        if in_background or not draft.is_sampled:
+            return self._left_for_later()
+        return self._observed(await asyncio.to_thread(draft.tell, await draft.ascore()))
+
+    def _left_for_later(self) -> Verdict:
+        draft = self.drafts[0]
+        pending = None
+        why = "not scored, since it is not in the sample"
+        if draft.is_sampled:
+            pending = self._setup.background.submit(lambda: draft.tell(draft.score()))
+            why = "being scored in the background" if pending else "not scored, since the background queue was full"
+        return self._observed(self._setup.unscored(answer_text(draft.answer), why), pending)
+
+    def _observed(self, score: Score, pending: Future[Score] | None = None) -> Verdict:
+        draft = self.drafts[0]
+        text = draft.answer if isinstance(draft.answer, str) else score.answer
+        return Verdict(draft, score, text, text[len(self.released) :], pending=pending)
 
     def _question_and_search(self, context: Context) -> tuple[str, Context, Retrieve | None]:
-        return self.drafts[0].grounds.question, context, None if self.released else self._retrieve
+        return self.drafts[0].evidence.question, context, None if self.released else self._retrieve
 
     def _failure(self) -> Score | None:
-        return self._release.failure if self._release and self.has_failed else None
+        return self._release.failure if self._release and self.flows else None
 
     def _verdict(self, outcome: Outcome) -> Verdict:
-        draft, released, notice = self.drafts[outcome.chosen], self.released, ""
+        draft = self.drafts[outcome.chosen]
+        notice = ""
         if outcome.action == "abstain":
-            text = "\n\n".join(filter(None, [released, outcome.answer]))
+            text = "\n\n".join(filter(None, [self.released, outcome.answer]))
         else:
-            notice = f"\n\n{outcome.notice}" if outcome.notice and not self._is_structured(draft.answer) else ""
+            if outcome.notice and not self._is_structured(draft.answer):
+                notice = f"\n\n{outcome.notice}"
             text = answer_text(draft.answer) + notice
-        rest = text[len(released) :] if text.startswith(released) else f"\n\n{text}"
-        return Verdict(outcome, draft, text, rest, notice)
+        rest = text.removeprefix(self.released) if text.startswith(self.released) else f"\n\n{text}"
+        return Verdict(draft, outcome.score, text, rest, notice, outcome)
 
     def _is_structured(self, answer: Any) -> bool:
-        """A notice after such a value would spoil it."""
+        """Say whether a notice after this answer would spoil it."""
         if self._setup.field or not isinstance(answer, str):
             return True
         try:

@@ -20,7 +20,7 @@ PUBLIC = {
     ".calibrate": "calibrate evaluate pretrain",
     ".integrations.langchain": "ChatFeatureGap FeatureGapCallback FeatureGapMiddleware get_score get_sources guard",
     ".integrations.llama_index": "FeatureGapChatEngine FeatureGapEvaluator FeatureGapLLM FeatureGapPostprocessor "
-    "FeatureGapQueryEngine get_score get_sources",
+    "FeatureGapQueryEngine get_score get_sources guard",
     ".integrations.server": "create_app",
 }
 

@@ -78,7 +78,9 @@ SPEECH = re.compile(
 )
 NOTHING_FOUND = re.compile(
     r"(?i)\W*(?:none|null|n/a|empty(?: response)?|error\b[^\n]{0,300}(?:\n.{0,80})?"
-    rf"|no (?:\w+ ){{0,2}}(?:{_CONTEXT}|matches)(?: \w+){{0,8}})?\W{{0,9}}"
+    rf"|no (?:\w+ ){{0,2}}(?:{_CONTEXT}|matches)(?: \w+){{0,8}}"
+    rf"|(?:no (?:\w+ ){{0,2}}(?:{_CONTEXT}|matches)|nothing) (?:w(?:as|ere) )?(?:found|match\w*|for)\b.{{0,200}}"
+    r")?\W{0,9}"
 )
 
 

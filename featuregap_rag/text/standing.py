@@ -7,11 +7,13 @@ from . import marks, showing
 from .words import sentence_spans
 
 _SPECIFIC = re.compile(r"\d|\w@\w|://|(?<=[a-z,] )[A-Z][a-z]")  # a number, an address or a name
-_ABOUT_ANSWERING = re.compile(
-    r"(?i)\b(?:answer|respon[sd]|repl(?:y|ies)|question|quer(?:y|ies)|context|cit(?:e|ation)|sentence)"
+_ABOUT_THE_WORK = re.compile(
+    r"(?i)\b(?:answer|respon[sd]|repl(?:y|ies)|question|quer(?:y|ies)|context|cit(?:e|ation)|sentence"
+    r"|tools?\b|tasks?\b|steps?\b|to-?dos?\b|objective|conversation|json|thought|final message|tokens?\b)"
 )
 _ADDRESS = re.compile(r"\w@\w|://|\d\d")
 _SAMPLE = re.compile(r"(?i)\b(?:(?<![@./-])examples?(?![.-]\w)|samples?|e\.g|for instance|beispiele?|ejemplos?)\b|示例")
+_WRAPPED_LINE = re.compile(r"(?<=[a-z,]) ?\n *(?=[a-z]+\b(?!:))")
 _BULLET = re.compile(r"\W*\d{1,2}[.)]")
 _LONGEST_BARE_ORDER = 6  # words
 
@@ -21,7 +23,8 @@ def standing_facts(text: str) -> str:
     sentences = []
     for start, end in showing.without_asides(text, 0, len(text)):
         for paragraph in _without_samples(text[start:end]):
-            sentences += [paragraph[first:last] for first, last in sentence_spans(paragraph)]
+            unwrapped = _WRAPPED_LINE.sub(" ", paragraph)
+            sentences += [unwrapped[first:last] for first, last in sentence_spans(unwrapped)]
     return "\n".join(filter(_states_something, sentences))
 
 
@@ -48,10 +51,11 @@ def _states_something(sentence: str) -> bool:
         sentence = sentence[bullet.end() :].strip()
     if not sentence or sentence.endswith((":", "：")) or re.fullmatch(r"#.*|</?\w+>", sentence):
         return False
-    if _ABOUT_ANSWERING.search(sentence):
-        return bool(_ADDRESS.search(sentence))
+    if _ABOUT_THE_WORK.search(sentence):
+        states_a_number = re.search(r"\d", sentence) and not showing.is_speech(sentence)
+        return bool(states_a_number or _ADDRESS.search(sentence))
     if _SPECIFIC.search(sentence):
         return True
-    if marks.INSTRUCTION.match(sentence):
+    if marks.INSTRUCTION.match(sentence) or sentence.startswith("The user "):
         return False
     return not marks.SPEECH.match(sentence) or len(sentence.split()) > _LONGEST_BARE_ORDER

@@ -1,6 +1,7 @@
 """One model call of a guarded agent, without the parts that differ between sync and async."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Annotated, Any, NotRequired
@@ -15,15 +16,16 @@ from featuregap_rag.policy import Retrieve
 from featuregap_rag.text.passages import Context, join_passages
 
 from ..draft import Setup
-from ..grounds import Grounds
+from ..evidence import Evidence, EvidenceRule, Passage
 from ..turn import Turn, Verdict
 from . import calls
-from .messages import last_question, new_tool_call
-from .pairing import Run, agent_grounds
-from .passages import Passage, documents_of, whole
+from .hiding import draft_callbacks
+from .messages import answer_of, last_question, new_tool_call
+from .pairing import Run, pair
+from .passages import documents_of, whole
 from .scores import final_message, with_metadata
 from .streams import Relay, Tap
-from .tool_results import is_evidence
+from .tool_results import conversation
 from .tracker import Tracker
 
 TURN_KEY = "featuregap_turn"
@@ -35,23 +37,29 @@ class TurnState(AgentState):
     featuregap_turn: NotRequired[Annotated[dict[str, Any] | None, PrivateStateAttr]]
 
 
-def grounds_in(state: Any, messages: Sequence[BaseMessage], retrieval_tools: Collection[str] | None) -> Grounds:
+def evidence_in(state: Any, messages: Sequence[BaseMessage], rule: EvidenceRule) -> Evidence:
+    """Return the evidence in an agent's messages, before any model has been called with them."""
+    evidence = rule.gather(conversation(messages), has_tools=True, before_summary=_kept_in(state))
+    return replace(evidence, metadata=calls.config_metadata())
+
+
+def _kept_in(state: Any) -> Evidence | None:
     kept = state.get(TURN_KEY)
-    earlier = kept and Grounds(kept["question"], [*map(Passage.load, kept["passages"])], kept["history"])
-    return replace(agent_grounds(messages, earlier, retrieval_tools), metadata=calls.config_metadata())
+    if not kept:
+        return None
+    return Evidence(kept["question"], [Passage.load(stored) for stored in kept["passages"]], kept["history"])
 
 
 class AgentTurn(Turn, Tracker):
-    """It is also the only callback handler of its drafts, which keeps them out of every stream."""
+    """It is also a callback handler of its drafts, and so sees the prompt as all other middleware has left it."""
 
     raise_error = run_inline = True
 
-    def __init__(
-        self, setup: Setup, retrieve: Retrieve | None, tools: Collection[str] | None, request: Any, is_async: bool
-    ) -> None:
+    def __init__(self, setup: Setup, retrieve: Retrieve | None, request: Any, is_async: bool) -> None:
         Turn.__init__(self, setup, retrieve)
-        Tracker.__init__(self, tools=tools)
-        self._request, self._grounds = request, grounds_in(request.state, request.messages, tools)
+        Tracker.__init__(self, setup.rule, Run(uuid.uuid4(), None, turn=_kept_in(request.state)))
+        self._request = request
+        self._evidence = evidence_in(request.state, request.messages, setup.rule)
         self.relay = Relay(ensure_config(), is_async)
         self._taps = [Tap(self._arelay if is_async else self._relay)] if self.relay.has_readers else []
         self._searches: list[list[BaseMessage]] = []
@@ -59,7 +67,7 @@ class AgentTurn(Turn, Tracker):
 
     @property
     def context(self) -> Context:
-        return [each.document or each for each in self._grounds.passages]
+        return [passage.document or passage for passage in self.drafts[0].evidence.passages]
 
     @property
     def is_answer(self) -> bool:
@@ -67,20 +75,21 @@ class AgentTurn(Turn, Tracker):
 
     @property
     def flows(self) -> bool:
-        return super().flows and bool(self._grounds.passages) and not self._request.response_format
+        return super().flows and not self._request.response_format
 
     @contextmanager
     def writing(self, passages: Context | None) -> Iterator[ModelRequest]:
         """Opens a draft, and gives its request: the agent's own, or one with a retry's passages."""
-        request, grounds, search = self._request, self._grounds, []
+        request, evidence, search = self._request, self._evidence, []
         if passages is not None:
             asked = request.messages[: last_question(request.messages)[0] + 1 or 1]  # or the summary in its place
             search = self._search(request.messages[len(asked) :], passages)
             request = request.override(messages=[*asked, *search])
-            grounds = replace(grounds, passages=whole(documents_of(passages)))
+            evidence = replace(evidence, passages=whole(documents_of(passages)))
         self._searches.append(search)
-        self.draft(grounds)
-        token = var_child_runnable_config.set({**ensure_config(), "callbacks": [self, *self._taps]})
+        self.draft(evidence)
+        config = ensure_config()
+        token = var_child_runnable_config.set({**config, "callbacks": draft_callbacks(config, self, *self._taps)})
         try:
             yield request
         finally:
@@ -89,7 +98,8 @@ class AgentTurn(Turn, Tracker):
     def wrote(self, response: ModelResponse) -> None:
         draft, reply = self.drafts[-1], _reply(response)
         calls.end(draft, self._setup.scorer, reply)
-        draft.result, draft.answer = response, str(reply.text)
+        draft.result = response
+        draft.answer = answer_of(reply)
         if not _is_final(response):  # a retry that calls tools again would escape the budget
             draft.answer = ""
         elif reply.tool_calls:  # structured output, given as a call
@@ -121,35 +131,48 @@ class AgentTurn(Turn, Tracker):
 
     def _update(self, verdict: Verdict | None) -> dict[str, Any]:
         if verdict is None:
-            grounds, passages = self._grounds, [each.dump() for each in self._grounds.passages]
-            return {TURN_KEY: {"question": grounds.question, "passages": passages, "history": grounds.history}}
+            evidence = self.drafts[0].evidence
+            passages = [passage.dump() for passage in evidence.passages if passage not in evidence.earlier]
+            return {TURN_KEY: {"question": evidence.question, "passages": passages, "history": evidence.history}}
         update: dict[str, Any] = {TURN_KEY: None} if self._request.state.get(TURN_KEY) else {}
         # An agent without tools would ask its model again until it got a structured answer.
         return update | ({"jump_to": "end"} if verdict.is_withheld and self._request.response_format else {})
 
+    def paired(self, call: Run, messages: Sequence[BaseMessage], has_tools: bool) -> Evidence:
+        typed = last_question(self._request.state["messages"])[1] or None
+        seen = pair(call, messages, self._rule, self.traced, bool(self._request.tools), typed)
+        if len(self.drafts) > 1:  # a retry is judged on its own passages
+            return replace(self.drafts[-1].evidence, facts=seen.facts)
+        return replace(seen, metadata=self._evidence.metadata)
+
     def began(self, call: Run, messages: Sequence[BaseMessage], metadata: Mapping[str, Any]) -> None:
-        call.grounds, call.draft = self.drafts[-1].grounds, self.drafts[-1]
+        assert call.evidence is not None
+        call.draft = self.drafts[-1]
         self._calls += 1
-        calls.begin(call.draft, self._setup.scorer, call.grounds, messages, metadata)
+        calls.begin(call.draft, self._setup.scorer, call.evidence, messages, metadata)
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, **run: Any) -> None:
         if (call := self._open.get(run["run_id"])) and call.draft:
             calls.add(call.draft, token, chunk)
 
     def _relay(self, token: Any, *, chunk: Any = None, **run: Any) -> None:
-        self.relay.send(self.release(self._piece(token, chunk, run)))
+        if text := self.release(self._piece(token, chunk, run)):
+            self.relay.send(text)
 
     async def _arelay(self, token: Any, *, chunk: Any = None, **run: Any) -> None:
-        await self.relay.asend(await self.arelease(self._piece(token, chunk, run)))
+        if text := await self.arelease(self._piece(token, chunk, run)):
+            await self.relay.asend(text)
 
     def _piece(self, token: Any, chunk: Any, run: Mapping[str, Any]) -> str:
         call = self._open.get(run["run_id"])
-        return calls.piece_of(token, chunk) if call and call.draft and self._calls == 1 else ""
+        if not (call and call.draft and self._calls == 1):
+            return ""
+        return self.relay.follow(getattr(chunk, "message", token))
 
     def _search(self, since: Sequence[BaseMessage], passages: Context) -> list[BaseMessage]:
         earlier = (call for message in since if isinstance(message, AIMessage) for call in message.tool_calls)
-        first = next((call for call in earlier if is_evidence(call["name"], self._retrieval_tools)), None)
-        name, arguments = (first["name"], first["args"]) if first else ("retrieve", {"query": self._grounds.question})
+        first = next((call for call in earlier if self._rule.counts(call["name"])), None)
+        name, arguments = (first["name"], first["args"]) if first else ("retrieve", {"query": self._evidence.question})
         call = new_tool_call(name, arguments)
         return [
             AIMessage("", tool_calls=[call]),

@@ -1,43 +1,45 @@
 """Scores the answers of a chain, graph or agent that is otherwise unchanged."""
 
 import asyncio
+import copy
 import os
-from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
 from langchain_core.documents import Document
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 
 from featuregap_rag import FeatureGapError, Score, Scorer
 from featuregap_rag.score import Writer
-from featuregap_rag.text.answers.structured import answer_text
 
-from ..draft import Draft, Setup
+from ..draft import Draft, Observing, Setup
+from ..evidence.passages import squash
+from ..recent import Recent
 from ..sources import Sourced
+from ..turn import RETURNED_DIRECTLY, Turn, Verdict
 from . import calls
 from .late_answers import answers_among, direct_result
-from .messages import to_chat
+from .messages import answer_of
 from .pairing import Run
-from .passages import Passage, Shown, documents_of, squash, whole
-from .scores import pointed_passages, sources_among
-from .tool_results import RETURNED_DIRECTLY, tool_names, tool_results
+from .passages import Shown, documents_of, whole
+from .scores import sources_among
 from .tracker import Tracker
 
-CONTEXT_KEY, QUESTION_KEY = "featuregap_context", "featuregap_question"
+CONTEXT_KEY = "featuregap_context"
+QUESTION_KEY = "featuregap_question"
 
 _OPEN_RUNS_PER_KEPT = 16
 _UNSEEN = f"no retrieved document was seen in the prompt; pass the passages as the config's metadata {CONTEXT_KEY!r}"
 
 
-class FeatureGapCallback(Tracker):
+class FeatureGapCallback(Tracker, Observing):
     """Calls `on_score(score)` and appends to `log` for each answer, and keeps the scores of the last `max_runs` runs.
 
     It only observes: it changes no result and fails no run. Tag a model call `featuregap:skip` to leave it out.
-    `field` names the part of a structured answer to score, and `retrieval_tools` the tools whose results are evidence.
+    By default a streamed answer is scored in the background, and any other before its call returns.
     """
 
     def __init__(
@@ -50,23 +52,30 @@ class FeatureGapCallback(Tracker):
         max_runs: int = 1024,
         field: str | None = None,
         retrieval_tools: Iterable[Any] | None = None,
+        background: bool | None = None,
+        sample: float = 1.0,
     ) -> None:
-        super().__init__(None, max_runs * _OPEN_RUNS_PER_KEPT, tool_names(retrieval_tools))
-        self._setup, self._max_runs = Setup(scorer, None, on_score, log, writer, field), max_runs
-        self._scores: OrderedDict[str, list[tuple[Score, dict[int, Passage]]]] = OrderedDict()
+        self._setup = Setup(
+            scorer, None, on_score, log, writer, field, guards=False, retrieval_tools=retrieval_tools, sample=sample
+        )
+        super().__init__(self._setup.rule, most_open=max_runs * _OPEN_RUNS_PER_KEPT)
+        self._background = background
+        self._max_runs = max_runs
+        self._verdicts: Recent[list[Verdict]] = Recent(max_runs)
 
     def get_scores(self, run_id: UUID | str) -> list[Score]:
         """The scores of a top-level run, whose id is the config's `run_id`, in the order of their answers."""
-        with self._lock:
-            return [score for score, _ in self._scores.get(str(run_id), [])]
+        return [verdict.final_score() for verdict in list(self._verdicts.get(str(run_id)) or ())]
 
     def get_score(self, run_id: UUID | str) -> Score:
-        """The score of a run's last answer."""
-        return self._last(run_id)[0]
+        """The score of a run's last answer. It waits for one that is being made in the background."""
+        return self._last(run_id).final_score()
 
     def get_sources(self, run_id: UUID | str) -> list[Sourced[Document]]:
         """Each claim of a run's last answer, with the documents that it rests on and cites."""
-        return sources_among(*self._last(run_id))
+        verdict = self._last(run_id)
+        score = verdict.final_score()
+        return sources_among(score, verdict.draft.evidence.passages)
 
     def on_retriever_start(self, serialized: Any, query: str, **run: Any) -> None:
         with self._lock:
@@ -77,7 +86,8 @@ class FeatureGapCallback(Tracker):
                 waiting[:] = [(call, reply) for call, reply in waiting if squash(reply.text) != wanted]
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, **run: Any) -> None:
-        if (call := self._open.get(run["run_id"])) and call.draft:
+        call = self._open.get(run["run_id"])
+        if call and call.draft:
             calls.add(call.draft, token, chunk)
 
     @property
@@ -86,87 +96,96 @@ class FeatureGapCallback(Tracker):
         return self._on_llm_end if asyncio._get_running_loop() is None else self._aon_llm_end
 
     def on_llm_error(self, error: BaseException, **run: Any) -> None:  # type: ignore[override]
-        if (call := self._end(None, **run)) and call.draft:
+        call = self._end(None, **run)
+        if call and call.draft:
             call.draft.close()
             if any(call.draft.pieces):
-                self._tell(call, call.draft.broken(error))
+                self._mark(call.draft, call.draft.broken(error))
 
     def on_chain_end(self, outputs: Any, **run: Any) -> None:  # type: ignore[override]
-        if not (root := self._end(None, **run)) or not root.waiting:
+        root = self._end(None, **run)
+        if not (root and root.waiting):
             return
-        for call, answer in answers_among(root.waiting, outputs, has_answer=bool(self.get_scores(root.id))):
-            assert call.draft is not None
-            call.draft.answer = answer
-            self._tell(call, call.draft.score() if call.draft.grounds.passages else self._unseen(call.draft))
-        if result := direct_result(outputs):
-            self._tell(root.waiting[-1][0], self._setup.unscored(result, RETURNED_DIRECTLY))
+        has_answer = self._verdicts.get(str(root.id)) is not None
+        for call, answer in answers_among(root.waiting, outputs, has_answer):
+            turn = self._turn(call, answer)
+            self._keep(turn.observe(self._is_for_later(turn)))
+        last_draft = root.waiting[-1][0].draft
+        result = direct_result(outputs)
+        if result and last_draft:
+            self._mark(last_draft, self._setup.unscored(result, RETURNED_DIRECTLY))
 
     on_chain_error = on_chain_end  # type: ignore[assignment]
 
     def began(self, call: Run, messages: Sequence[BaseMessage], metadata: Mapping[str, Any]) -> None:
-        assert call.grounds is not None
-        grounds = replace(call.grounds, metadata=calls.config_metadata(metadata))
+        assert call.evidence is not None
+        evidence = replace(call.evidence, metadata=calls.config_metadata(metadata))
         if question := metadata.get(QUESTION_KEY):
-            grounds = replace(grounds, question=question, asked="")
+            evidence = replace(evidence, question=question, asked="")
         if CONTEXT_KEY in metadata:
             given = documents_of(metadata[CONTEXT_KEY])
-            shown = Shown("\0".join(call.prompt)).passages(given, grounds.question)
-            grounds = replace(grounds, passages=shown if len(shown) == len(given) else whole(given))
-        # Where no retriever was seen, the scorer's own model may still find passages in its prompt.
-        infers = not (grounds.passages or tool_results(messages)) and calls.is_local(self._setup.scorer, metadata)
-        if infers and (found := self._setup.scorer.info.prompt_in([to_chat(each) for each in messages])):
-            grounds = replace(grounds, question=found.question, passages=[*map(Passage, found.passages)], asked="")
-        call.grounds, call.draft = grounds, Draft(self._setup, grounds)
-        calls.begin(call.draft, self._setup.scorer, grounds, messages, metadata)
+            shown = Shown("\0".join(call.prompt)).passages(given, evidence.question)
+            evidence = replace(evidence, passages=shown if len(shown) == len(given) else whole(given))
+        call.evidence = evidence
+        call.draft = Draft(self._setup, evidence)
+        call.draft.run_id = str(call.root.id)
+        call.draft.why_no_context = _UNSEEN
+        calls.begin(call.draft, self._setup.scorer, evidence, messages, metadata)
 
     def _on_llm_end(self, response: LLMResult, **run: Any) -> None:
-        for call, draft in self._answers(response, run):
-            self._tell(call, draft.score())
+        for turn in self._answers(response, run):
+            self._keep(turn.observe(self._is_for_later(turn)))
 
     async def _aon_llm_end(self, response: LLMResult, **run: Any) -> None:
-        for call, draft in self._answers(response, run):
-            await asyncio.to_thread(self._tell, call, await draft.ascore())
+        for turn in self._answers(response, run):
+            self._keep(await turn.aobserve(self._is_for_later(turn)))
 
-    def _answers(self, response: LLMResult, run: dict[str, Any]) -> Iterable[tuple[Run, Draft]]:
-        """Each reply that is surely an answer, in its call's draft. The others wait for the run's output."""
+    def _answers(self, response: LLMResult, run: dict[str, Any]) -> Iterator[Turn]:
+        """Yield a turn for each reply that is surely an answer. The others wait for the run's output."""
         call, replies = self._replies(response, run) or (None, [])
-        if not (call and (draft := call.draft)):
+        if not (call and call.draft):
             return
         try:
-            for reply in replies:
-                calls.end(draft, self._setup.scorer, reply)
-                draft.answer = str(reply.text)
-                if not getattr(reply, "tool_calls", None) and draft.grounds.passages:
-                    yield call, draft
-                else:
-                    self._postpone(call, reply)
-                if reply is not replies[-1]:
-                    draft.restart()
+            for index, reply in enumerate(replies):
+                if index:
+                    call.draft.restart()
+                calls.end(call.draft, self._setup.scorer, reply)
+                if not reply.tool_calls and (call.draft.evidence.passages or call.parent is None):
+                    yield self._turn(call, answer_of(reply))
+                    continue
+                with self._lock:
+                    call.root.waiting[:] = [*call.root.waiting[1 - self._max_runs :], (call, reply)]
         finally:
-            draft.close()
+            call.draft.close()
 
-    def _postpone(self, call: Run, reply: AIMessage) -> None:
-        if call.parent is None and call.draft and not reply.tool_calls:
-            self._tell(call, self._unseen(call.draft))
-        with self._lock:
-            call.root.waiting[:] = [*call.root.waiting[1 - self._max_runs :], (call, reply)]
-
-    def _unseen(self, draft: Draft) -> Score:
-        return self._setup.unscored(answer_text(draft.answer), _UNSEEN)
-
-    def _tell(self, call: Run, score: Score) -> None:
+    def _turn(self, call: Run, answer: Any) -> Turn:
+        """Return a turn with a copy of the call's draft, since one call may give several answers."""
         assert call.draft is not None
-        score = score.model_copy(update={"run_id": (run_id := str(call.root.id))})
-        with self._lock:
-            self._scores.setdefault(run_id, []).append((score, pointed_passages(score, call.draft.grounds.passages)))
-            if len(self._scores) > self._max_runs:
-                self._scores.popitem(last=False)
-        call.draft.tell(score)
+        turn = Turn(self._setup)
+        turn.drafts.append(copy.copy(call.draft))
+        turn.drafts[0].answer = answer
+        return turn
 
-    def _last(self, run_id: UUID | str) -> tuple[Score, dict[int, Passage]]:
+    def _is_for_later(self, turn: Turn) -> bool:
+        """By default, a stream waits for its score only if the alternative is to drop it."""
+        if self._background is not None:
+            return self._background
+        draft = turn.drafts[0]
+        return any(draft.pieces) and not draft.attached and not self._setup.background.is_full
+
+    def _mark(self, draft: Draft, score: Score) -> None:
+        if draft.is_sampled:
+            score = draft.tell(score)
+        self._keep(Verdict(draft, score, score.answer, ""))
+
+    def _keep(self, verdict: Verdict) -> None:
+        run_id = verdict.draft.run_id
         with self._lock:
-            if scores := self._scores.get(str(run_id)):
-                return scores[-1]
+            self._verdicts.put(run_id, [*(self._verdicts.get(run_id) or ()), verdict])
+
+    def _last(self, run_id: UUID | str) -> Verdict:
+        if verdicts := self._verdicts.get(str(run_id)):
+            return verdicts[-1]
         raise FeatureGapError(
             f"the run {run_id} has no score: it gave no answer, or is not among the last {self._max_runs}"
         )

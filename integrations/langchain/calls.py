@@ -11,18 +11,18 @@ from featuregap_rag.score import METADATA_KEY
 from featuregap_rag.text.history import text_of
 
 from ..draft import Draft
+from ..evidence import Evidence
 from ..generation import is_scored_in_passing
-from ..grounds import Grounds, run_metadata
-from .messages import to_chat
+from .messages import read_message, to_chat
 
 PROVIDER = "featuregap"
 
 
 def begin(
-    draft: Draft, scorer: Scorer, grounds: Grounds, messages: Sequence[BaseMessage], metadata: Mapping[str, Any]
+    draft: Draft, scorer: Scorer, evidence: Evidence, messages: Sequence[BaseMessage], metadata: Mapping[str, Any]
 ) -> None:
     is_own = is_local(scorer, metadata)
-    draft.begin(grounds, is_own, not (is_own and is_scored_in_passing(scorer, [*map(to_chat, messages)], grounds)))
+    draft.begin(evidence, is_own, not (is_own and is_scored_in_passing(scorer, [*map(to_chat, messages)], evidence)))
 
 
 def is_local(scorer: Scorer, metadata: Mapping[str, Any]) -> bool:
@@ -33,12 +33,17 @@ def is_local(scorer: Scorer, metadata: Mapping[str, Any]) -> bool:
 def add(draft: Draft, token: Any, chunk: Any) -> None:
     """LangChain merges its chunks' metadata, so the whole reply has their log-probabilities as well."""
     draft.add(piece_of(token, chunk))
-    draft.note(chunk.message.response_metadata if hasattr(chunk, "message") else getattr(chunk, "generation_info", {}))
+    if hasattr(chunk, "message"):
+        draft.note(chunk.message.response_metadata)
+        draft.add_passages(read_message(chunk.message).passages)
+    else:
+        draft.note(getattr(chunk, "generation_info", {}))
 
 
 def end(draft: Draft, scorer: Scorer, reply: AIMessage) -> None:
     metadata = reply.response_metadata
     draft.note(metadata, is_whole=True)
+    draft.add_passages(read_message(reply).passages)
     is_own = METADATA_KEY in metadata and metadata.get("model_name") == scorer.info.model
     draft.attached = metadata[METADATA_KEY] if is_own else None
 
@@ -52,4 +57,4 @@ def config_metadata(metadata: Mapping[str, Any] | None = None) -> dict[str, Any]
     """That of the current run, with the ids among its configurable values, such as a thread's or a session's."""
     config = ensure_config()
     ids = {name: value for name, value in config["configurable"].items() if name.endswith("_id")}
-    return run_metadata(ids | config["metadata"] | dict(metadata or {}))
+    return ids | config["metadata"] | dict(metadata or {})

@@ -16,11 +16,12 @@ from featuregap_rag.text.answers.structured import answer_text
 from featuregap_rag.text.passages import Context, join_passages
 
 from ..draft import Setup
-from ..grounds import Grounds
+from ..evidence import Evidence
 from ..turn import Turn, Verdict
 from .calls import config_metadata
 from .chain_watch import ChainWatch
-from .outputs import answer_in, as_message, merged, text_of_chunk
+from .messages import read_message
+from .outputs import answer_in, as_message, merged
 from .pairing import QUESTION_KEYS, Asked
 from .passages import documents_of, whole
 from .scores import final_message
@@ -56,7 +57,7 @@ class ChainTurn(Turn):
         if retrieve and not self._is_fed:
             raise FeatureGapError("to retrieve again, guard needs a `retriever`, and only the part that answers")
         self._given, self._inputs = given, {"question": asked.question, **inputs}
-        self._grounds = Grounds(asked.question, (), asked.history, config_metadata())
+        self._evidence = Evidence(asked.question, (), asked.history, config_metadata())
         self._config, self._streams, self._has_model = config, streams, _has_model(chain)
         self._watches: list[ChainWatch] = []
         self._chunks: list[Any] = []
@@ -69,10 +70,10 @@ class ChainTurn(Turn):
     def writing(self, context: Context | None) -> Iterator[tuple[Any, RunnableConfig]]:
         """Opens a draft, and gives the chain's input and config."""
         documents = _Documents(documents_of(context or [])) if self._is_fed else None
-        draft = self.draft(replace(self._grounds, passages=whole(documents or [])))
+        draft = self.draft(replace(self._evidence, passages=whole(documents or [])))
         if not self._has_model:  # otherwise the prompt will soon tell exactly what to read
-            draft.begin(draft.grounds)
-        self._watches.append(watch := ChainWatch(self._setup.scorer, draft, documents))
+            draft.begin(draft.evidence)
+        self._watches.append(watch := ChainWatch(self._setup, draft, documents))
         try:
             inputs = self._given if documents is None else {**self._inputs, "context": documents}
             yield inputs, watch.config(self._config, self._streams)
@@ -81,10 +82,9 @@ class ChainTurn(Turn):
                 raise
             raise FeatureGapError(_NO_CONTEXT) from error
 
-    def add(self, chunk: Any) -> str:
-        """The text of a chunk of the chain's output."""
+    def add(self, chunk: Any, text: str) -> str:
+        """Take a chunk of the chain's output with its text, and return that text."""
         self._chunks.append(chunk)
-        text = text_of_chunk(chunk)
         if not self._watches[-1].has_model_call:
             self.drafts[-1].add(text)
         return text
@@ -95,6 +95,7 @@ class ChainTurn(Turn):
         draft.result = as_message(output, draft.answer)
         draft.note(draft.result.response_metadata, is_whole=True)
         watch.settle(answer_text(draft.answer))
+        draft.add_passages(read_message(draft.result).passages)
         if not (self._is_fed or watch.has_retrieved):  # which may be right, as on a branch for small talk
             draft.why_no_context = _NO_CONTEXT
 

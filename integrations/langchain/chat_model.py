@@ -112,7 +112,7 @@ class ChatFeatureGap(BaseChatModel):
         """A callback or a guard above this call knows its passages. `stream` passes no manager, but a config is set."""
         callbacks: Any = run_manager or ensure_config()["callbacks"] or ()
         trackers = [each for each in getattr(callbacks, "handlers", callbacks) if isinstance(each, Tracker)]
-        known = next(filter(None, (each.grounds_of(messages) for each in trackers)), None)
+        known = next(filter(None, (each.evidence_of(messages) for each in trackers)), None)
         chat, tools = [to_chat(each) for each in messages], kwargs.get("tools", [])
         return Generation.of(self.scorer, chat, known, tools=tools, **self._sampling(stop, kwargs))
 

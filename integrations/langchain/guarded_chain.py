@@ -19,6 +19,7 @@ from featuregap_rag.score import Writer
 from ..draft import Setup
 from .chain_turn import ChainTurn
 from .chain_watch import STORES_HISTORY
+from .hiding import check_private_names
 from .streams import Relay
 
 
@@ -39,8 +40,9 @@ def guard(
     The result takes a question, or a dictionary with one and whatever else the chain needs. The first passages are the
     input's `context` or come from `retriever`; those of retries come from `retrieve`. With neither, the chain gets the
     input as it is and must retrieve by itself. A structured answer, of which `field` names the part to score, comes
-    back in the message's `additional_kwargs["parsed"]`. Drafts run without callbacks, which keeps them out of streams.
+    back in the message's `additional_kwargs["parsed"]`. Tracers see the drafts, and streams do not.
     """
+    check_private_names()
     if isinstance(retriever, VectorStore):
         raise FeatureGapError(f"{type(retriever).__name__} is a vector store; pass its .as_retriever()")
     if isinstance(chain, RunnableWithMessageHistory) or getattr(chain, "memory", None):
@@ -96,9 +98,8 @@ class _Guard(Runnable[Any, AIMessage]):
             if streams or (relay.has_readers and turn.flows):
                 with turn.writing(context) as arguments, closing(self._chain.stream(*arguments)) as chunks:  # type: ignore[type-var]
                     for chunk in chunks:
-                        if text := turn.release(turn.add(chunk)):
-                            relay.send(text)
-                            yield relay.chunk(text)
+                        if text := turn.release(turn.add(chunk, relay.follow(chunk))):
+                            yield relay.send(text)
                         if turn.has_failed:
                             break
                 turn.wrote(turn.streamed)
@@ -121,9 +122,8 @@ class _Guard(Runnable[Any, AIMessage]):
                 with turn.writing(context) as arguments:
                     async with aclosing(self._chain.astream(*arguments)) as chunks:  # type: ignore[type-var]
                         async for chunk in chunks:
-                            if text := await turn.arelease(turn.add(chunk)):
-                                await relay.asend(text)
-                                yield relay.chunk(text)
+                            if text := await turn.arelease(turn.add(chunk, relay.follow(chunk))):
+                                yield await relay.asend(text)
                             if turn.has_failed:
                                 break
                 turn.wrote(turn.streamed)

@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from pydantic_core import to_jsonable_python
 
-from .messages import text_in
+from .messages import answer_of, text_in
 from .outputs import values_in
 from .pairing import Run
 
@@ -17,8 +17,11 @@ def answers_among(waiting: Sequence[tuple[Run, AIMessage]], output: Any, has_ans
     texts = {
         (each if isinstance(each, str) else each.text).strip() for each in values if isinstance(each, str | BaseMessage)
     }
-    plain = [(call, str(reply.text)) for call, reply in waiting if not reply.tool_calls]
-    answers: list[tuple[Run, Any]] = [(call, text) for call, text in plain if text.strip() in texts]
+    replies = [(call, reply) for call, reply in waiting if not reply.tool_calls]
+    plain = [(call, answer_of(reply)) for call, reply in replies]
+    answers: list[tuple[Run, Any]] = [
+        (call, answer_of(reply)) for call, reply in replies if reply.text.strip() in texts
+    ]
     # Beside an answer, a structured reply is a grader's or a router's, unless the agent calls it its response.
     responses = [each["structured_response"] for each in values if _has(each, "structured_response")]
     for value in responses or ([] if has_answer or answers else values):

@@ -1,27 +1,33 @@
-"""LangChain's messages as a chat template takes them, and who said what in them."""
+"""LangChain's messages as a chat template takes them, and as the rule for evidence does."""
 
-import json
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolCall, ToolMessage
 
 from featuregap_rag import FeatureGapError
 from featuregap_rag.text.history import history_of, text_of
 from featuregap_rag.text.passages import PASSAGE_SEPARATOR
 
+from .. import evidence
+from ..evidence import blocks
+
 _ROLES = {HumanMessage: "user", AIMessage: "assistant", SystemMessage: "system", ToolMessage: "tool"}
-_MEDIA = {"image", "image_url", "audio", "video", "file"}
-_LABELS = ("title", "source", "url")
+
+
+def role_of(message: BaseMessage) -> str:
+    for kind, role in _ROLES.items():
+        if isinstance(message, kind):
+            return role
+    return getattr(message, "role", message.type)
 
 
 def to_chat(message: BaseMessage) -> dict[str, Any]:
-    if any(block["type"] in _MEDIA for block in message.content_blocks):
+    if any(block["type"] in blocks.MEDIA for block in message.content_blocks):
         raise FeatureGapError("ChatFeatureGap takes text only")
-    role = next((role for kind, role in _ROLES.items() if isinstance(message, kind)), getattr(message, "role", "user"))
-    chat: dict[str, Any] = {"role": role, "content": text_in(message)}
+    chat: dict[str, Any] = {"role": role_of(message), "content": text_in(message)}
     if isinstance(message, ToolMessage):
         chat["tool_call_id"] = message.tool_call_id
     if isinstance(message, AIMessage) and message.tool_calls:
@@ -32,31 +38,31 @@ def to_chat(message: BaseMessage) -> dict[str, Any]:
     return chat
 
 
+def read_message(message: BaseMessage) -> evidence.Message:
+    """Return the message for the rule, with any documents and any results of the provider's own tools."""
+    if is_injected(message):
+        return evidence.Message("summary")
+    if not isinstance(message, AIMessage):
+        return evidence.read_message(role_of(message), message.content)
+    calls = [evidence.ToolCall(call["id"], call["name"], call["args"]) for call in message.tool_calls]
+    content = [*blocks.blocks_of(message.content), *message.additional_kwargs.get("tool_outputs", ())]
+    read = evidence.read_message("assistant", content, calls=calls)
+    return replace(read, passages=[*read.passages, *blocks.cited_passages(message.additional_kwargs.get("context"))])
+
+
 def text_in(message: BaseMessage) -> str:
-    """All that a model reads in it. `.text` leaves out search results, documents and JSON."""
+    """Return all that a model reads in it. `.text` leaves out search results, documents and JSON."""
     if isinstance(message, AIMessage) or isinstance(message.content, str):
         return str(message.text)
-    return PASSAGE_SEPARATOR.join(shown for shown, _ in blocks_in(message))
+    texts = map(blocks.shown_text, blocks.blocks_of(message.content))
+    return PASSAGE_SEPARATOR.join(filter(str.strip, texts))
 
 
-def blocks_in(message: BaseMessage) -> list[tuple[str, Document | None]]:
-    """Each block's text and, where the block is a search result or a document, that."""
-    blocks = [message.content] if isinstance(message.content, str) else message.content
-    return [(shown, document) for shown, document in map(_read_block, blocks) if shown.strip()]
-
-
-def _read_block(block: str | Mapping[str, Any]) -> tuple[str, Document | None]:
-    if isinstance(block, str) or block.get("type") == "text":
-        return text_of(block), None
-    if block.get("type") in _MEDIA:
-        return "", None
-    if block.get("type") not in ("search_result", "document", "text-plain"):
-        return json.dumps(block.get("json", block), ensure_ascii=False, default=str), None
-    source = block["source"] if isinstance(block.get("source"), Mapping) else {}
-    text = text_of(block) or text_of(source) or (source.get("data", "") if source.get("type") == "text" else "")
-    labels = {name: block[name] for name in _LABELS if isinstance(block.get(name), str)}
-    heading = "".join(f"{name}: {value}\n" for name, value in labels.items())
-    return (heading + text if text else ""), Document(text, metadata=labels)
+def answer_of(reply: BaseMessage) -> str:
+    """Return a reply's text without its commentary, unless that is all it has."""
+    texts = [block for block in blocks.blocks_of(reply.content) if blocks.is_text(block)]
+    answer = "".join(text_of(block) for block in texts if not blocks.is_commentary(block))
+    return answer if answer.strip() else str(reply.text)
 
 
 def new_tool_call(name: str, arguments: dict[str, Any]) -> ToolCall:
@@ -69,21 +75,17 @@ def is_injected(message: BaseMessage) -> bool:
 
 
 def last_question(messages: Sequence[BaseMessage]) -> tuple[int, str]:
-    """The place and text of the user's latest message; -1 if there is none."""
+    """Return the place and text of the user's latest message; -1 if there is none."""
     for index in reversed(range(len(messages))):
-        if isinstance(message := messages[index], HumanMessage) and not is_injected(message):
+        message = messages[index]
+        if isinstance(message, HumanMessage) and not is_injected(message):
             return index, str(message.text)
     return -1, ""
 
 
 def history_in(messages: Any) -> list[dict[str, str]]:
-    """Empty for what is no list of messages, such as a history that the app has joined into text."""
+    """Return the turns, or none for what is no list of messages, such as a history that the app has joined."""
     try:
-        return history_of([each for each in messages if not (isinstance(each, BaseMessage) and is_injected(each))])
+        return history_of(turn for turn in messages if not (isinstance(turn, BaseMessage) and is_injected(turn)))
     except (FeatureGapError, TypeError):
         return []
-
-
-def history_before_question(messages: Sequence[BaseMessage]) -> list[dict[str, str]]:
-    turns = history_in(messages[: max(last_question(messages)[0], 0)])
-    return turns[: len(turns) // 2 * 2]  # a last turn of the user's is a part of this prompt

@@ -13,12 +13,12 @@ from featuregap_rag.score import Writer
 
 from ..draft import Setup
 from .agent_turn import AgentTurn, TurnState
-from .tool_results import tool_names
+from .hiding import check_private_names
 from .tool_turn import ToolTurn
 
 
 class FeatureGapMiddleware(AgentMiddleware):
-    """Scores an agent's final answer against what its tools returned since the user last spoke, and applies `policy`.
+    """Scores an agent's final answer against what its tools and its prompt showed it, and applies `policy`.
 
     A retry shows the model the passages of `retrieve` as the result of its search tool, in place of the earlier ones.
     `field` names the part of a structured answer to score, and `retrieval_tools` the tools whose results are evidence.
@@ -39,13 +39,14 @@ class FeatureGapMiddleware(AgentMiddleware):
         retrieval_tools: Iterable[Any] | None = None,
     ) -> None:
         super().__init__()
-        self._setup, self._retrieve = Setup(scorer, policy, on_score, log, writer, field), retrieve
-        self._retrieval_tools = tool_names(retrieval_tools)
+        check_private_names()
+        self._setup = Setup(scorer, policy, on_score, log, writer, field, retrieval_tools=retrieval_tools)
+        self._retrieve = retrieve
 
     def wrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]
     ) -> ExtendedModelResponse:
-        with AgentTurn(self._setup, self._retrieve, self._retrieval_tools, request, is_async=False) as turn:
+        with AgentTurn(self._setup, self._retrieve, request, is_async=False) as turn:
 
             def write(passages: Any = None) -> None:
                 with turn.writing(passages) as asked:
@@ -59,7 +60,7 @@ class FeatureGapMiddleware(AgentMiddleware):
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ExtendedModelResponse:
-        with AgentTurn(self._setup, self._retrieve, self._retrieval_tools, request, is_async=True) as turn:
+        with AgentTurn(self._setup, self._retrieve, request, is_async=True) as turn:
 
             async def write(passages: Any = None) -> None:
                 with turn.writing(passages) as asked:
@@ -71,7 +72,7 @@ class FeatureGapMiddleware(AgentMiddleware):
         return response
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
-        with ToolTurn(self._setup, self._retrieval_tools, request) as turn:
+        with ToolTurn(self._setup, request) as turn:
             with turn.watching():
                 output = handler(request)
             if turn.is_answer(output):
@@ -81,7 +82,7 @@ class FeatureGapMiddleware(AgentMiddleware):
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
     ) -> Any:
-        with ToolTurn(self._setup, self._retrieval_tools, request) as turn:
+        with ToolTurn(self._setup, request) as turn:
             with turn.watching():
                 output = await handler(request)
             if turn.is_answer(output):

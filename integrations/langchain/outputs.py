@@ -15,13 +15,15 @@ from pydantic import BaseModel
 from featuregap_rag import FeatureGapError
 from featuregap_rag.text.answers.structured import answer_text
 
+from .messages import answer_of
+
 _RAW_AND_PARSED = {"raw", "parsed", "parsing_error"}  # from `with_structured_output(include_raw=True)`
 
 
 def answer_in(output: Any, inputs: Mapping[str, Any]) -> Any:
     """Text, or a structured value without the inputs and the documents that a chain hands back beside its answer."""
     if isinstance(output, str | AIMessage):
-        return output if isinstance(output, str) else str(output.text)
+        return output if isinstance(output, str) else answer_of(output)
     if isinstance(output, Mapping) and set(output) == _RAW_AND_PARSED:
         return output["parsed"]
     if isinstance(output, Mapping):
@@ -49,11 +51,6 @@ def as_message(output: Any, answer: Any) -> AIMessage:
     if isinstance(output, str | AIMessage):
         return AIMessage(str(output)) if isinstance(output, str) else output
     return AIMessage(answer_text(answer), additional_kwargs={"parsed": output})
-
-
-def text_of_chunk(chunk: Any) -> str:
-    """Empty for the parts of a structured value."""
-    return str(chunk) if isinstance(chunk, str) else str(chunk.text) if isinstance(chunk, AIMessage) else ""
 
 
 def merged(chunks: Sequence[Any]) -> Any:

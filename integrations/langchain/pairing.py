@@ -1,8 +1,9 @@
 """Finds, in a tree of runs, the question and the documents that a model call was given."""
 
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Any
 from uuid import UUID
 
@@ -10,10 +11,11 @@ from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from ..draft import Draft
-from ..grounds import Grounds
-from .messages import history_before_question, history_in, is_injected, last_question, text_in
-from .passages import Passage, Shown, squash
-from .tool_results import distinct, tool_passages, tool_results
+from ..evidence import Evidence, EvidenceRule, Passage
+from ..evidence.passages import squash
+from .messages import history_in, is_injected, last_question, text_in
+from .passages import Shown
+from .tool_results import Traced, conversation
 
 QUESTION_KEYS = ("question", "input", "query")
 
@@ -50,14 +52,14 @@ class Run:
     parent: "Run | None"
     query: str | None = None  # set on a retriever's run
     is_tool: bool = False
+    has_searched: bool = False  # a retriever ran below it, outside any tool
     retrievals: deque[tuple[str, Sequence[Document]]] = field(default_factory=_recent)
     inputs: deque[Asked] = field(default_factory=_recent)  # only its own and its children's
-    traced: deque[tuple[str, list[Passage]]] = field(default_factory=_recent)  # tools' evidence, by the call's id
-    said: deque[str] = field(default_factory=_recent)  # on a tool's run: models' words
+    said: deque[str] = field(default_factory=_recent)  # on a tool's run and on a root: models' words
     inner: deque[Passage] = field(default_factory=_recent)  # on a tool's run: other tools' evidence
-    turn: Grounds | None = None  # an agent's, which outlasts a summary of its messages
+    turn: Evidence | None = None  # an agent's, which outlasts a summary of its messages
     prompt: tuple[str, ...] = ()  # set on a model call that may be an answer
-    grounds: Grounds | None = None
+    evidence: Evidence | None = None
     draft: Draft | None = None
     waiting: list[tuple["Run", AIMessage]] = field(default_factory=list)  # on a root: replies that may be answers
 
@@ -76,50 +78,72 @@ class Run:
         return any(run.query is not None for run in self.ancestors())
 
 
-def pair(call: Run, messages: Sequence[BaseMessage], retrieval_tools: Collection[str] | None) -> Grounds:
-    scope = list(call.ancestors())
-    scope = scope[: next((index for index, run in enumerate(scope) if run.is_tool), None)]  # not a calling agent's
-    traced = dict(each for run in scope[-1:] for each in run.traced)
-    turn = agent_grounds(messages, next((run.turn for run in scope if run.turn), None), retrieval_tools, traced)
-    for run in scope:
-        run.turn = turn
-    if found := _retrieved(call, messages, turn):
-        return replace(found, passages=[*found.passages, *turn.passages])
-    asked = next((run.inputs[-1] for run in call.ancestors() if run.inputs), None)
-    if asked is None or turn.passages or tool_results(messages):
-        return turn
-    return Grounds(asked.question, (), asked.history or turn.history)
-
-
-def agent_grounds(
+def pair(
+    call: Run,
     messages: Sequence[BaseMessage],
-    earlier: Grounds | None,
-    retrieval_tools: Collection[str] | None,
-    traced: Mapping[str, list[Passage]] | None = None,
-) -> Grounds:
-    """`earlier` is from the agent's last call, and counts once a summary has replaced the user's question."""
-    asked_at, question = last_question(messages)
-    if not (asked_at < 0 and earlier and any(map(is_injected, messages))):
-        earlier = Grounds(question, (), history_before_question(messages))
-    passages = tool_passages(messages, earlier.question, retrieval_tools, traced)
-    return replace(earlier, passages=distinct([*earlier.passages, *passages]))
+    rule: EvidenceRule,
+    traced: Traced,
+    has_tools: bool,
+    typed: str | None = None,
+) -> Evidence:
+    """Return a model call's evidence. `typed` is the user's own message, where the caller knows it."""
+    scope = list(takewhile(lambda run: not run.is_tool, call.ancestors()))  # not a calling agent's
+    found = _retrieved(call, messages)
+    asked = next((run.inputs[-1] for run in call.ancestors() if run.inputs), None)
+    asked_at, last_message = last_question(messages)
+    if any(isinstance(message, ToolMessage) for message in messages[asked_at + 1 :]):
+        asked = None
+    is_rewritten = typed is not None and asked_at >= 0 and typed != last_message
+
+    question = None
+    retrieved = None
+    if found:
+        question = found.asked
+        retrieved = found.passages
+    elif any(run.has_searched for run in scope):
+        retrieved = []
+    if is_rewritten:
+        question = typed
+    elif asked and not found:
+        question = asked.question
+    evidence = rule.gather(
+        conversation(messages, traced, is_typed=not is_rewritten),
+        question=question,
+        retrieved=retrieved,
+        said=list(call.root.said),
+        has_tools=has_tools,
+        before_summary=next((run.turn for run in scope if run.turn), None),
+    )
+    for run in scope:
+        run.turn = evidence
+
+    inputs = [given for run in call.ancestors() for given in reversed(run.inputs)] if found or asked else []
+    history = next((given.history for given in inputs if given.history), evidence.history)
+    # A follow-up's query was rewritten to stand alone, which says more than the history can.
+    if found and (history or any(given.is_follow_up for given in inputs)):
+        return replace(evidence, question=found.question, asked=evidence.question, history=history)
+    return replace(evidence, history=history)
 
 
-def _retrieved(call: Run, messages: Sequence[BaseMessage], turn: Grounds) -> Grounds | None:
-    """Only documents that stand in the prompt count, and those retrieved nearest to the call come first."""
-    written = (each for each in messages if not (isinstance(each, AIMessage | ToolMessage) or is_injected(each)))
-    prompt = Shown("\0".join(map(text_in, written)))
+def _retrieved(call: Run, messages: Sequence[BaseMessage]) -> Evidence | None:
+    """Return the documents that stand in the prompt, with their query as the question. The nearest search counts."""
+    if not any(run.retrievals for run in call.ancestors()):
+        return None
+    written = [message for message in messages if not isinstance(message, AIMessage | ToolMessage)]
+    prompt = Shown("\0".join(text_in(message) for message in written if not is_injected(message)))
     inputs: list[Asked] = []
     for run in call.ancestors():
         inputs += reversed(run.inputs)
         documents = [document for _, found in reversed(run.retrievals) for document in found]
-        if not (shown := [each.document.page_content for each in prompt.passages(documents) if each.document]):
+        shown = [passage.document.page_content for passage in prompt.passages(documents)]
+        if not shown:
             continue
-        query, _ = max(reversed(run.retrievals), key=lambda each: sum(one.page_content in shown for one in each[1]))
-        questions = (each.question for each in inputs if prompt.has(each.question))
+        query, _ = max(reversed(run.retrievals), key=lambda search: _count_shown(search[1], shown))
+        questions = (given.question for given in inputs if prompt.has(given.question))
         asked = next((text for text in questions if squash(shown[0]) not in squash(text)), query)
-        history = next((each.history for each in inputs if each.history), turn.history)
-        # A follow-up's query was rewritten to stand alone, which says more than the history can.
-        is_follow_up = history or any(each.is_follow_up for each in inputs)
-        return Grounds(query if is_follow_up else asked, prompt.passages(documents, asked), history, asked=asked)
+        return Evidence(query, prompt.passages(documents, asked), asked=asked)
     return None
+
+
+def _count_shown(documents: Sequence[Document], shown: Sequence[str]) -> int:
+    return sum(document.page_content in shown for document in documents)

@@ -10,45 +10,15 @@ from functools import cached_property
 from typing import Any
 
 from langchain_core.documents import Document
-from pydantic_core import to_jsonable_python
 
 from featuregap_rag.text.passages import Context, items_of, passages_of
 
+from ..evidence.passages import Passage, squash
 from ..sources import SHORTEST_OPENING
 
-_NOT_TEXT = re.compile(r"\\[nrt]|[\W_]")
 _TEXT = re.compile(r"\\[nrt]|([^\W_])")
 _REACH = 120  # how far a document's label may stand from it, beyond the length of its metadata
 _LONGEST_LABEL = 30
-
-
-@dataclass(frozen=True)
-class Passage:
-    """What the writer saw, and the document behind it, if one is known."""
-
-    page_content: str
-    document: Document | None = None
-
-    @property
-    def metadata(self) -> dict[str, Any]:
-        return self.document.metadata if self.document else {}
-
-    @property
-    def id(self) -> str | None:
-        return self.document.id if self.document else None
-
-    def dump(self) -> dict[str, Any]:
-        """Plain JSON, which any checkpointer can store."""
-        stored: dict[str, Any] = {"text": self.page_content.strip()}
-        if self.document:
-            own = {} if self.document.page_content == stored["text"] else {"page_content": self.document.page_content}
-            stored["document"] = {"id": self.id, "metadata": self.metadata, **own}
-        return to_jsonable_python(stored, fallback=str, inf_nan_mode="null", bytes_mode="base64")
-
-    @classmethod
-    def load(cls, stored: Mapping[str, Any]) -> "Passage":
-        fields = stored.get("document")
-        return cls(stored["text"], fields and Document(**{"page_content": stored["text"], **fields}))
 
 
 @dataclass(frozen=True)
@@ -72,9 +42,11 @@ def whole(documents: Iterable[Document]) -> list[Passage]:
     return [Passage(each.page_content, each) for each in documents if each.page_content.strip()]
 
 
-def squash(text: str) -> str:
-    """Letters and digits only, so that a text is found however a prompt wraps or escapes it."""
-    return _NOT_TEXT.sub("", text)
+def as_document(item: Any) -> Document:
+    """Return a provider's or a stored document as LangChain's."""
+    if isinstance(item, Document):
+        return item
+    return Document(item.page_content, id=item.id, metadata=item.metadata)
 
 
 class Shown:

@@ -13,10 +13,10 @@ from featuregap_rag.backends.protocol import NO_PROBE
 from featuregap_rag.score import METADATA_KEY
 from featuregap_rag.text.passages import items_of
 
-from ..generation import PASSAGES_KEY, stored_score
-from ..sources import Sourced, pointed_at, sourced
+from ..evidence import Passage
+from ..sources import Sourced, sourced, stored_score, stored_sources, with_sources
 from ..turn import Verdict
-from .passages import Passage
+from .passages import as_document
 
 Message = TypeVar("Message", bound=BaseMessage)
 
@@ -27,20 +27,17 @@ def get_score(result: Any) -> Score:
 
 
 def get_sources(result: Any) -> list[Sourced[Document]]:
-    """Each claim of the answer that `get_score` reads, with the documents that it rests on and cites."""
-    stored = _stored(result)
-    passages = {each["passage"]: Passage.load(each) for each in stored.get(PASSAGES_KEY, ())}
-    return sources_among(Score.model_validate(stored), passages)
+    """Each claim of the answer that `get_score` reads. Its documents hold only their id, their title and the quote."""
+    return stored_sources(_stored(result), as_document)
 
 
-def sources_among(score: Score, passages: Mapping[int, Passage]) -> list[Sourced[Document]]:
-    pairs = {at: (each.document or Document(each.page_content), each.page_content) for at, each in passages.items()}
-    return sourced(score, {at: (item, item.page_content, shown.strip()) for at, (item, shown) in pairs.items()})
-
-
-def pointed_passages(score: Score, passages: Sequence[Passage]) -> dict[int, Passage]:
-    items = items_of(passages)
-    return {index: items[index] for index in pointed_at(score) if index < len(items)}
+def sources_among(score: Score, passages: Sequence[Passage]) -> list[Sourced[Document]]:
+    """Return each claim with the app's own documents."""
+    by_index = {}
+    for index, passage in enumerate(items_of(passages)):
+        document = as_document(passage.document or passage)
+        by_index[index] = document, document.page_content, passage.page_content.strip()
+    return sourced(score, by_index)
 
 
 def _stored(result: Any) -> Mapping[str, Any]:
@@ -74,19 +71,17 @@ def with_metadata(message: Message, stored: Mapping[str, Any]) -> Message:
 
 
 def verdict_metadata(verdict: Verdict) -> dict[str, Any]:
-    stored = verdict.outcome.as_metadata()
-    if not verdict.is_withheld:
-        pointed = pointed_passages(verdict.outcome.score, verdict.draft.grounds.passages)
-        stored[PASSAGES_KEY] = [{"passage": index, **passage.dump()} for index, passage in pointed.items()]
-    return stored
+    return with_sources(verdict.metadata(), verdict.draft.evidence.passages)
 
 
 def final_message(verdict: Verdict, chosen: AIMessage, replies: Sequence[AIMessage]) -> AIMessage:
-    """The chosen draft or the abstention, with the usage of every reply. Nothing else of a rejected one survives."""
-    usages = [reply.usage_metadata for reply in replies if reply.usage_metadata]
-    message = AIMessage(verdict.text, name=chosen.name) if verdict.is_withheld else chosen
+    """Return the chosen draft or what replaces it, with the usage of every reply. Nothing else of theirs survives."""
+    message = AIMessage(verdict.text, name=chosen.name) if verdict.is_replaced else chosen
     content = message.content
-    if notice := verdict.notice:
-        content = content + notice if isinstance(content, str) else [*content, {"type": "text", "text": notice}]
+    if verdict.notice and isinstance(content, str):
+        content = content + verdict.notice
+    elif verdict.notice:
+        content = [*content, {"type": "text", "text": verdict.notice}]
+    usages = [reply.usage_metadata for reply in replies if reply.usage_metadata]
     update = {"content": content, "usage_metadata": reduce(add_usage, usages) if usages else None}
     return with_metadata(message.model_copy(update=update), verdict_metadata(verdict))

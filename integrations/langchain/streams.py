@@ -12,11 +12,14 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, LLMResul
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_async_callback_manager_for_config, get_callback_manager_for_config
 
+from .hiding import is_stream_reader
+from .released_blocks import Content, ReleasedBlocks
+
 _SERIALIZED = {"name": "featuregap"}
 _FIELDS = ("id", "name", "additional_kwargs", "response_metadata", "usage_metadata")
 
 
-def last_chunk(message: Any, rest: str) -> AIMessageChunk:
+def last_chunk(message: Any, rest: Content) -> AIMessageChunk:
     """All of a message but the text that went before `rest`. Merging chunks adds numbers up, so only this has any."""
     calls = [
         tool_call_chunk(name=call["name"], args=json.dumps(call["args"]), id=call["id"], index=index)
@@ -47,29 +50,36 @@ class Relay:
     def __init__(self, config: RunnableConfig, is_async: bool) -> None:
         for_config = get_async_callback_manager_for_config if is_async else get_callback_manager_for_config
         self._manager: Any = for_config(config)
-        self._manager.set_handlers([each for each in self._manager.handlers if hasattr(each, "tap_output_iter")])
+        self._manager.set_handlers(list(filter(is_stream_reader, self._manager.handlers)))
         self._run: Any = None
+        self._blocks = ReleasedBlocks()
         self._id = f"featuregap-{uuid.uuid4()}"
 
     @property
     def has_readers(self) -> bool:
         return bool(self._manager.handlers)
 
-    def chunk(self, text: str) -> AIMessageChunk:
-        return AIMessageChunk(content=text, id=self._id)
+    def follow(self, chunk: Any) -> str:
+        """Take a chunk of the draft, and return the answer's text in it. A structured value's parts have none."""
+        if isinstance(chunk, AIMessage):
+            return self._blocks.follow(chunk)
+        return str(chunk) if isinstance(chunk, str) else ""
 
     def last_chunk(self, message: AIMessage, rest: str) -> AIMessageChunk:
-        return last_chunk(message.model_copy(update={"id": self._id}), rest)
+        return last_chunk(message.model_copy(update={"id": self._id}), self._blocks.remainder(message, rest))
 
-    def send(self, text: str) -> None:
-        if text:
-            self._run = self._run or self._manager.on_chat_model_start(_SERIALIZED, [[]])[0]
-            self._run.on_llm_new_token(text, chunk=ChatGenerationChunk(message=self.chunk(text)))
+    def send(self, text: str) -> AIMessageChunk:
+        """Show released text, and return its chunk."""
+        chunk = AIMessageChunk(content=self._blocks.release(text), id=self._id)
+        self._run = self._run or self._manager.on_chat_model_start(_SERIALIZED, [[]])[0]
+        self._run.on_llm_new_token(text, chunk=ChatGenerationChunk(message=chunk))
+        return chunk
 
-    async def asend(self, text: str) -> None:
-        if text:
-            self._run = self._run or (await self._manager.on_chat_model_start(_SERIALIZED, [[]]))[0]
-            await self._run.on_llm_new_token(text, chunk=ChatGenerationChunk(message=self.chunk(text)))
+    async def asend(self, text: str) -> AIMessageChunk:
+        chunk = AIMessageChunk(content=self._blocks.release(text), id=self._id)
+        self._run = self._run or (await self._manager.on_chat_model_start(_SERIALIZED, [[]]))[0]
+        await self._run.on_llm_new_token(text, chunk=ChatGenerationChunk(message=chunk))
+        return chunk
 
     def finish(self, message: AIMessage, rest: str) -> None:
         """The message takes the chunks' id, by which LangGraph knows not to stream it again."""

@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 from uuid import UUID
 
@@ -11,31 +11,46 @@ from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.outputs import LLMResult
 
-from ..grounds import Grounds
+from ..evidence import Evidence, EvidenceRule, Passage
+from ..evidence.own_words import without
+from ..evidence.passages import distinct
+from ..recent import Recent
 from .messages import text_in
 from .pairing import Asked, Run, pair
 from .passages import whole
-from .tool_results import distinct, passages_in, results_in, said_in, without
+from .tool_results import passages_in, results_in, said_in
 
 SKIP_TAG = "featuregap:skip"
+
+_MOST_TRACED = 4096  # tools' results, which a later turn of their conversation may be answered from
 
 
 class Tracker(BaseCallbackHandler):
     """`top` adopts the runs whose parents it never met. Without it each is a root, as under a bound sub-chain."""
 
-    def __init__(self, top: Run | None = None, most_open: int = 2**14, tools: Collection[str] | None = None) -> None:
-        self._top, self._most_open, self._retrieval_tools = top, most_open, tools
+    def __init__(self, rule: EvidenceRule, top: Run | None = None, most_open: int = 2**14) -> None:
+        self._rule = rule
+        self._top = top
+        self._most_open = most_open
         self._lock = threading.RLock()
         self._open: OrderedDict[UUID, Run] = OrderedDict()
+        self._traced: Recent[list[Passage]] = Recent(_MOST_TRACED)
 
-    def grounds_of(self, messages: Sequence[BaseMessage]) -> Grounds | None:
+    def traced(self, result: ToolMessage) -> list[Passage] | None:
+        """Return the evidence of a result whose tool was seen to run a retriever or a model."""
+        return self._traced.get(_key_of(result))
+
+    def paired(self, call: Run, messages: Sequence[BaseMessage], has_tools: bool) -> Evidence:
+        return pair(call, messages, self._rule, self.traced, has_tools)
+
+    def evidence_of(self, messages: Sequence[BaseMessage]) -> Evidence | None:
         """Those of the open model call with these messages."""
         prompt = tuple(map(text_in, messages))
         with self._lock:
-            return next((run.grounds for run in reversed(self._open.values()) if run.prompt == prompt), None)
+            return next((run.evidence for run in reversed(self._open.values()) if run.prompt == prompt), None)
 
     def began(self, call: Run, messages: Sequence[BaseMessage], metadata: Mapping[str, Any]) -> None:
-        """A model call that may be an answer has its `grounds`, whose passages are empty if none were seen."""
+        """A model call that may be an answer has its `evidence`, whose passages are empty if none were seen."""
 
     def ended(self, call: Run, replies: list[AIMessage]) -> None:
         """Such a call has its replies."""
@@ -60,8 +75,8 @@ class Tracker(BaseCallbackHandler):
                 passages = without(tool.said, shown := passages_in(result, documents))
                 if passages != shown:  # a model's words stand for what that model was given
                     passages = distinct([*passages, *(tool.inner or whole(documents))])
-                for ancestor in tool.ancestors():
-                    ancestor.traced += [(result.tool_call_id, passages)] if documents or tool.said else []
+                if documents or tool.said:
+                    self._traced.put(_key_of(result), passages)
 
     def on_retriever_start(self, serialized: Any, query: str, **run: Any) -> None:
         self._start(run).query = query if isinstance(query, str) else ""
@@ -70,8 +85,11 @@ class Tracker(BaseCallbackHandler):
         with self._lock:
             ended = self._end(None, **run)
             if ended and not ended.is_inside_retriever:  # an inner one's may have been discarded
+                is_in_tool = False
                 for ancestor in ended.ancestors():
                     ancestor.retrievals.append((ended.query or "", documents))
+                    is_in_tool |= ancestor.is_tool
+                    ancestor.has_searched |= not is_in_tool
 
     def on_llm_start(self, serialized: Any, prompts: list[str], **run: Any) -> None:
         self.on_chat_model_start(serialized, [[HumanMessage(prompts[0])]], **run)
@@ -82,9 +100,9 @@ class Tracker(BaseCallbackHandler):
             return
         with self._lock:
             call.prompt = tuple(map(text_in, messages[0]))
-            call.grounds = pair(call, messages[0], self._retrieval_tools)
+            call.evidence = self.paired(call, messages[0], bool((run.get("invocation_params") or {}).get("tools")))
             for tool in filter(lambda each: each.is_tool, call.ancestors()):
-                tool.inner += call.grounds.passages
+                tool.inner += call.evidence.passages
         self.began(call, messages[0], metadata)
 
     def on_llm_end(self, response: LLMResult, **run: Any) -> None:
@@ -99,9 +117,10 @@ class Tracker(BaseCallbackHandler):
             for each in response.generations[0]
         ]
         with self._lock:
-            for tool in () if call.is_inside_retriever else filter(lambda each: each.is_tool, call.ancestors()):
-                tool.said += [text for reply in replies for text in said_in(reply)]
-        return (call, replies) if call.grounds else None
+            for ancestor in () if call.is_inside_retriever else call.ancestors():
+                if ancestor.is_tool or ancestor.parent is None:
+                    ancestor.said += [text for reply in replies for text in said_in(reply)]
+        return (call, replies) if call.evidence else None
 
     def _start(self, run: dict[str, Any]) -> Run:
         with self._lock:
@@ -116,3 +135,7 @@ class Tracker(BaseCallbackHandler):
             return self._open.pop(run["run_id"], None)
 
     on_chain_end = on_chain_error = on_tool_error = on_retriever_error = on_llm_error = _end  # type: ignore[assignment]
+
+
+def _key_of(result: ToolMessage) -> tuple[str, int]:
+    return result.tool_call_id, hash(text_in(result))

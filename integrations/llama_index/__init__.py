@@ -1,9 +1,10 @@
-"""LlamaIndex: an LLM, a node postprocessor, wrappers for query and chat engines, and an evaluator."""
+"""LlamaIndex: an LLM, a postprocessor, wrappers for query and chat engines, a guard for agents, and an evaluator."""
 
 from featuregap_rag.extras import require
 
 require("llama-index", "llama_index")
 
+from .agent import guard  # noqa: E402
 from .chat_engine import FeatureGapChatEngine  # noqa: E402
 from .evaluator import FeatureGapEvaluator  # noqa: E402
 from .llm import FeatureGapLLM  # noqa: E402
@@ -19,4 +20,5 @@ __all__ = [
     "FeatureGapQueryEngine",
     "get_score",
     "get_sources",
+    "guard",
 ]

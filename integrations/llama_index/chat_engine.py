@@ -13,12 +13,15 @@ from featuregap_rag import FeatureGapError, Policy, Score, Scorer
 from featuregap_rag.policy import Retrieve
 from featuregap_rag.score import METADATA_KEY, Writer
 
-from ..draft import Setup
+from ..draft import Observing, Setup
 from .chat_turn import ChatTurn
 
 
-class FeatureGapChatEngine(BaseChatEngine):
-    """Guards a `context`, `condense_plus_context` or `condense_question` engine. Its memory keeps what was shown."""
+class FeatureGapChatEngine(BaseChatEngine, Observing):
+    """Guards a `context`, `condense_plus_context` or `condense_question` engine. Its memory keeps what was shown.
+
+    With `background` or a `sample`, and no `policy`, it only observes.
+    """
 
     def __init__(
         self,
@@ -31,13 +34,19 @@ class FeatureGapChatEngine(BaseChatEngine):
         log: str | os.PathLike[str] | None = None,
         writer: Writer = "other",
         field: str | None = None,
+        background: bool = False,
+        sample: float = 1.0,
     ) -> None:
         if not hasattr(engine, "_memory"):
             raise FeatureGapError(f"{type(engine).__name__} has no memory that drafts can be kept out of")
-        if retrieve and not hasattr(engine, "_retriever"):
+        if retrieve and not (hasattr(engine, "_retriever") and hasattr(engine, "_node_postprocessors")):
             raise FeatureGapError(f"{type(engine).__name__} has no retriever; guard its query engine to retrieve again")
         self._engine: Any = engine
-        self._setup, self._retrieve = Setup(scorer, policy, on_score, log, writer, field), retrieve
+        self._retrieve = retrieve
+        guards = bool(policy or retrieve) or not (background or sample < 1)
+        self._setup = Setup(
+            scorer, policy, on_score, log, writer, field, guards=guards, background=background, sample=sample
+        )
 
     @property
     def chat_history(self) -> list[ChatMessage]:

@@ -1,14 +1,12 @@
 """One message to a chat engine. Its drafts are written by a copy of the engine, with a memory to throw away."""
 
 import copy
-import sys
 from collections.abc import Callable
 from typing import Any
 
 from llama_index.core.base.response.schema import Response
 from llama_index.core.chat_engine.types import AgentChatResponse
 from llama_index.core.llms import ChatMessage
-from llama_index.core.memory import ChatMemoryBuffer
 from llama_index.core.query_engine import RetrieverQueryEngine
 from llama_index.core.retrievers import BaseRetriever
 from llama_index.core.schema import NodeWithScore, QueryBundle
@@ -21,17 +19,19 @@ from featuregap_rag.text.passages import Context
 
 from ..draft import Setup
 from ..turn import Verdict
-from .engine_turn import EngineTurn, shown_nodes, tagged_grounds
-from .scores import as_nodes
-from .watch import RESPONSES
+from .engine_turn import EngineTurn, shown_nodes, tagged_evidence
+from .provenance import RESPONSES
+from .scores import as_nodes, metadata_of
+from .staging import scratch_memory
 
 
 class ChatTurn(EngineTurn):
     def __init__(
         self, setup: Setup, retrieve: Retrieve | None, engine: Any, message: str, history: list[Any], streams: bool
     ) -> None:
-        super().__init__(setup, retrieve, tagged_grounds(message, history_of(history)), condenses=True)
+        super().__init__(setup, retrieve, tagged_evidence(message, history_of(history)), condenses=True)
         self._engine, self._message, self._history, self._streams = engine, message, history, streams
+        self._remembered = [turn.content for turn in history if turn.role == "system" and turn.content]
         self._sources: list[list[ToolOutput]] = []
         self._diverted: list[Any] = []
         self.rest = ""  # of the final text, what was not yet released
@@ -51,12 +51,12 @@ class ChatTurn(EngineTurn):
 
     def response(self, verdict: Verdict) -> AgentChatResponse:
         nodes, self.rest = shown_nodes(verdict), verdict.rest
-        sources = [] if verdict.is_withheld else self._sources[self.drafts.index(verdict.draft)]
+        sources = [] if verdict.is_replaced else self._sources[self.drafts.index(verdict.draft)]
         for each in sources:
             if isinstance(each.raw_output, RESPONSES):  # a query engine's, with its own copy of text and nodes
                 each.content = verdict.text
                 each.raw_output = Response(verdict.text, nodes, each.raw_output.metadata)
-        return AgentChatResponse(verdict.text, sources, nodes, metadata={METADATA_KEY: verdict.outcome.as_metadata()})
+        return AgentChatResponse(verdict.text, sources, nodes, metadata={METADATA_KEY: metadata_of(verdict)})
 
     def exchange(self, response: AgentChatResponse) -> list[ChatMessage]:
         return [ChatMessage(role="user", content=self._message), ChatMessage(role="assistant", content=str(response))]
@@ -66,8 +66,8 @@ class ChatTurn(EngineTurn):
         self.wrote(self._diverted.pop() if self._diverted else reply)
 
     def _stand_in(self, passages: Context | None) -> Any:
-        engine, options = copy.copy(self._engine), {"token_limit": sys.maxsize, "tokenizer_fn": str.split}
-        engine._memory = ChatMemoryBuffer.from_defaults(list(self._history), **options)  # type: ignore[arg-type]
+        engine = copy.copy(self._engine)
+        engine._memory = scratch_memory(list(self._history))
         if passages is not None:
             engine._retriever, engine._node_postprocessors = _Given(as_nodes(passages)), []
         # An engine's own `stream_chat` reads its model in a thread that nothing can stop.

@@ -14,16 +14,16 @@ from featuregap_rag.policy import Retrieve
 from featuregap_rag.score import METADATA_KEY
 
 from ..draft import Setup
-from ..grounds import Grounds, run_metadata
+from ..evidence import Evidence
 from ..turn import Turn, Verdict
 from .watch import Watch
 
 EMPTY_RESPONSE = "Empty Response"  # what LlamaIndex answers when it has no nodes, or has swallowed an error
 
 
-def tagged_grounds(question: str, history: Sequence[Any] = ()) -> Grounds:
+def tagged_evidence(question: str, history: Sequence[Any] = ()) -> Evidence:
     """A run's metadata is what `instrument_tags` sets around it."""
-    return Grounds(question, (), history, run_metadata(active_instrument_tags.get()))
+    return Evidence(question, (), history, active_instrument_tags.get())
 
 
 def is_unread(response: Any) -> bool:
@@ -43,30 +43,33 @@ def _said(answer: Any) -> Any:
 
 def shown_nodes(verdict: Verdict) -> list[NodeWithScore]:
     """A postprocessor's draft on a node may be the very answer that is withheld."""
-    nodes = list(verdict.draft.grounds.passages)
+    nodes = list(verdict.draft.evidence.passages)
     for index, each in enumerate(nodes):
-        if verdict.is_withheld and METADATA_KEY in each.metadata:
+        if verdict.is_replaced and METADATA_KEY in each.metadata:
             nodes[index] = each.model_copy(deep=True)
             del nodes[index].metadata[METADATA_KEY]
     return nodes
 
 
 class EngineTurn(Turn):
-    def __init__(self, setup: Setup, retrieve: Retrieve | None, grounds: Grounds, condenses: bool = False) -> None:
+    def __init__(self, setup: Setup, retrieve: Retrieve | None, evidence: Evidence, condenses: bool = False) -> None:
         super().__init__(setup, retrieve)
-        self._grounds, self._condenses = grounds, condenses
+        self._evidence, self._condenses = evidence, condenses
         self._stream: Any = None
+        self._remembered: list[str] = []
 
     @property
     def nodes(self) -> list[NodeWithScore]:
         """The first draft's evidence."""
-        return list(self.drafts[0].grounds.passages)
+        return list(self.drafts[0].evidence.passages)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Opens a draft. A retry is judged on the first one's question."""
-        grounds = replace(self._grounds, question=self.drafts[0].grounds.question) if self.drafts else self._grounds
-        self._watch = Watch(self._setup.scorer, draft := self.draft(grounds), self._condenses and len(self.drafts) == 1)
+        evidence = replace(self._evidence, question=self.drafts[0].evidence.question) if self.drafts else self._evidence
+        draft = self.draft(evidence)
+        condenses = self._condenses and len(self.drafts) == 1
+        self._watch = Watch(self._setup.scorer, draft, condenses, remembered=self._remembered)
         try:
             with self._watch.active():
                 yield
@@ -76,7 +79,7 @@ class EngineTurn(Turn):
 
     def wrote(self, response: Any) -> None:
         draft = self.drafts[-1]
-        draft.grounds = replace(draft.grounds, passages=self._watch.provenance.evidence(response.source_nodes))
+        draft.evidence = replace(draft.evidence, passages=self._watch.provenance.retrieved(response.source_nodes))
         draft.result, self._stream = response, response.response_gen if is_unread(response) else None
         draft.answer = "" if self._stream else answer_of(response)
 
@@ -147,7 +150,9 @@ class EngineTurn(Turn):
             try:
                 yield
             except BaseException as error:
-                self.drafts[0].tell(score := self.drafts[0].broken(error))
+                score = self.drafts[0].broken(error)
+                if self.drafts[0].is_sampled:
+                    self.drafts[0].tell(score)
                 attach(score.as_metadata())
                 raise
 

@@ -17,7 +17,7 @@ from featuregap_rag.text.answers.structured import answer_text
 from featuregap_rag.text.passages import passages_of
 
 from ..draft import Draft, Setup
-from ..grounds import Grounds
+from ..evidence import Evidence
 from .engine_turn import answer_of
 from .provenance import Provenance
 from .scores import as_nodes
@@ -60,10 +60,10 @@ class FeatureGapEvaluator(BaseEvaluator):
         provenance = Provenance()
         for _, step in (getattr(response, "metadata", None) or {}).get("sub_qa", ()):  # a multi-step engine's
             provenance.note_answer(step)
-        return await self._evaluate(query, answer_of(response), provenance.evidence(response.source_nodes))
+        return await self._evaluate(query, answer_of(response), provenance.retrieved(response.source_nodes))
 
     async def _evaluate(self, query: str | None, answer: Any, nodes: list[NodeWithScore]) -> EvaluationResult:
-        draft = Draft(self._setup, Grounds(query or "", nodes))
+        draft = Draft(self._setup, Evidence(query or "", nodes))
         draft.answer = answer
         draft.tell(score := await draft.ascore())
         is_scored = score.uncertainty is not None

@@ -1,34 +1,38 @@
 """The scorer's model as a LlamaIndex LLM."""
 
+import uuid
 from collections.abc import AsyncGenerator, Generator, Sequence
 from contextlib import aclosing
 from contextvars import ContextVar
 from typing import Any
 
-from llama_index.core.base.llms.types import ThinkingBlock
-from llama_index.core.llms import LLM, ChatMessage, ChatResponse, CompletionResponse, LLMMetadata
+from llama_index.core.base.llms.types import ThinkingBlock, ToolCallBlock
+from llama_index.core.llms import ChatMessage, ChatResponse, CompletionResponse, LLMMetadata
 from llama_index.core.llms.callbacks import llm_chat_callback, llm_completion_callback
+from llama_index.core.llms.function_calling import FunctionCallingLLM
 from llama_index.core.prompts import ChatPromptTemplate
+from llama_index.core.tools import ToolSelection
 from pydantic import Field
 
-from featuregap_rag import Score, Scorer
+from featuregap_rag import FeatureGapError, Score, Scorer
 from featuregap_rag.backends.protocol import Reply
 from featuregap_rag.sampling import Sampling
 from featuregap_rag.text.passages import join_passages
 
+from ..evidence import Evidence
+from ..evidence.own_words import parsed
 from ..generation import Generation
-from ..grounds import Grounds
-from .watch import LOCAL_CLASS, known_grounds
+from .watch import LOCAL_CLASS, known_evidence
 
-_offered: ContextVar[tuple[Scorer, Grounds, Score] | None] = ContextVar("featuregap_draft", default=None)
+_offered: ContextVar[tuple[Scorer, Evidence, Score] | None] = ContextVar("featuregap_draft", default=None)
 
 
-def offer(scorer: Scorer, grounds: Grounds, draft: Score) -> None:
+def offer(scorer: Scorer, evidence: Evidence, draft: Score) -> None:
     """The next call in this thread or task takes the draft, if it would only write the same again."""
-    _offered.set((scorer, grounds, draft) if draft.answer and draft.status != "error" else None)
+    _offered.set((scorer, evidence, draft) if draft.answer and draft.status != "error" else None)
 
 
-class FeatureGapLLM(LLM):
+class FeatureGapLLM(FunctionCallingLLM):
     """The scorer's model as an LLM. Its replies carry a score, which `get_score` reads.
 
     That comes from the same pass wherever a question and passages are found in the prompt. A model that fails raises.
@@ -51,7 +55,13 @@ class FeatureGapLLM(LLM):
     def metadata(self) -> LLMMetadata:
         info = self.scorer.info
         length = self.max_new_tokens or info.max_new_tokens
-        return LLMMetadata(context_window=info.window, num_output=length, is_chat_model=True, model_name=info.model)
+        return LLMMetadata(
+            context_window=info.window,
+            num_output=length,
+            is_chat_model=True,
+            is_function_calling_model=info.supports_tools,
+            model_name=info.model,
+        )
 
     @property
     def prompt(self) -> ChatPromptTemplate:
@@ -96,6 +106,35 @@ class FeatureGapLLM(LLM):
     ) -> AsyncGenerator[CompletionResponse, None]:
         return (_completion(each) async for each in self._astream(*self._generation(_asking(prompt), kwargs)))
 
+    def get_tool_calls_from_response(
+        self, response: ChatResponse, error_on_no_tool_call: bool = True, **kwargs: Any
+    ) -> list[ToolSelection]:
+        calls = [
+            ToolSelection(tool_id=block.tool_call_id, tool_name=block.tool_name, tool_kwargs=block.tool_kwargs)
+            for block in _calls_in(response.message)
+        ]
+        if error_on_no_tool_call and not calls:
+            raise ValueError("Expected at least one tool call, but got 0 tool calls.")  # as LlamaIndex's own say
+        return calls
+
+    def _prepare_chat_with_tools(
+        self,
+        tools: Sequence[Any],
+        user_msg: str | ChatMessage | None = None,
+        chat_history: list[ChatMessage] | None = None,
+        verbose: bool = False,
+        allow_parallel_tool_calls: bool = False,
+        tool_required: bool = False,
+        **kwargs: Any,
+    ) -> dict[str, Any]:
+        if kwargs.pop("tool_choice", None) not in (None, "auto", "required"):
+            raise FeatureGapError("a local model cannot be made to call a given tool; leave the choice out")
+        messages = list(chat_history or [])
+        if user_msg:
+            messages += _asking(user_msg) if isinstance(user_msg, str) else [user_msg]
+        schemas = [tool.metadata.to_openai_tool(skip_length_check=True) for tool in tools]
+        return {"messages": messages, "tools": schemas, **kwargs}
+
     def _reply(self, messages: Sequence[ChatMessage], overrides: dict[str, Any]) -> ChatResponse:
         call, reply = self._generation(messages, overrides)
         return self._response(call, reply or call.reply())
@@ -107,8 +146,10 @@ class FeatureGapLLM(LLM):
     def _stream(self, call: Generation, reply: Reply | None) -> Generator[ChatResponse, None, None]:
         text = ""
         for event in [reply] if reply else call.stream():
-            yield (response := self._response(call, event, text))
-            text += response.delta or ""
+            if _can_be_shown(call, event):
+                response = self._response(call, event, text)
+                text += response.delta or ""
+                yield response
 
     async def _astream(self, call: Generation, reply: Reply | None) -> AsyncGenerator[ChatResponse, None]:
         text = ""
@@ -117,23 +158,28 @@ class FeatureGapLLM(LLM):
             return
         async with aclosing(call.astream()) as events:
             async for event in events:
-                yield (response := self._response(call, event, text))
-                text += response.delta or ""
+                if _can_be_shown(call, event):
+                    response = self._response(call, event, text)
+                    text += response.delta or ""
+                    yield response
 
     def _generation(
         self, messages: Sequence[ChatMessage], overrides: dict[str, Any]
     ) -> tuple[Generation, Reply | None]:
         """With its reply, if the postprocessor has written that already."""
-        chat = [{"role": message.role.value, "content": message.content or ""} for message in messages]
+        chat = [_to_chat(message) for message in messages]
         settings = {name: overrides.get(name, getattr(self, name)) for name in Sampling.model_fields}
         sampling = {name: value for name, value in settings.items() if value is not None}
         if offered := _offered.get():
             _offered.set(None)
-            (scorer, grounds, draft), own = offered, self.scorer.info.template.match(chat)
-            is_same = own and (own.question, own.context) == (grounds.question.strip(), join_passages(grounds.passages))
+            (scorer, evidence, draft), own = offered, self.scorer.info.template.match(chat)
+            is_same = own and (own.question, own.context) == (
+                evidence.question.strip(),
+                join_passages(evidence.passages),
+            )
             if is_same and scorer is self.scorer and Sampling(**sampling) == Sampling():
-                return Generation.of(scorer, chat, grounds), Reply(score=draft.model_copy(update={"draft": False}))
-        return Generation.of(self.scorer, chat, known_grounds(), **sampling), None
+                return Generation.of(scorer, chat, evidence), Reply(score=draft.model_copy(update={"draft": False}))
+        return Generation.of(self.scorer, chat, known_evidence(), tools=overrides.get("tools", []), **sampling), None
 
     def _response(self, call: Generation, event: str | Reply, before: str | None = None) -> ChatResponse:
         """`before` is a stream's text so far."""
@@ -143,9 +189,31 @@ class FeatureGapLLM(LLM):
         message = ChatMessage(role="assistant", content=text)
         if event.reasoning:
             message.blocks.insert(0, ThinkingBlock(content=event.reasoning))
+        for tool_call in event.tool_calls:
+            fields = {"tool_name": tool_call["name"], "tool_kwargs": tool_call["arguments"]}
+            message.blocks.append(ToolCallBlock(tool_call_id=uuid.uuid4().hex[:9], **fields))  # Mistral wants nine
         return ChatResponse(
             message=message, delta=None if before is None else text[len(before) :], additional_kwargs=extra
         )
+
+
+def _can_be_shown(call: Generation, event: str | Reply) -> bool:
+    """With tools, a piece of text may turn out to be a call."""
+    return isinstance(event, Reply) or not call.options.get("tools")
+
+
+def _calls_in(message: ChatMessage) -> list[ToolCallBlock]:
+    return [block for block in message.blocks if isinstance(block, ToolCallBlock)]
+
+
+def _to_chat(message: ChatMessage) -> dict[str, Any]:
+    chat: dict[str, Any] = {"role": message.role.value, "content": message.content or ""}
+    for block in _calls_in(message):
+        function = {"name": block.tool_name, "arguments": parsed(block.tool_kwargs)}
+        chat.setdefault("tool_calls", []).append({"type": "function", "id": block.tool_call_id, "function": function})
+    if message.role == "tool":
+        chat["tool_call_id"] = message.additional_kwargs.get("tool_call_id")
+    return chat
 
 
 def _asking(prompt: str) -> list[ChatMessage]:

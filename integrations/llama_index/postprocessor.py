@@ -16,7 +16,7 @@ from featuregap_rag.score import METADATA_KEY
 from featuregap_rag.text.passages import Context
 
 from ..draft import Draft, Setup
-from .engine_turn import tagged_grounds
+from .engine_turn import tagged_evidence
 from .llm import offer
 from .scores import as_nodes
 
@@ -51,7 +51,7 @@ class FeatureGapPostprocessor(BaseNodePostprocessor):
         def write(question: str, context: Context) -> Score:
             drafts.append(draft := self._draft(question, context))
             with telemetry.silenced():
-                score = self.scorer.answer(question, draft.grounds.passages)
+                score = self.scorer.answer(question, draft.evidence.passages)
             draft.result = score.model_copy(update={"draft": True})
             draft.tell(draft.result, len(drafts) - 1)
             return draft.result
@@ -66,7 +66,7 @@ class FeatureGapPostprocessor(BaseNodePostprocessor):
         async def write(question: str, context: Context) -> Score:
             drafts.append(draft := self._draft(question, context))
             with telemetry.silenced():
-                score = await self.scorer.aanswer(question, draft.grounds.passages)
+                score = await self.scorer.aanswer(question, draft.evidence.passages)
             draft.result = score.model_copy(update={"draft": True})
             await asyncio.to_thread(draft.tell, draft.result, len(drafts) - 1)
             return draft.result
@@ -74,14 +74,14 @@ class FeatureGapPostprocessor(BaseNodePostprocessor):
         return self._kept(await self._setup.policy.arun(write, question, nodes, self.retrieve), drafts)
 
     def _draft(self, question: str, context: Context) -> Draft:
-        return Draft(self._setup, replace(tagged_grounds(question), passages=as_nodes(context)))
+        return Draft(self._setup, replace(tagged_evidence(question), passages=as_nodes(context)))
 
     def _kept(self, outcome: Outcome, drafts: list[Draft]) -> list[NodeWithScore]:
         if self.policy and outcome.action == "abstain":
             return []
         draft = drafts[outcome.chosen]
-        offer(self.scorer, draft.grounds, draft.result)
-        return _annotated(draft.grounds.passages, outcome.as_metadata() if self.policy else draft.result.as_metadata())
+        offer(self.scorer, draft.evidence, draft.result)
+        return _annotated(draft.evidence.passages, outcome.as_metadata() if self.policy else draft.result.as_metadata())
 
 
 def _annotated(nodes: Sequence[NodeWithScore], metadata: dict[str, Any]) -> list[NodeWithScore]:

@@ -1,9 +1,12 @@
 """Tells retrieved nodes from those in which an engine passes a model's answer on to its next step."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, get_args
 
+from llama_index.core.base.response.schema import RESPONSE_TYPE
 from llama_index.core.schema import Document, NodeWithScore, TextNode
+
+RESPONSES = get_args(RESPONSE_TYPE)
 
 
 class Provenance:
@@ -13,10 +16,14 @@ class Provenance:
         self._answers: list[tuple[Any, list[NodeWithScore]]] = []  # text or a response, with what it rests on
         self._behind: dict[str, list[NodeWithScore] | None] = {}  # by a node's id; None for a retrieved one
 
-    def note_answer(self, answer: Any) -> None:
-        self._answers.append((answer, self.evidence(getattr(answer, "source_nodes", None) or ())))
+    @property
+    def said(self) -> list[str]:
+        return [_text_of(answer) for answer, _ in self._answers]
 
-    def evidence(self, nodes: Iterable[NodeWithScore]) -> list[NodeWithScore]:
+    def note_answer(self, answer: Any) -> None:
+        self._answers.append((answer, self.retrieved(getattr(answer, "source_nodes", None) or ())))
+
+    def retrieved(self, nodes: Iterable[NodeWithScore]) -> list[NodeWithScore]:
         """In place of a model's words stand the nodes that this model was given."""
         given = list(nodes)
         for each in given:

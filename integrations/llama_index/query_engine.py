@@ -14,13 +14,13 @@ from featuregap_rag import FeatureGapError, Policy, Score, Scorer
 from featuregap_rag.policy import Retrieve
 from featuregap_rag.score import METADATA_KEY, Writer
 
-from ..draft import Setup
+from ..draft import Observing, Setup
 from ..turn import Verdict
-from .engine_turn import EngineTurn, is_unread, shown_nodes, tagged_grounds
-from .scores import as_nodes
+from .engine_turn import EngineTurn, is_unread, shown_nodes, tagged_evidence
+from .scores import as_nodes, metadata_of
 
 
-class FeatureGapQueryEngine(BaseQueryEngine):
+class FeatureGapQueryEngine(BaseQueryEngine, Observing):
     """Wraps an engine and scores its answers. A `policy` abstains, flags or retrieves again, and holds a stream back.
 
     `field` names the part of a structured answer to score.
@@ -39,6 +39,8 @@ class FeatureGapQueryEngine(BaseQueryEngine):
         writer: Writer = "other",
         add_metadata: bool = True,
         field: str | None = None,
+        background: bool = False,
+        sample: float = 1.0,
     ) -> None:
         if hasattr(engine, "as_query_engine"):
             raise FeatureGapError(f"{type(engine).__name__} is an index; pass its .as_query_engine()")
@@ -50,7 +52,10 @@ class FeatureGapQueryEngine(BaseQueryEngine):
             )
         super().__init__(engine.callback_manager)
         self._engine, self._retrieve, self._add_metadata = engine, retrieve, add_metadata
-        self._setup, self._guards = Setup(scorer, policy, on_score, log, writer, field), policy is not None
+        self._guards = policy is not None
+        self._setup = Setup(
+            scorer, policy, on_score, log, writer, field, guards=self._guards, background=background, sample=sample
+        )
 
     def retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         return self._engine.retrieve(query_bundle)
@@ -82,29 +87,29 @@ class FeatureGapQueryEngine(BaseQueryEngine):
         return await self._aanswer(query_bundle, self._engine.aquery)
 
     def _answer(self, query: QueryBundle, write: Callable[[QueryBundle], Any]) -> Any:
-        turn = EngineTurn(self._setup, self._retrieve, tagged_grounds(query.query_str))
+        turn = EngineTurn(self._setup, self._retrieve, tagged_evidence(query.query_str))
         with turn.writing():
             turn.wrote(response := write(query))
-        if is_unread(response) and (turn.flows or not self._guards):
+        if is_unread(response) and turn.flows:
             return self._pending(turn, response, self._stream(turn, query, response))
         with turn:
             turn.read()
             if self._guards:
                 return self._enforced(turn.decide(turn.nodes, partial(self._rewrite, turn, query)))
-            return self._annotated(turn, response, turn.observe())
+            return self._annotated(turn, response, turn.decide())
 
     async def _aanswer(self, query: QueryBundle, write: Callable[[QueryBundle], Awaitable[Any]]) -> Any:
-        turn = EngineTurn(self._setup, self._retrieve, tagged_grounds(query.query_str))
+        turn = EngineTurn(self._setup, self._retrieve, tagged_evidence(query.query_str))
         with turn.writing():
             turn.wrote(response := await write(query))
-        if is_unread(response) and (turn.flows or not self._guards):
+        if is_unread(response) and turn.flows:
             stream = self._astream if isinstance(response, AsyncStreamingResponse) else self._stream
             return self._pending(turn, response, stream(turn, query, response))
         with turn:
             await turn.aread()
             if self._guards:
                 return self._enforced(await turn.adecide(turn.nodes, partial(self._arewrite, turn, query)))
-            return self._annotated(turn, response, await turn.aobserve())
+            return self._annotated(turn, response, await turn.adecide())
 
     def _rewrite(self, turn: EngineTurn, query: QueryBundle, passages: Any) -> None:
         with turn.writing():
@@ -120,7 +125,7 @@ class FeatureGapQueryEngine(BaseQueryEngine):
         with turn.marking_breaks(partial(self._attach, response)):
             yield from turn.sentences() if self._guards else turn.pieces()
             if not self._guards:
-                self._annotated(turn, response, turn.observe())
+                self._annotated(turn, response, turn.decide())
                 return
             verdict = turn.decide(turn.nodes, partial(self._rewrite, turn, query))
         yield self._conclude(response, verdict)
@@ -131,7 +136,7 @@ class FeatureGapQueryEngine(BaseQueryEngine):
                 async for piece in pieces:
                     yield piece
             if not self._guards:
-                self._annotated(turn, response, await turn.aobserve())
+                self._annotated(turn, response, await turn.adecide())
                 return
             verdict = await turn.adecide(turn.nodes, partial(self._arewrite, turn, query))
         yield self._conclude(response, verdict)
@@ -144,11 +149,11 @@ class FeatureGapQueryEngine(BaseQueryEngine):
         setattr(response, METADATA_KEY, None)
         return response
 
-    def _annotated(self, turn: EngineTurn, response: Any, score: Score) -> Any:
+    def _annotated(self, turn: EngineTurn, response: Any, verdict: Verdict) -> Any:
         response.source_nodes[:] = turn.nodes
         if pieces := turn.drafts[0].pieces:
             response.response_txt = "".join(pieces)
-        self._attach(response, score.as_metadata(score.answer))
+        self._attach(response, metadata_of(verdict))
         return response
 
     def _enforced(self, verdict: Verdict) -> Any:
@@ -158,9 +163,9 @@ class FeatureGapQueryEngine(BaseQueryEngine):
         elif isinstance(response, StreamingResponse):
             shown = StreamingResponse(piece for piece in [verdict.text])
         else:
-            shown = Response(verdict.text) if verdict.is_withheld or verdict.notice else response
+            shown = Response(verdict.text) if verdict.is_replaced or verdict.notice else response
         shown.source_nodes, shown.metadata = shown_nodes(verdict), _shown_metadata(verdict)
-        self._attach(shown, verdict.outcome.as_metadata())
+        self._attach(shown, verdict.metadata())
         return shown
 
     def _conclude(self, response: Any, verdict: Verdict) -> str:
@@ -171,7 +176,7 @@ class FeatureGapQueryEngine(BaseQueryEngine):
             response.metadata.update(metadata or {})
         if isinstance(response, StreamingResponse):  # the async kind adds its pieces up by itself
             response.response_txt = verdict.text
-        self._attach(response, verdict.outcome.as_metadata())
+        self._attach(response, verdict.metadata())
         return verdict.rest
 
     def _attach(self, response: Any, metadata: dict[str, Any]) -> None:
@@ -185,7 +190,7 @@ def _shown_metadata(verdict: Verdict) -> dict[str, Any] | None:
     """Beside its nodes' metadata, an engine may put the steps that led to its answer."""
     if (metadata := verdict.draft.result.metadata) is None:
         return None
-    return {each.node_id: each.metadata for each in shown_nodes(verdict)} if verdict.is_withheld else dict(metadata)
+    return {each.node_id: each.metadata for each in shown_nodes(verdict)} if verdict.is_replaced else dict(metadata)
 
 
 async def _async_once(text: str) -> AsyncGenerator[str, None]:

@@ -61,6 +61,7 @@ async def gather(calls):
 )
 def test_sixteen_runs_on_one_handler_never_mix(call, config, log):
     call(rag() | StrOutputParser(), config)
+    config["callbacks"][0].flush()
     assert pairs(log) == expected(*TOPICS)
 
 
@@ -129,28 +130,29 @@ def test_a_graph(config, log):
     assert pairs(log) == expected(*TOPICS[:4])
 
 
-def test_a_resumed_graph_shows_no_documents_and_gets_no_guess(config, log):
+def test_a_resumed_graph_is_scored_on_what_its_prompt_marks_as_context(config, log):
     paused = graph(checkpointer=InMemorySaver(), interrupt_before=["generate"])
     config |= {"configurable": {"thread_id": "1"}}
     paused.invoke({"question": "one"}, config)
     paused.invoke(None, config)
-    assert pairs(log) == [("one", [], "About one.", "no_context")]
+    assert pairs(log) == expected("one")
 
 
-def test_an_agent_is_scored_on_this_turns_tool_results(config, log):
+def test_an_agent_is_scored_on_the_tool_results_of_every_turn(config, log):
     results = iter([["First."], ["Second.", "Third."]])
     tool = create_retriever_tool(Search(find=lambda _: next(results)), "search", "Searches.")
     agent = create_agent(search_first(lambda _: "Found."), [tool], checkpointer=InMemorySaver())
     for question in ("one", "two"):
         agent.invoke({"messages": [("user", question)]}, config | {"configurable": {"thread_id": "1"}})
-    assert pairs(log) == [("one", ["First."], "Found.", "scored"), ("two", ["Second.", "Third."], "Found.", "scored")]
+    assert [row["context"] for row in read_lines(log)] == [["First."], ["First.", "Second.", "Third."]]
 
 
 def test_a_context_that_it_cannot_see_can_be_passed(config, log):
     inputs = {"question": "one", "context": Search().find("one")[0]}
-    (PROMPT | Hosted()).invoke(inputs, config)
-    (PROMPT | Hosted()).invoke(inputs, config | {"metadata": {"featuregap_context": [inputs["context"]]}})
-    rag(model=Hosted(callbacks=config["callbacks"])).invoke("two")
+    unmarked = ChatPromptTemplate.from_template("{context} Tell me: {question}")
+    (unmarked | Hosted()).invoke(inputs, config)
+    (unmarked | Hosted()).invoke(inputs, config | {"metadata": {"featuregap_context": [inputs["context"]]}})
+    rag(model=Hosted(callbacks=config["callbacks"]), prompt=unmarked).invoke("two")
     rag(model=Hosted().with_config(tags=["featuregap:skip"])).invoke("three", config)
     assert [row["score"]["status"] for row in read_lines(log)] == ["no_context", "scored", "no_context"]
     assert expected("one")[0] in pairs(log)

@@ -138,7 +138,9 @@ def observed_agents():
 @pytest.mark.parametrize("form", ["sync", "astream"])
 @pytest.mark.parametrize("name", observed_agents())
 def test_the_callback_judges_the_final_answer_on_what_was_retrieved(name, form, literal, log):
-    call(observed_agents()[name]().with_config(callbacks=[FeatureGapCallback(literal, log=log)]), form, ASKED)
+    callback = FeatureGapCallback(literal, log=log)
+    call(observed_agents()[name]().with_config(callbacks=[callback]), form, ASKED)
+    callback.flush()
     row = read_lines(log)[-1]
     assert (row["question"], row["context"], row["score"]["uncertainty"]) == (QUESTION, [PASSAGE], 0.9)
     assert WRONG in row["answer"]

@@ -12,7 +12,7 @@ from langchain_core.output_parsers import StrOutputParser
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import RunnablePassthrough
+from langchain_core.runnables import RunnableLambda, RunnablePassthrough
 from langchain_core.tools import create_retriever_tool
 from llama_index.core.chat_engine import CondensePlusContextChatEngine, ContextChatEngine
 from llama_index.core.instrumentation.dispatcher import instrument_tags
@@ -23,7 +23,18 @@ from featuregap_rag import Policy
 from featuregap_rag.integrations import langchain, llama_index
 from tests.integrations import llama_parts
 from tests.integrations.langchain_parts import PROMPT, Hosted, rag
-from tests.integrations.shapes import FORMS, NOTES, agent, ask_chat, ask_engine, call, saying, scripted, searching
+from tests.integrations.shapes import (
+    FORMS,
+    NOTES,
+    THREAD,
+    agent,
+    ask_chat,
+    ask_engine,
+    call,
+    saying,
+    scripted,
+    searching,
+)
 from tests.support import DISTRACTOR, PASSAGE, QUESTION, RIGHT, WRONG, counting_passes, prompt_passes, read_lines
 
 HISTORY = [{"role": "user", "content": "Name a boat."}, {"role": "assistant", "content": "The Curlew."}]
@@ -63,10 +74,30 @@ def test_documents_count_with_the_metadata_that_was_shown_and_a_claim_leads_back
         assert [each.count("Ines Varga") for each in request.context] == [1, 1]
         assert "Oster" not in "".join(request.context)
         assert ("passengers" in request.context[1]) == (layout != "cut short")
-    for (claim,) in (langchain.get_sources(message), callback.get_sources(run)):
-        assert (claim.text, claim.source, claim.cited) == (RIGHT, FLEET, [FLEET])
-        assert FLEET.page_content[slice(*claim.span)] in claim.quote
-        assert "1998" in FLEET.page_content[slice(*claim.span)]
+    (claim,) = callback.get_sources(run)
+    assert (claim.text, claim.source, claim.cited) == (RIGHT, FLEET, [FLEET])
+    assert FLEET.page_content[slice(*claim.span)] in claim.quote
+    assert "1998" in FLEET.page_content[slice(*claim.span)]
+    (stored,) = langchain.get_sources(message)
+    assert stored.cited == [stored.source] == [Document(claim.quote, id="a", metadata={"source": "fleet.pdf"})]
+
+
+def test_a_reply_and_a_checkpoint_carry_only_a_sources_id_title_and_quote(literal):
+    secret = "Never shown."
+    document = Document(f"{PASSAGE} Its captain is paid well.", id="a", metadata={"title": "Fleet", "acl": secret})
+    shelf = RunnableLambda(lambda _: [document])
+    message = langchain.guard(PROMPT | saying(RIGHT), scorer=literal, retriever=shelf).invoke(QUESTION)
+    assert message.response_metadata["featuregap"]["sources"] == [{"passage": 0, "id": "a", "title": "Fleet"}]
+    assert "captain" not in repr(message)
+
+    class Secret(BaseRetriever):
+        def _get_relevant_documents(self, query, *, run_manager):
+            return [document]
+
+    search = create_retriever_tool(Secret(), "search", "Searches.")
+    app = agent(scripted(searching(), searching(), RIGHT), {"scorer": literal}, search)
+    assert langchain.get_score(app.invoke({"messages": [("user", QUESTION)]}, THREAD)).accepted
+    assert secret not in repr([message, list(app.get_state_history(THREAD))])
 
 
 def test_a_document_that_the_prompt_left_out_is_no_evidence(literal):
@@ -129,7 +160,8 @@ class Probable(Hosted):
 def test_log_probabilities_reach_the_scorer_and_the_log(place, form, literal, backend, log):
     options, model = {"scorer": literal, "log": log}, Probable(place=place)
     call(langchain.guard(PROMPT | model | StrOutputParser(), retriever=NOTES, **options), form, QUESTION)
-    call(rag(NOTES, model).with_config(callbacks=[langchain.FeatureGapCallback(**options)]), form, QUESTION)
+    callback = langchain.FeatureGapCallback(**options, background=False)
+    call(rag(NOTES, model).with_config(callbacks=[callback]), form, QUESTION)
 
     def raw(text):
         choice = SimpleNamespace(logprobs=place(tokens(text)))
