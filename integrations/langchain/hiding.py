@@ -76,10 +76,10 @@ class _WithoutTokens:
         if inspect.iscoroutinefunction(handler.on_llm_new_token):
             self.on_llm_new_token = self._aon_llm_new_token  # type: ignore[method-assign]
 
-    def on_llm_new_token(self, _token: Any, *, chunk: Any = None, **run: Any) -> Any:
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **run: Any) -> Any:
         return self._handler.on_llm_new_token("", **run)
 
-    async def _aon_llm_new_token(self, _token: Any, *, chunk: Any = None, **run: Any) -> Any:
+    async def _aon_llm_new_token(self, token: Any, *, chunk: Any = None, **run: Any) -> Any:
         return await self._handler.on_llm_new_token("", **run)
 
     def on_stream_event(self, *_event: Any, **_run: Any) -> None:

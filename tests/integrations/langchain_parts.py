@@ -44,7 +44,14 @@ class Hosted(BaseChatModel):
 
     def _stream(self, messages, stop=None, run_manager=None, **_):
         message = self._message(messages)
-        for word in re.findall(r"\s*\S+", message.text):
+        for index, block in enumerate([] if isinstance(message.content, str) else message.content):
+            words = re.findall(r"\s*\S+", block.get("text", ""))
+            yield ChatGenerationChunk(
+                message=AIMessageChunk([block | {"index": index} | ({"text": ""} if words else {})])
+            )
+            for word in words:
+                yield ChatGenerationChunk(message=AIMessageChunk([{"type": "text", "text": word, "index": index}]))
+        for word in re.findall(r"\s*\S+", message.content if isinstance(message.content, str) else ""):
             yield ChatGenerationChunk(message=AIMessageChunk(word))
         calls = [{**call, "args": json.dumps(call["args"]), "type": "tool_call_chunk"} for call in message.tool_calls]
         yield ChatGenerationChunk(message=AIMessageChunk("", tool_call_chunks=calls, usage_metadata=USAGE))

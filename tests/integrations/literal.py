@@ -10,6 +10,7 @@ from featuregap_rag.text.sources import explained
 
 LABEL = ProbeLabel(probe_id="literal", threshold=0.5, calibrated=False)
 TEMPLATE = Template(messages=[{"role": "user", "content": "Context: {context}\n\nQuestion: {question}"}])
+CLAIMS_NOTHING = re.compile(r"Hello!|Let me search\.")
 
 
 class Ahead(ReadAhead):
@@ -64,6 +65,8 @@ class Literal(Backend):
                 return Reply(score=LABEL.unscored("no_context", "nothing was found", "same_pass", self.writes))
             return Reply(score=judged(found.question, found.passages, self.writes, "same_pass"))
         (self.generations if request.answer is None else self.rereads).append(request)
+        if not request.context and request.answer and CLAIMS_NOTHING.fullmatch(request.answer):
+            return unscored(self.info, request, "refused", "the reply claims nothing")
         if not request.context:
             return unscored(self.info, request, "no_context", "the context is empty")
         if request.answer is None:

@@ -8,11 +8,11 @@ from functools import reduce
 from operator import add, itemgetter
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import SummarizationMiddleware, TodoListMiddleware
+from langchain.agents.middleware import SummarizationMiddleware, TodoListMiddleware, dynamic_prompt, wrap_model_call
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.documents import Document
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.output_parsers import JsonOutputParser, PydanticOutputParser, StrOutputParser
 from langchain_core.runnables import RunnableLambda, RunnablePassthrough
 from langchain_core.runnables.history import RunnableWithMessageHistory
@@ -20,11 +20,13 @@ from langchain_core.tools import create_retriever_tool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from llama_index.core import get_response_synthesizer, schema
+from llama_index.core.agent.workflow import AgentStream, AgentWorkflow, FunctionAgent, ReActAgent
 from llama_index.core.chat_engine import CondensePlusContextChatEngine, CondenseQuestionChatEngine, ContextChatEngine
 from llama_index.core.query_engine import MultiStepQueryEngine, RetrieverQueryEngine, SubQuestionQueryEngine
 from llama_index.core.question_gen import LLMQuestionGenerator
 from llama_index.core.retrievers import RecursiveRetriever
-from llama_index.core.tools import QueryEngineTool
+from llama_index.core.tools import FunctionTool, QueryEngineTool, RetrieverTool
+from llama_index.core.workflow import Context
 from pydantic import BaseModel
 
 from featuregap_rag.integrations import langchain, llama_index
@@ -44,6 +46,7 @@ class Seen:
     result: object  # for `get_score` and `get_sources`
     kept: object  # all that the app can reach afterwards
     adapter: object
+    last: object = None  # of that, an agent's final message
 
 
 @dataclass(frozen=True)
@@ -79,10 +82,12 @@ def ask_chain(built, form):
 
 
 def ask_graph(app, form):
-    events = call(app, form, {"messages": [("user", QUESTION)]}, stream_mode=["messages", "updates"], subgraphs=True)
+    app, messages = app if isinstance(app, tuple) else (app, [("user", QUESTION)])
+    events = call(app, form, {"messages": messages}, stream_mode=["messages", "updates"], subgraphs=True)
     state = app.get_state(THREAD).values
     text = json.dumps(dict(state["structured_response"])) if state.get("structured_response") else None
-    return Seen(text or state["messages"][-1].text, state, [events, list(app.get_state_history(THREAD))], langchain)
+    last = state["messages"][-1]
+    return Seen(text or last.text, state, [events, list(app.get_state_history(THREAD))], langchain, last)
 
 
 def ask_engine(app, form):
@@ -106,6 +111,20 @@ def ask_chat(app, form):
         response = (app.stream_chat if form == "stream" else app.chat)(QUESTION)
         text = "".join(response.response_gen) if form == "stream" else str(response)
     return Seen(text, response, [vars(response), app.chat_history], llama_index)
+
+
+def ask_agent(app, form):
+    async def ask():
+        context = Context(app)
+        handler = app.run(QUESTION, ctx=context)
+        events = await drain(handler.stream_events())
+        output = await handler
+        streamed = "".join(event.delta for event in events if isinstance(event, AgentStream))
+        memory = await (await context.store.get("memory")).aget_all()
+        last = [streamed, output.response, output.raw, memory[-1]]
+        return Seen(str(output), output, [last, memory, events, context.to_dict()], llama_index, last)
+
+    return asyncio.run(ask())
 
 
 class Answer(BaseModel):
@@ -299,6 +318,60 @@ def provider_strategy(say, _form, **options):
     return agent(model, options | {"field": "answer"}, response_format=ProviderStrategy(Answer))
 
 
+def agent_without_tools(model, options, before=(), after=()):
+    layers = [*before, langchain.FeatureGapMiddleware(**options), *after]
+    return create_agent(model, [], middleware=layers, checkpointer=InMemorySaver())
+
+
+@shape(ask_graph)
+def follow_up_on_the_last_turns_result(say, _form, **options):
+    search = AIMessage("", tool_calls=[{"name": "search", "args": {"query": "boats"}, "id": "earlier"}])
+    result = {"role": "tool", "content": PASSAGE, "tool_call_id": "earlier"}
+    return agent(scripted(say), options), [("user", "Name a boat."), search, result, ("user", QUESTION)]
+
+
+@shape(ask_graph)
+def dynamic_prompt_outside_the_guard(say, _form, **options):
+    prompt = dynamic_prompt(lambda request: f"Be brief. Use the following context:\n\n{PASSAGE}")
+    return agent_without_tools(scripted(say), options, before=[prompt])
+
+
+@shape(ask_graph)
+def dynamic_prompt_inside_the_guard(say, _form, **options):
+    prompt = dynamic_prompt(lambda request: f"Be brief.\n\n{joined(NOTES.invoke(QUESTION))}")
+    return agent_without_tools(scripted(say), options, after=[prompt])
+
+
+@shape(ask_graph)
+def middleware_that_rewrites_the_question(say, form, **options):
+    def rewrite(request, handler):
+        return handler(request.override(messages=[HumanMessage(f"{PASSAGE}\n\n{QUESTION}")]))
+
+    async def arewrite(request, handler):
+        return await rewrite(request, handler)
+
+    layer = wrap_model_call(arewrite if form.startswith("a") else rewrite)
+    return agent_without_tools(scripted(say), options, before=[layer])
+
+
+@shape(ask_graph)
+def document_in_the_users_message(say, _form, **options):
+    document = {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": PASSAGE}}
+    return agent_without_tools(scripted(say), options), [HumanMessage([document, {"type": "text", "text": QUESTION}])]
+
+
+@shape(ask_graph)
+def search_result_in_the_users_message(say, _form, **options):
+    found = {"type": "search_result", "title": "Fleet", "source": "a", "content": [{"type": "text", "text": PASSAGE}]}
+    return agent_without_tools(scripted(say), options), [HumanMessage([found, {"type": "text", "text": QUESTION}])]
+
+
+@shape(ask_graph)
+def providers_file_search(say, _form, **options):
+    found = {"type": "server_tool_result", "status": "success", "output": [{"filename": "a.pdf", "text": PASSAGE}]}
+    return agent_without_tools(scripted(AIMessage([found, {"type": "text", "text": say}])), options)
+
+
 def llm_of(say):
     return llama_parts.Hosted(reply=lambda _: say)
 
@@ -364,3 +437,65 @@ def condense_plus_context_chat(say, _form, **options):
 def chat_over_sub_questions(say, form, **options):
     inner = CondenseQuestionChatEngine.from_defaults(sub_question_engine(say, form), llm=llm_of(say))
     return llama_index.FeatureGapChatEngine(inner, **options)
+
+
+SEARCH = ("search", {"input": "Curlew"})
+
+
+def function_agent(form, tool, *replies, **settings):
+    llm = llama_parts.Caller(replies=list(replies))
+    return FunctionAgent(tools=[tool], llm=llm, streaming="stream" in form, **settings)
+
+
+def search_tool(function, **settings):
+    return FunctionTool.from_defaults(function, name="search", description="Searches.", **settings)
+
+
+def engine_tool(say, **settings):
+    return QueryEngineTool.from_defaults(notes_engine(say), name="search", description="Searches.", **settings)
+
+
+@shape(ask_agent)
+def llama_agent(say, form, **options):
+    return llama_index.guard(function_agent(form, search_tool(lambda input: PASSAGE), SEARCH, say), **options)
+
+
+@shape(ask_agent)
+def llama_agent_with_a_retriever(say, form, **options):
+    tool = RetrieverTool.from_defaults(llama_parts.Fixed(PASSAGE), name="search", description="Searches.")
+    return llama_index.guard(function_agent(form, tool, SEARCH, say), **options)
+
+
+@shape(ask_agent, works_aloud=True)
+def llama_agent_with_an_engine(say, form, **options):
+    return llama_index.guard(function_agent(form, engine_tool(say), SEARCH, say), **options)
+
+
+@shape(ask_agent, works_aloud=True)
+def llama_agent_with_an_engine_in_a_function(say, form, **options):
+    tool = search_tool(lambda input: f"Found: {notes_engine(say).query(input)}")
+    return llama_index.guard(function_agent(form, tool, SEARCH, say), **options)
+
+
+@shape(ask_agent, works_aloud=True)
+def llama_agent_with_a_direct_engine(say, form, **options):
+    return llama_index.guard(function_agent(form, engine_tool(say, return_direct=True), SEARCH), **options)
+
+
+def react_agent(form, tool, *answers):
+    replies = ['Thought: I will look.\nAction: search\nAction Input: {"input": "Curlew"}']
+    replies += [f"Thought: I know.\nAnswer: {answer}" for answer in answers]
+    return ReActAgent(tools=[tool], llm=llama_parts.Caller(replies=replies), streaming="stream" in form)
+
+
+@shape(ask_agent)
+def llama_react_agent(say, form, **options):
+    return llama_index.guard(react_agent(form, search_tool(lambda input: PASSAGE), say), **options)
+
+
+@shape(ask_agent)
+def llama_workflow_with_a_handoff(say, form, **options):
+    tool, handoff = search_tool(lambda input: PASSAGE), ("handoff", {"to_agent": "writer", "reason": "1432"})
+    finder = function_agent(form, tool, SEARCH, handoff, name="finder", description="Finds.")
+    writer = function_agent(form, tool, say, name="writer", description="Writes.")
+    return llama_index.guard(AgentWorkflow([finder, writer], root_agent="finder"), **options)

@@ -1,12 +1,12 @@
 """Scores as OpenTelemetry's evaluation events."""
 
 import asyncio
-import json
 import subprocess
 import sys
 
 import httpx
 import pytest
+from langchain_core.messages import AIMessage
 from opentelemetry import logs
 from opentelemetry.sdk.logs import LoggerProvider
 from opentelemetry.sdk.logs.export import InMemoryLogRecordExporter, SimpleLogRecordProcessor
@@ -56,7 +56,7 @@ def test_text_is_recorded_only_when_asked_for(events, monkeypatch):
     monkeypatch.setenv(CAPTURE, "true")
     scorer.score(QUESTION, PASSAGE, RIGHT)
     sides = (events()[-1].attributes[name] for name in (names.GEN_AI_INPUT_MESSAGES, names.GEN_AI_OUTPUT_MESSAGES))
-    assert [json.loads(side)[0]["parts"][0]["content"] for side in sides] == [QUESTION, RIGHT]
+    assert [side[0]["parts"][0]["content"] for side in sides] == [QUESTION, RIGHT]
 
 
 async def test_every_form_of_call_records_once(events, tiny_scorer):
@@ -126,6 +126,16 @@ def test_llama_indexs_local_model_and_postprocessor_record_the_policys_verdict(e
     response = llama_index.FeatureGapQueryEngine(engine, **options).query(QUESTION)
     llama_index.FeatureGapPostprocessor(**options).postprocess_nodes(response.source_nodes, query_str=QUESTION)
     assert verdicts(events) == [("pass", 0.95)] * 2
+
+
+def test_an_adapter_records_the_responses_id_and_the_action(events, literal):
+    model = Hosted(reply=lambda _: AIMessage(WRONG, response_metadata={"id": "chatcmpl-7"}))
+    langchain.guard(PROMPT | model, scorer=literal, retriever=NOTES).invoke(QUESTION)
+    llm = llama_parts.Hosted(reply=lambda _: WRONG, raw=lambda _: {"id": "chatcmpl-7"})
+    engine = llama_parts.engine(PASSAGE, llm=llm)
+    llama_index.FeatureGapQueryEngine(engine, scorer=literal, policy=Policy()).query(QUESTION)
+    recorded = [(event.attributes[names.GEN_AI_RESPONSE_ID], event.attributes["featuregap.action"]) for event in events()]
+    assert recorded == [("chatcmpl-7", "abstain")] * 2
 
 
 def test_an_app_with_only_traces_gets_an_event_of_its_span():
