@@ -23,6 +23,8 @@ from .passages import Passage, extended, result_passages, squash
 _BOOKKEEPING = re.compile(r"write_todos|handoff|transfer_(?:back_)?to_\w+")
 _CITATION = re.compile(r"\[\^?\d|(?i:\b(?:source|doc\w{0,5}) ?\d)")
 _OWN_NUMBER = re.compile(r"(?i)\W{0,4}(?:\[\d|(?:source|doc\w{0,5})\W(?:id=\W?)?\d)")
+_GAP = "\0"  # where a passage stood
+_MARKUP = re.compile(r"[{}\[\]<>]")
 _BYTES_PER_TOKEN_OF_WINDOW = 1.5  # earlier turns may fill about half of the window
 _SHORTEST_QUOTE = 12  # characters; a grader's "yes" is not looked for in a prompt
 _MOST_SEARCHES = 1000  # in one system prompt, since each is a pass over the text
@@ -190,7 +192,9 @@ def facts_in(messages: Sequence[Message], other_texts: Sequence[str]) -> str:
         return ""
     quotable = [other.strip() for other in other_texts if len(other.strip()) >= _SHORTEST_QUOTE]
     for other in quotable[:_MOST_SEARCHES]:
-        text = text.replace(other, PASSAGE_SEPARATOR)
+        text = text.replace(other, _GAP)
+    lines = ["" if _GAP in line and _MARKUP.search(line) else line for line in text.split("\n")]
+    text = "\n".join(lines).replace(_GAP, PASSAGE_SEPARATOR)
     others = squash(" ".join(quotable))  # a prompt may have wrapped, escaped or shortened them
     sentences = standing_facts(text).splitlines()[:_MOST_SEARCHES]
     return "\n".join(sentence for sentence in sentences if squash(sentence) not in others)

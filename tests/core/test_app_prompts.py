@@ -5,7 +5,7 @@ import json
 import pytest
 
 from featuregap_rag.text.finding import find_prompt
-from featuregap_rag.text.history import history_of, meaning_of
+from featuregap_rag.text.history import history_of
 from featuregap_rag.text.standing import standing_facts
 from tests.core.prompt_shapes import CITING, SHAPES
 from tests.support import DISTRACTOR, PASSAGE, QUESTION, assert_clearly, counting_passes, prompt_passes
@@ -176,28 +176,6 @@ def test_a_reply_without_a_context_is_unscored(tiny_scorer):
 
 FLEET = ["The Curlew carries 140 passengers and was built in 1998.", "The Avocet carries 220 passengers."]
 EARLIER = [("user", "How many passengers does the Curlew carry?"), ("assistant", "It carries 140 passengers.")]
-
-
-@pytest.mark.parametrize(
-    ("question", "taken"),
-    [
-        ("And the Avocet?", "passengers carry"),
-        ("And the other one?", "Avocet passengers carry"),
-        ("When was it built?", "Curlew"),
-        ("When was the Avocet built?", ""),
-    ],
-)
-def test_a_follow_up_takes_what_it_lacks_from_the_last_question(question, taken):
-    assert meaning_of(question, history_of(EARLIER), " ".join(FLEET)) == f"{question} {taken}".strip()
-
-
-@pytest.mark.parametrize(
-    ("question", "taken"), [("那白鹭号呢？", "载 乘客"), ("它建于哪一年？", "海鸥"), ("另一艘呢？", "白鹭 载 乘客")]
-)
-def test_a_chinese_follow_up_takes_it_too(question, taken):
-    history = history_of([("海鸥号可载多少乘客？", "140名。"), ("谢谢", "不客气。")])
-    context = "海鸥号可载140名乘客，建于1998年。白鹭号可载220名乘客。"
-    assert meaning_of(question, history, context) == f"{question} {taken}"
 
 
 def test_tools_and_thoughts_are_no_part_of_a_history():

@@ -52,7 +52,7 @@ def takes_any_prompt(monkeypatch):
 
     def set_for(scorer, any_prompt):
         info = scorer.info.model_copy(update={"any_prompt": any_prompt})
-        for holder in (scorer._backend, scorer._backend._judge):
+        for holder in (scorer._backend, scorer._backend._responder):
             monkeypatch.setattr(holder, "_info", info)
 
     return set_for

@@ -26,7 +26,7 @@ class Search(BaseRetriever):
 class Hosted(BaseChatModel):
     """`reply(messages)` gives text or a message."""
 
-    reply: Callable = lambda messages: f"About {messages[-1].text.rpartition(': ')[2]}."
+    reply: Callable = lambda messages: f"In 1998, {messages[-1].text.rpartition(': ')[2]} sank."
 
     @property
     def _llm_type(self):

@@ -24,8 +24,8 @@ TOPICS = [f"topic{number}" for number in range(16)]
 
 
 @pytest.fixture
-def config(tiny_scorer, log):
-    return {"callbacks": [FeatureGapCallback(tiny_scorer, log=log)]}
+def config(literal, log):
+    return {"callbacks": [FeatureGapCallback(literal, log=log)]}
 
 
 def pairs(log):
@@ -33,7 +33,7 @@ def pairs(log):
 
 
 def expected(*topics):
-    return sorted((topic, Search().find(topic), f"About {topic}.", "scored") for topic in topics)
+    return sorted((topic, Search().find(topic), f"In 1998, {topic} sank.", "scored") for topic in topics)
 
 
 async def drain(stream):
@@ -70,7 +70,7 @@ def test_the_score_is_the_scorers_and_is_kept_by_run_in_a_bounded_store(tiny_sco
     handler = FeatureGapCallback(tiny_scorer, on_score=seen.append, max_runs=2)
     for run in runs:
         rag().invoke("boats", {"callbacks": [handler], "run_id": run})
-    direct = tiny_scorer.score("boats", Search().find("boats"), "About boats.")
+    direct = tiny_scorer.score("boats", Search().find("boats"), "In 1998, boats sank.")
     assert handler.get_score(runs[2]) == seen[2] == direct.model_copy(update={"run_id": str(runs[2])})
     with pytest.raises(FeatureGapError, match="not among the last 2"):
         handler.get_score(runs[0])
@@ -83,7 +83,7 @@ def test_a_fallback_and_a_completion_model(config, log):
     failing = Hosted(reply=lambda _: 1 / 0)
     rag(model=failing.with_fallbacks([Hosted()])).invoke("one", config)
     rag(Search(find=lambda _: ["Lost."]), failing).with_fallbacks([rag()]).invoke("two", config)
-    rag(model=FakeListLLM(responses=["About three."])).invoke("three", config)
+    rag(model=FakeListLLM(responses=["In 1998, three sank."])).invoke("three", config)
     assert pairs(log) == expected("one", "two", "three")
 
 
@@ -160,7 +160,7 @@ def test_a_context_that_it_cannot_see_can_be_passed(config, log):
 
 def test_documents_that_never_reached_the_prompt_do_not_count(config, log):
     rag(prompt=ChatPromptTemplate.from_template("Tell me: {question}")).invoke("one", config)
-    assert pairs(log) == [("one", [], "About one.", "no_context")]
+    assert pairs(log) == [("one", [], "In 1998, one sank.", "no_context")]
 
 
 def test_it_changes_no_message_and_no_cache(config):
@@ -170,7 +170,7 @@ def test_it_changes_no_message_and_no_cache(config):
 
 def test_a_fault_in_scoring_or_in_on_score_crashes_no_app(broken_scorer, log):
     handler = FeatureGapCallback(broken_scorer, on_score=lambda _: 1 / 0, log=log)
-    assert rag().invoke("one", {"callbacks": [handler]}).text == "About one."
+    assert rag().invoke("one", {"callbacks": [handler]}).text == "In 1998, one sank."
     (row,) = read_lines(log)
     assert row["score"]["status"] == "error"
     assert "ZeroDivisionError" in row["score"]["detail"]
