@@ -19,6 +19,7 @@ AWAITS_JUDGE = "the probe is unsure, and the judge sees only whole answers"
 _RECENT = 500  # answers that set the band
 _SAVED_FOR = 100  # answers whose unused calls may be spent later
 _RESERVE = 3  # calls that the band's edge leaves for its middle
+_WIDENING = 0.5  # of the band, when the most calls are saved; without it, chance leaves a fifth of a small share unused
 _ROUNDING = 1e-9
 
 is_unfinished = ContextVar("featuregap_unfinished", default=False)
@@ -73,7 +74,8 @@ class Band:
             return self._turn(uncertainty, threshold)
 
     def _turn(self, uncertainty: float, threshold: float) -> Turn:
-        sent = sent_to_judge([uncertainty, *self._recent], threshold, self.share)
+        width = self.share * (1 + _WIDENING * self._calls / self._most_calls)
+        sent = sent_to_judge([uncertainty, *self._recent], threshold, min(width, 1))
         if self.share and not sent:
             return "over_cap"  # the first answers have not yet earned a call
         if 0 not in sent:
