@@ -10,7 +10,7 @@ from ..engine.runner import check_task, check_task_ahead, do_task, do_task_ahead
 from ..engine.task import CLAIMS_NOTHING, NO_CONTEXT, Result, Task
 from ..text.answers.claims import SplitAnswer
 from ..text.prompt import Prompt
-from .interpretation import claims_of, with_reading
+from .interpretation import claims_of, has_certain_fault, with_findings, with_reading
 
 
 def read_tasks(model: LanguageModel, tasks: Sequence[Task]) -> Iterator[dict[int, Result]]:
@@ -32,7 +32,7 @@ def read_task(model: LanguageModel, task: Task, show: Callable[[str], object] = 
         reread = yield from do_task(model, replace(task, answer=_text_to_reread(task, split)))
         if not (task.checker and reread.status == "no_context"):
             result = with_reading(task, replace(reread, answer=task.answer), split)
-    return (yield from _checked(model, task, result, split))
+    return with_findings(task, (yield from _checked(model, task, result, split)))
 
 
 def read_task_ahead(model: LanguageModel, task: Task) -> Job[list[Node | None]]:
@@ -56,7 +56,8 @@ def _write(model: LanguageModel, task: Task, show: Callable[[str], object]) -> J
         return replace(result, status=split.status, detail=split.detail)
     if result.trace is None:  # no question and passages were found in the prompt
         return result
-    return (yield from _checked(model, task, with_reading(task, result, split), split))
+    result = yield from _checked(model, task, with_reading(task, result, split), split)
+    return with_findings(task, result)
 
 
 def _checked(model: LanguageModel, task: Task, result: Result, split: SplitAnswer | None) -> Job[Result]:
@@ -67,7 +68,7 @@ def _checked(model: LanguageModel, task: Task, result: Result, split: SplitAnswe
     checked = yield from check_task(model, task, result.answer, split)
     if checked.status != "scored":
         return replace(result, status=checked.status, detail=checked.detail, reading={})
-    if task.checker.claims_nothing(checked.reading):
+    if task.checker.claims_nothing(checked.reading) and not has_certain_fault(task, result.answer):
         return replace(result, status="refused", detail=CLAIMS_NOTHING, reading={})
     if not task.prompt.context:
         return replace(result, status="no_context", detail=NO_CONTEXT, reading={})

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..signals.exact import EXACT, exact_log_odds
 from ..signals.reading import Reading
 from .checker import Checker
 from .claim_head import ClaimHead
@@ -39,17 +40,24 @@ class Linear:
     heads: Mapping[str, Head]
     bias: float
     claims: ClaimJudge | None = None
+    adds_exact: bool = False  # the exact checks' findings count, as they do at run time; they take no part in a fit
 
     def logits(self, readings: Sequence[Reading]) -> np.ndarray:
+        """Return the log-odds that each reading's answer is wrong."""
         return self.bias + sum(self.contributions(readings).values(), np.zeros(len(readings)))
 
     def contributions(self, readings: Sequence[Reading]) -> dict[str, np.ndarray]:
+        """Return each signal's share of each reading's log-odds."""
         readings = with_verdicts(self.claims, readings)
-        return {name: head.standardised(readings) @ head.weights for name, head in self.heads.items()}
+        shares = {name: head.standardised(readings) @ head.weights for name, head in self.heads.items()}
+        if self.adds_exact and any(EXACT in reading for reading in readings):
+            shares[EXACT] = exact_log_odds(readings, self.bias + sum(shares.values(), np.zeros(len(readings))))
+        return shares
 
     def rescaled(self, slope: float, shift: float) -> "Linear":
+        """Return the map whose log-odds are `slope` times these, plus `shift`."""
         heads = {name: replace(head, weights=head.weights * slope) for name, head in self.heads.items()}
-        return Linear(heads, float(self.bias * slope + shift), self.claims)
+        return replace(self, heads=heads, bias=float(self.bias * slope + shift))
 
 
 def with_verdicts(claims: ClaimJudge | None, readings: Sequence[Reading]) -> Sequence[Reading]:

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from ..score import ProbeLabel, Reads, Sentence, Writer
+from ..signals.exact import EXACT
 from ..signals.reading import Reading
 from ..text.prompt import Template
 from .checker import Checker
@@ -83,27 +84,31 @@ class Probe:
 
     @property
     def linear(self) -> Linear:
-        return Linear(self.heads, self.info.bias, self.claims)
+        return Linear(self.heads, self.info.bias, self.claims, adds_exact=True)
 
     def contributions(self, reading: Reading, verdict: Verdict | None = None) -> dict[str, float]:
         """Log-odds by each signal that the reading has. `verdict` is the claim head's, if it has been run."""
         if self.claims:
             reading = reading | (verdict or self.claims(reading)).as_reading()
-        shares = Linear(self.heads, self.info.bias).contributions([reading])
-        return {name: float(shares[name][0]) for name, head in self.heads.items() if head.source in reading}
+        shares = replace(self.linear, claims=None).contributions([reading])
+        absent = {name for name, head in self.heads.items() if head.source not in reading}
+        return {name: float(share[0]) for name, share in shares.items() if name not in absent}
 
     def uncertainty(self, contributions: Mapping[str, float]) -> float:
-        return _probability(self.info.bias + sum(contributions.values()))
+        return probability(self.info.bias + sum(contributions.values()))
 
     def sentences(self, verdict: Verdict, contributions: Mapping[str, float], answer: str) -> list[Sentence]:
-        """Return each claim's probability of being wrong. The worst claim has that of the answer being unbacked."""
+        """Return each claim's probability of being wrong, before the exact checks.
+
+        The worst claim has that of the answer being unbacked.
+        """
         weight = max(float(self.heads[UNBACKED].weights[0]), _LEAST_CLAIM_WEIGHT)
-        worst = self.info.bias + sum(share for name, share in contributions.items() if name != UNANSWERED)
+        worst = self.info.bias + sum(share for name, share in contributions.items() if name not in (UNANSWERED, EXACT))
         worst += min(contributions.get(UNANSWERED, 0), 0)  # no claim is worse than its answer
         behind = verdict.claims - verdict.claims.max()
         sentences = []
         for claim, ((start, end), log_odds) in enumerate(zip(verdict.spans, behind.tolist(), strict=True)):
-            uncertainty = _probability(worst + weight * log_odds)
+            uncertainty = probability(worst + weight * log_odds)
             is_doubted = uncertainty >= LEAST_SHARE_OF_THRESHOLD * self.info.threshold
             doubtful = doubtful_words(verdict, claim, answer) if is_doubted else []
             sentences.append(Sentence(start=start, end=end, uncertainty=uncertainty, doubtful=doubtful))
@@ -113,5 +118,5 @@ class Probe:
         return self.companion if self.companion and self.companion.info.writer == writer else self
 
 
-def _probability(log_odds: float) -> float:
+def probability(log_odds: float) -> float:
     return 0.5 + 0.5 * math.tanh(log_odds / 2)

@@ -109,3 +109,43 @@ def test_a_log_keeps_them_and_calibrate_learns_from_them(tmp_path, tiny_folder, 
         Scorer.load(tiny_folder, tmp_path / "probe")
     with pytest.raises(FeatureGapError, match=r"Scorer\.load"):
         Scorer.from_logprobs(tiny_probe)
+
+
+@pytest.mark.parametrize(
+    ("answer", "guessed", "logprob"),
+    [
+        ("The Curlew was built in Norway by Viking pirates in 1432.", "Norway Viking pirates 1432", -6),
+        ("The Curlew was built in 1998. It sank near Oslo in a storm.", "sank near Oslo storm", -15),
+    ],
+)
+def test_new_words_that_the_writer_was_unsure_of_are_rejected(answer, guessed, logprob):
+    given = [
+        token | {"logprob": logprob} if token["token"].strip() in guessed.split() else token for token in tokens(answer)
+    ]
+    found = score(answer, given, "When was the Curlew built?", "The Curlew was built in 1998.")
+    assert_clearly(found, accepted=False)
+    assert set(guessed.split()) <= {answer[start:end] for start, end in found.sentences[-1].doubtful}
+
+
+def test_one_rare_synonym_and_doubt_about_copied_words_are_no_guess():
+    answer = RIGHT.replace("built", "constructed")
+    assert "exact" not in score(answer, tokens(answer, -6)).contributions
+
+
+def test_the_zeros_of_speculative_decoding_are_not_believed():
+    first, *later = tokens(RIGHT, 0.0)
+    found = score(RIGHT, [first | {"logprob": -0.3}, *later])
+    assert found.status == "error"
+    assert "speculative" in found.detail
+    assert score(RIGHT, [first, later[0] | {"logprob": -1e-7}, *later[1:]]).accepted
+
+
+@pytest.mark.parametrize("broken", ["渡", "轮建", "于年。", "渡轮建于年。"])
+@pytest.mark.parametrize("thought", ["", "<think>\ufffd\ufffd, so</think>"])
+def test_ollamas_broken_characters_stand_for_the_answers(broken, thought):
+    answer = "渡轮建于1987年。"
+    pieces = [thought, *(piece for sign in answer for piece in ("\ufffd" * 3 if sign in broken else sign))]
+    given = [{"token": piece, "logprob": -0.01, "bytes": list(piece.encode())} for piece in pieces]
+    asked = "渡轮建于哪一年？", "马洛号渡轮建于1987年。"
+    assert_clearly(score(answer, given, *asked), accepted=True)
+    assert score(answer.replace("87", "62"), given, *asked).status == "error"
