@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
+import torch
 
 from featuregap_rag.calibrate.readings.cache import checkpoint_folder
 from featuregap_rag.calibrate.training.curriculum import training_documents
@@ -43,6 +44,7 @@ def main() -> None:
             print(f"{done} of {len(documents)} documents: {means}", flush=True)
             recent.clear()
 
+    torch.set_num_threads(1)  # training keeps two threads busy, which is faster than two for each product
     model = load_for_training(DEFAULT_MODEL)
     train_checker(model, DEFAULT_TEMPLATE, documents, checkpoint_folder(), observe)
 

@@ -78,6 +78,9 @@ def batches_of(document: Document, encoder: Encoder, template: Template) -> Iter
         answers = list(group)
         row = answers[0].row
         encoded = encoder.prompt(template.to_check(row.question, row.context or [], row.history or []))
+        if batch and batch.context_ids != _input_of(row, encoder, encoded).context_ids:
+            yield batch
+            batch = None
         right_answers: dict[str, _RightAnswer] = {}
         for answer in answers:
             read = _input_of(answer.row, encoder, encoded)

@@ -1,11 +1,14 @@
 """One pass over the documents, which can be stopped and resumed."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
 import torch
+from transformers import DynamicCache
 
 from featuregap_rag.engine.model import LanguageModel
 from featuregap_rag.probe.checker import Checker
@@ -24,8 +27,11 @@ _HEAD_RATE = 1e-3
 _WARM_UP_DOCUMENTS = 8
 _COOL_DOWN_SHARE = 0.3  # of the documents, over which the rates fall to zero
 _SAMPLE_BATCHES = 6  # that the head's inputs are standardised by
+_DOCUMENTS_AHEAD = 5
 _SAVE_EVERY = 60.0  # seconds
 
+#: A document's batches, each with the keys and values of its context.
+_Prepared = list[tuple[Batch, DynamicCache]]
 #: Called after each document, with the number done, the network, and that document's losses before it was learned.
 Observer = Callable[[int, CheckerNetwork, dict[str, list[float]]], None]
 
@@ -51,8 +57,8 @@ def train_checker(
         saved_at = time.monotonic()
         outdated = paths[done - 1] if done else None
         with progress_bar("Training the checker", len(documents) - done) as advance:
-            for index in range(done, len(documents)):
-                losses = trainer.learn(documents[index], rates[index])
+            for index, batches in enumerate(_ahead(trainer.prepare, documents[done:]), done):
+                losses = trainer.learn(batches, rates[index])
                 if time.monotonic() - saved_at > _SAVE_EVERY or index == len(documents) - 1:
                     trainer.save(paths[index])
                     if outdated:
@@ -63,6 +69,17 @@ def train_checker(
                     observe(index + 1, trainer.network, losses)
                 advance(1)
     return trainer.network.frozen()
+
+
+def _ahead(prepare: Callable[[Document], _Prepared], documents: Sequence[Document]) -> Iterator[_Prepared]:
+    """Prepare the next documents on a second thread. That is a third of the work, and needs no trained weight."""
+    with ThreadPoolExecutor(1) as pool:
+        waiting = deque(pool.submit(prepare, document) for document in documents[:_DOCUMENTS_AHEAD])
+        for document in documents[_DOCUMENTS_AHEAD:]:
+            yield waiting.popleft().result()
+            waiting.append(pool.submit(prepare, document))
+        for future in waiting:
+            yield future.result()
 
 
 def _rate_shares(count: int) -> list[float]:
@@ -94,18 +111,18 @@ class _Trainer:
 
     @torch.no_grad()
     def standardise(self, documents: Sequence[Document]) -> None:
-        batches = (batch for document in documents for batch in self._batches(document))
+        batches = (batch for document in documents for batch in self.prepare(document))
         sample = list(islice(batches, _SAMPLE_BATCHES))
-        states = torch.cat([self.network.states(batch)[batch.scored] for batch in sample])
-        self.network.head.standardise_by(states, torch.cat([self.network.measures(batch) for batch in sample]))
+        states = torch.cat([self.network.states(batch, context)[batch.scored] for batch, context in sample])
+        self.network.head.standardise_by(states, torch.cat([self.network.measures(batch) for batch, _ in sample]))
 
-    def learn(self, document: Document, rate_share: float) -> dict[str, list[float]]:
+    def learn(self, batches: _Prepared, rate_share: float) -> dict[str, list[float]]:
         """Take a step for each of the document's batches, and return their losses."""
         for group, rate in zip(self._optimiser.param_groups, (_ADAPTER_RATE, _HEAD_RATE), strict=True):
             group["lr"] = rate * rate_share
         seen: dict[str, list[float]] = {}
-        for batch in self._batches(document):
-            losses = losses_of(batch, *self.network.judge(batch))
+        for batch, context in batches:
+            losses = losses_of(batch, *self.network.judge(batch, context))
             total_loss(losses).backward()
             for part in self._weights:
                 torch.nn.utils.clip_grad_norm_(part.parameters(), 1.0)
@@ -125,9 +142,12 @@ class _Trainer:
         self._weights.load_state_dict(stored["weights"])
         self._optimiser.load_state_dict(stored["optimiser"])
 
-    def _batches(self, document: Document) -> Iterator[Batch]:
+    def prepare(self, document: Document) -> _Prepared:
         """Leave out what lies past the model's window, or a sliding layer's, which a tree's mask does not know of."""
         reach = min([self._model.window, *self._model.windows.values()])
-        for batch in batches_of(document, self._model.encoder, self._template):
-            if len(batch.context_ids) + len(batch.ids) <= reach:
-                yield batch
+        batches = batches_of(document, self._model.encoder, self._template)
+        fitting = [batch for batch in batches if len(batch.context_ids) + len(batch.ids) <= reach]
+        # A prompt that puts the question first gives each question a context of its own.
+        contexts = {tuple(batch.context_ids) for batch in fitting}
+        caches = {ids: self.network.read_context(list(ids)) for ids in contexts}
+        return [(batch, caches[tuple(batch.context_ids)]) for batch in fitting]

@@ -47,8 +47,8 @@ class CheckerNetwork:
         depth = len(model.layers)
         self._device = model.device
         self._read_layers = tuple(max(round(depth * share) - 1, 0) for share in _READ_LAYERS)
-        self._plain = twin_of(model.module.requires_grad_(False), "sdpa")
-        self._adapted = twin_of(model.module, "sdpa")
+        self._plain = _frozen_twin(model)
+        self._adapted = _frozen_twin(model)
         self._layers = decoder_layers(self._adapted, depth)
         matrices = [
             module
@@ -57,7 +57,12 @@ class CheckerNetwork:
             if isinstance(module, torch.nn.Linear | Conv1D)
         ]
         names = [name for name, module in self._adapted.named_modules() if module in matrices]
-        settings = LoraConfig(r=_RANK, lora_alpha=round(_RANK * _SCALING), target_modules=names)
+        settings = LoraConfig(
+            r=_RANK,
+            lora_alpha=round(_RANK * _SCALING),
+            target_modules=names,
+            fan_in_fan_out=isinstance(matrices[0], Conv1D),
+        )
         inject_adapter_in_model(settings, self._adapted)
         self.adapter = torch.nn.ParameterDict()
         for name, module in self._layers.named_modules():
@@ -66,18 +71,24 @@ class CheckerNetwork:
                 self.adapter[f"{name}/up".replace(".", "/")] = module.lora_B["default"].float().weight
         self.head = TokenHead(len(self._read_layers) * model.config.hidden_size).to(self._device)
         torch.nn.init.constant_(self.head.direct.bias, _FIRST_BIAS)
-        self._context: tuple[list[int], DynamicCache] | None = None
 
-    def judge(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+    @torch.no_grad()
+    def read_context(self, ids: list[int]) -> DynamicCache:
+        """Return the context's keys and values, without the adapter. It may run beside a step, on another thread."""
+        cache = DynamicCache()
+        self._run(self._plain, ids, {"cache": cache})
+        return cache
+
+    def judge(self, batch: Batch, context: DynamicCache) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the scored tokens' log-odds of a fault, and each answer's log-probabilities of the kinds of reply."""
-        states = self.states(batch)
+        states = self.states(batch, context)
         return self.head.faults(states[batch.scored], self.measures(batch)), self.head.replies(states[batch.ends])
 
     def measures(self, batch: Batch) -> torch.Tensor:
         rows = np.concatenate([np.zeros((0, MEASURE_COUNT), np.float32), *batch.measures])
         return torch.from_numpy(rows).to(self._device)
 
-    def states(self, batch: Batch) -> torch.Tensor:
+    def states(self, batch: Batch, context: DynamicCache) -> torch.Tensor:
         """Return the states of the tree's tokens, as (token, layer, width)."""
         sees = torch.eye(len(batch.ids), dtype=torch.bool)
         for token, parent in enumerate(batch.parents):
@@ -85,8 +96,10 @@ class CheckerNetwork:
                 sees[token] |= sees[parent]
         sees = torch.nn.functional.pad(sees, (len(batch.context_ids), 0), value=True).to(self._device)
         positions = sees.sum(1) - 1
-        cache = copy.deepcopy(self._context_cache(batch.context_ids))
-        inputs = {"attention_mask": sees[None, None], "position_ids": positions[None], "cache": cache}
+        cache = copy.deepcopy(context)
+        dtype = self._adapted.dtype
+        mask = torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, torch.finfo(dtype).min)
+        inputs = {"attention_mask": mask[None, None], "position_ids": positions[None], "cache": cache}
         return self._run(self._adapted, batch.ids, inputs)
 
     def frozen(self) -> Checker:
@@ -98,14 +111,6 @@ class CheckerNetwork:
         head = {name: value.cpu().numpy().copy() for name, value in self.head.state_dict().items()}
         return Checker(self._read_layers, adapter, head)
 
-    @torch.no_grad()
-    def _context_cache(self, ids: list[int]) -> DynamicCache:
-        if self._context is None or self._context[0] != ids:
-            cache = DynamicCache()
-            self._run(self._plain, ids, {"cache": cache})
-            self._context = (ids, cache)
-        return self._context[1]
-
     def _run(self, module: Any, ids: list[int], inputs: dict[str, Any]) -> torch.Tensor:
         """Run the model no further than the last layer that is read."""
         states = {}
@@ -116,7 +121,19 @@ class CheckerNetwork:
                 raise EnoughLayers
 
         with ExitStack() as hooks, suppress(EnoughLayers):
-            for layer in set(self._read_layers):  # twins share their hooks
-                hooks.enter_context(self._layers[layer].register_forward_hook(partial(keep, layer)))
+            layers = decoder_layers(module, len(self._layers))
+            for layer in set(self._read_layers):
+                hooks.enter_context(layers[layer].register_forward_hook(partial(keep, layer)))
             module(input_ids=torch.tensor([ids], device=self._device), use_cache=True, **inputs)
         return torch.stack([states[layer] for layer in self._read_layers], 1)
+
+
+def _frozen_twin(model: LanguageModel) -> Any:
+    """Return a twin whose parameters share the model's memory but take no gradients. The model's own stay as they are."""
+    attention = "sdpa" if model.config._attn_implementation == "sdpa" else "eager"
+    twin = twin_of(model.module, attention).eval()
+    for part in twin.modules():
+        part._forward_hooks = part._forward_hooks.copy()  # twins would share them
+        weights = part.named_parameters(recurse=False)
+        part._parameters = part._parameters | {name: torch.nn.Parameter(weight.data, False) for name, weight in weights}
+    return twin

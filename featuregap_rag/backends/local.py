@@ -2,11 +2,13 @@
 
 import asyncio
 import os
+import threading
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from concurrent.futures import Future
 from queue import SimpleQueue
 
 from ..engine.calls import Job
+from ..engine.fingerprint import state_of
 from ..engine.model import LanguageModel
 from ..engine.worker import Worker
 from ..errors import FeatureGapError, describe
@@ -29,10 +31,20 @@ class LocalBackend(Backend):
             raise FeatureGapError("cache_bytes cannot be negative; 0 turns the cache off")
         if window_tokens is not None and not 0 < window_tokens <= model.window:
             raise FeatureGapError(f"window_tokens must lie between 1 and the model's {model.window:,}")
-        self._model, self._window_tokens, self._cache_bytes = model, window_tokens, cache_bytes
-        probes = choose_probes(model.name, model.fingerprint, probe, method)
-        self._worker = Worker(model, cache_bytes)
+        self._probe = probe
+        self._method = method
+        self._window_tokens = window_tokens
+        self._cache_bytes = cache_bytes
+        self._refreshing = threading.Lock()
+        self._state = state_of(model.module) if model.is_borrowed else None
+        self._outdated: str | None = None  # why nothing can be scored
+        self._start(model)
+
+    def _start(self, model: LanguageModel) -> None:
+        probes = choose_probes(model.name, model.fingerprint, self._probe, self._method)
         own = probes["self"].info
+        self._model = model
+        self._worker = Worker(model, self._cache_bytes)
         self._info = ScorerInfo(
             model=model.name,
             window=model.window,
@@ -42,7 +54,22 @@ class LocalBackend(Backend):
             probes={writer: probe.label for writer, probe in probes.items()},
             any_prompt=own.any_prompt,
         )
-        self._responder = Responder(probes, self.info)
+        self._responder = Responder(probes, self._info)
+
+    def _refresh(self) -> None:
+        """Start afresh if a user's model object was trained or had an adapter switched: cache and probe are stale."""
+        if not self._model.is_borrowed:
+            return
+        with self._refreshing:
+            state = state_of(self._model.module)
+            if state == self._state:
+                return
+            self._state = state
+            try:
+                self._start(LanguageModel.load(self._model.module, self._model.encoder.tokenizer))
+                self._outdated = None
+            except FeatureGapError as error:
+                self._outdated = f"the model has changed: {describe(error)}"
 
     @property
     def info(self) -> ScorerInfo:
@@ -114,8 +141,12 @@ class LocalBackend(Backend):
         replies: dict[int, Reply],
         show: Callable[[str], object] = id,
     ) -> Future[None]:
+        self._refresh()
+
         def job(index: int) -> Job[None]:
             try:
+                if self._outdated:
+                    raise FeatureGapError(self._outdated)
                 replies[index] = yield from self._reply(requests[index], show)
             except Exception as error:
                 replies[index] = unscored(self.info, requests[index], "error", describe(error))

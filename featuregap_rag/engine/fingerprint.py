@@ -10,19 +10,38 @@ _SAMPLES_PER_TENSOR = 32
 
 
 def take_fingerprint(module: Any, tokenizer: Any) -> Fingerprint:
-    layout, samples = [], []
+    digests = {
+        "architecture": digest([_layout(parameter) for parameter in module.parameters()]),
+        "tokenizer": digest(tokenizer.get_vocab()),
+        "chat_template": digest(tokenizer.chat_template),
+    }
+    return Fingerprint(digests, _sampled_weights(module))
+
+
+def state_of(module: Any) -> tuple[bytes, list[str]]:
+    """Return a value that changes when the model is trained, or one of its adapters is switched."""
+    adapted = (part for part in module.modules() if hasattr(part, "adapter_layer_names"))  # peft's layers
+    switches = [repr((part.active_adapters, part.disable_adapters, getattr(part, "scaling", 0))) for part in adapted]
+    return _sampled_weights(module).tobytes(), switches
+
+
+def _is_plain(parameter: Any) -> bool:
+    return type(parameter.data).__name__ == "Tensor"
+
+
+def _layout(parameter: Any) -> list[Any]:
+    is_quantised = not (_is_plain(parameter) and parameter.is_floating_point() and parameter.element_size() >= 2)
+    if is_quantised:
+        return [*parameter.shape, type(parameter).__name__, str(parameter.dtype)]
+    return list(parameter.shape)
+
+
+def _sampled_weights(module: Any) -> np.ndarray:
+    samples = []
     for parameter in module.parameters():
-        is_plain = type(parameter.data).__name__ == "Tensor"
-        is_quantised = not (is_plain and parameter.is_floating_point() and parameter.element_size() >= 2)
-        layout.append([*parameter.shape, *([type(parameter).__name__, str(parameter.dtype)] if is_quantised else [])])
-        if is_plain and not parameter.is_meta and parameter.numel():
+        if _is_plain(parameter) and not parameter.is_meta and parameter.numel():
             places = np.linspace(0, parameter.numel() - 1, _SAMPLES_PER_TENSOR).astype(np.int64).tolist()
             samples.append(parameter.detach().reshape(-1)[places].float().cpu().numpy())
         else:
             samples.append(np.full(_SAMPLES_PER_TENSOR, np.nan, np.float32))
-    digests = {
-        "architecture": digest(layout),
-        "tokenizer": digest(tokenizer.get_vocab()),
-        "chat_template": digest(tokenizer.chat_template),
-    }
-    return Fingerprint(digests, np.concatenate(samples))
+    return np.concatenate(samples)

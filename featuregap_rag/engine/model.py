@@ -2,7 +2,9 @@
 
 import inspect
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -43,8 +45,9 @@ def pick_dtype(device: str, model_type: str = "") -> torch.dtype:
 
 class LanguageModel:
     def __init__(self, module: Any, tokenizer: Any, name: str, revision: str | None = None) -> None:
-        self.module = module.eval()
+        self.module = module
         self.name, self.revision = name, revision  # the commit on the hub, if we loaded it from there
+        self.is_borrowed = False  # it is a user's object, which may change
         self.encoder = Encoder(tokenizer)
         base = (
             module.get_base_model() if hasattr(module, "peft_config") and hasattr(module, "get_base_model") else module
@@ -90,7 +93,7 @@ class LanguageModel:
                 commit = getattr(revision, "resolved", revision)
             if is_name:
                 kind = PreTrainedConfig.get_config_dict(name, revision=revision)[0].get("model_type", "")
-                device = device or pick_device()
+                device = str(device or pick_device())
                 dtype = dtype or pick_dtype(pick_device() if device == "auto" else device, kind)
                 loader = architecture.auto_class(kind)
                 model = loader.from_pretrained(name, revision=revision, dtype=dtype, device_map=device)
@@ -99,6 +102,7 @@ class LanguageModel:
         except Exception as error:  # the hub, the weight readers and the configs each raise their own kinds
             raise FeatureGapError(f"cannot load the model {name!r}: {describe(error)[:300]}") from error
         loaded = cls(model, tokenizer, str(Path(name).resolve()) if name and Path(name).is_dir() else name, commit)
+        loaded.is_borrowed = not is_name
         if is_name and not for_training:  # prepacked layers give no gradients
             # On a thread that ends, and its OpenMP team with it: an idle second team slows the scorer's own.
             with ThreadPoolExecutor(1) as pool:
@@ -116,7 +120,7 @@ class LanguageModel:
 
     @cached_property
     def twin(self) -> Any:
-        return twin_of(self.module)
+        return twin_of(self.module).eval()
 
     @property
     def module_alone(self) -> Any:
@@ -125,7 +129,11 @@ class LanguageModel:
 
     @property
     def device(self) -> torch.device:
-        return self.module.get_input_embeddings().weight.device
+        """Where a pass begins. Offloaded embeddings are brought there for each pass."""
+        embeddings = self.module.get_input_embeddings()
+        if embeddings.weight.is_meta:
+            return torch.device(embeddings._hf_hook.execution_device)
+        return embeddings.weight.device
 
     @cached_property
     def fingerprint(self) -> Fingerprint:
@@ -148,8 +156,22 @@ class LanguageModel:
         written: list[int] = []
         for _ in range(_OPENING_TOKENS):
             ids = torch.tensor([prompt.ids + written], device=self.device)
-            written.append(int(self.module(input_ids=ids, use_cache=False).logits[0, -1].argmax()))
+            with evaluating(self.module):
+                written.append(int(self.module(input_ids=ids, use_cache=False).logits[0, -1].argmax()))
         return opening_of(self.encoder.tokenizer.decode(written))
+
+
+@contextmanager
+def evaluating(module: Any) -> Iterator[None]:
+    """Switch dropout off for a while. The model may be a user's, who is training it."""
+    training = [part for part in module.modules() if part.training]
+    for part in training:
+        part.training = False
+    try:
+        yield
+    finally:
+        for part in training:
+            part.training = True
 
 
 def decoder_layers(model: Any, count: int) -> torch.nn.ModuleList:

@@ -9,7 +9,7 @@ import torch
 
 from ..signals.trace import Needs
 from .architecture import main_stream
-from .model import LanguageModel
+from .model import LanguageModel, evaluating
 from .record import CURRENT, EnoughLayers, Record
 from .runs import OPEN, STATISTICS, Alone, Mark, Run
 
@@ -64,7 +64,10 @@ def record_pass(model: LanguageModel, runs: Sequence[Run], between_layers: Calla
             stack.enter_context(layer.register_forward_pre_hook(partial(enter, index)))
             if index in needs.state_layers or index == record.depth - 1:
                 stack.enter_context(layer.register_forward_hook(partial(keep, index)))
-        output = (model.module_alone if alone else model.twin)(**inputs)
+        module = model.module_alone if alone else model.twin
+        if module is model.module:
+            stack.enter_context(evaluating(module))
+        output = module(**inputs)
         logits = output.logits[0] if keeps_some else output.logits[0, marked]
         if alone:
             alone.cache = output.get("cache")

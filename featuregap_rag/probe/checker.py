@@ -35,13 +35,13 @@ class Checker:
     def tensors(self) -> dict[str, np.ndarray]:
         adapter = {f"adapter.{name}": tensor for name, tensor in self.adapter.items()}
         head = {f"head.{name}": tensor for name, tensor in self.head.items()}
-        return {"layers": np.array(self.layers, np.float32), **adapter, **head}
+        return dict(sorted({"layers": np.array(self.layers, np.float32), **adapter, **head}.items()))
 
     @cached_property
     def id(self) -> str:
         """A digest of its weights."""
         content = hashlib.sha256()
-        for name, tensor in sorted(self.tensors.items()):
+        for name, tensor in self.tensors.items():
             content.update(name.encode() + tensor.tobytes())
         return content.hexdigest()[:32]
 

@@ -8,16 +8,73 @@ from hypothesis import strategies as st
 
 from featuregap_rag.text.answers.claims import split_claims
 from featuregap_rag.text.answers.excerpt import ADDED
-from tests.dress import CONTEXT, DRESS, QUESTION, RIGHT, dressed
+from featuregap_rag.text.answers.statements import statements_of
+from tests.dress import CONTEXT, MANNERS, QUESTION, RIGHT, SYNTAX, dressed
 
 
 def claims_of(answer, question=QUESTION):
-    return [answer[start:end] for start, end in split_claims(answer, question, CONTEXT).spans]
+    """What a probe without a checker scores."""
+    return [answer[start:end] for start, end in statements_of(split_claims(answer, question, CONTEXT), question).spans]
 
 
-@pytest.mark.parametrize("dress", DRESS)
-def test_dress_leaves_the_plain_claim(dress):
-    assert split_claims(dressed(dress, RIGHT), QUESTION, CONTEXT).plain.text == RIGHT
+def read(answer):
+    """What the checker reads."""
+    return [claim.text for claim in split_claims(answer, QUESTION, CONTEXT).claims]
+
+
+@pytest.mark.parametrize("syntax", SYNTAX)
+def test_syntax_is_removed(syntax):
+    assert read(dressed(syntax, RIGHT)) == [RIGHT]
+
+
+@pytest.mark.parametrize("manners", MANNERS)
+def test_manners_are_read_by_the_checker_and_dropped_without_one(manners):
+    split = split_claims(dressed(manners, RIGHT), QUESTION, CONTEXT)
+    assert split.plain.text != RIGHT
+    assert statements_of(split, QUESTION).plain.text == RIGHT
+
+
+SHOWN = [
+    "WORD WORD.",
+    "## WORD",
+    "- WORD **WORD**\n- [ ] WORD",
+    "1. WORD\n2. WORD",
+    "> WORD",
+    "WORD (max WORD, see section 4) [WORD guide, p. 2]",
+    "[WORD](https://WORD.example/WORD)",
+    '<a href="https://WORD.example">WORD</a>',
+    "Source: WORD.pdf",
+    "Reference: WORD\nStatus: WORD",
+    "Sources:\n1. WORD\n\n[^1]: WORD",
+    "| WORD file | Reference WORD |\n|---|---|\n| WORD | WORD | WORD |",
+    "## Analysis\nWORD\n\n## Answer\nWORD",
+    "Set `WORD.Client(WORD=[1])`.",
+    "```sh\nWORD --WORD\n```",
+    '```json\n{"WORD": {"sources": ["WORD"], "WORD": []}}\n```',
+    '{"answer": "WORD", "documents": [{"WORD": "WORD"}], "WORD": null}',
+    "Thanks, WORD! Hope this helps WORD.",
+]
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(SHOWN), min_size=1, max_size=4), st.sampled_from(["ferry", "Oslo", "1999"]), st.data())
+def test_any_shown_word_changes_what_the_checker_reads(blocks, word, data):
+    pieces = "\n\n".join(blocks).split("WORD")
+    place = data.draw(st.integers(1, len(pieces) - 1))
+    changed = word.join(pieces[:place]) + "Quux" + word.join(pieces[place:])
+    assert "Quux" in " ".join(read(changed))
+
+
+@pytest.mark.parametrize(
+    ("answer", "claims"),
+    [
+        ("Use `ferret.Client(a=1). Then` it. Done.", ["Use `ferret.Client(a=1). Then` it.", "Done."]),
+        ("Use ferret.Client for it.", ["Use ferret.Client for it."]),
+        ("```python\na = B. C\n\nd[1] = 2\n```", ["a = B. C\n\nd[1] = 2"]),
+    ],
+)
+def test_code_is_never_cut(answer, claims):
+    assert read(answer) == claims
 
 
 @pytest.mark.parametrize(
@@ -56,23 +113,22 @@ def test_when_in_doubt_it_is_a_claim(addition, fact):
 
 
 @pytest.mark.parametrize(
-    ("answer", "plain", "claims"),
+    ("answer", "texts", "shown"),
     [
-        ("1987.", "1987.", ["1987."]),
-        ('{"answer": "1987"}', "1987", ["1987"]),
-        ('{"answer": 1987, "seats": 300, "sources": ["a.pdf"]}', "1987\nseats: 300", ["1987", "300"]),
-        ('{"yard": "\\u00d6ster"}', "yard: Öster", ["\\u00d6ster"]),
-        ("It includes:\n- breakfast\n- parking", "It includes: breakfast\nparking", ["breakfast", "parking"]),
-        ("| Deck | Seats |\n|--|--|\n| upper | 90 |", "Deck: upper, Seats: 90", ["upper | 90"]),
-        ("Here is the list of decks:", "Here is the list of decks:", ["Here is the list of decks:"]),
-        ("It is 2*3*4 metres.", "It is 2*3*4 metres.", ["It is 2*3*4 metres."]),
-        ("1. 12 seats\r\n2. 21 berths", "12 seats\n21 berths", ["12 seats", "21 berths"]),
-        ("渡轮建于1987年。谢谢您的提问！", "渡轮建于1987年。", ["渡轮建于1987年。"]),
+        ("1987.", ["1987."], ["1987."]),
+        ('{"answer": 1987, "seats": [300, 9]}', ["answer: 1987", "seats: 300", "9"], ["1987", "300", "9"]),
+        ('{"yard": "\\u00d6ster"}', ["yard: Öster"], ["\\u00d6ster"]),
+        ("It has:\n- beds\n- parking", ["It has:", "beds", "parking"], ["It has:", "beds", "parking"]),
+        ("| Deck | Seats |\n|--|--|\n| top | 9 |", ["Deck, Seats", "Deck: top, Seats: 9"], ["Deck | Seats", "top | 9"]),
+        ("It is 2*3*4 metres.", ["It is 2*3*4 metres."], ["It is 2*3*4 metres."]),
+        ("1. 12 seats\r\n2. 21 berths", ["1. 12 seats", "2. 21 berths"], ["12 seats", "21 berths"]),
+        ("See [it](https://a.example).", ["See it (https://a.example)."], ["See [it](https://a.example)."]),
+        ("建于1987年。谢谢！", ["建于1987年。", "谢谢！"], ["建于1987年。", "谢谢！"]),
     ],
 )
-def test_what_is_read_and_where_it_stands(answer, plain, claims):
-    assert split_claims(answer, QUESTION, CONTEXT).plain.text == plain
-    assert claims_of(answer) == claims
+def test_what_is_read_and_where_it_stands(answer, texts, shown):
+    assert read(answer) == texts
+    assert [answer[start:end] for start, end in split_claims(answer, QUESTION, CONTEXT).spans] == shown
 
 
 def test_an_indirect_question_belongs_to_the_refusal_before_it():
@@ -86,15 +142,6 @@ def test_a_denial_that_may_be_a_refusal_is_scored():
     assert claims_of(answer, "Gilt die Garantie im Ausland?") == [answer]
 
 
-def test_a_links_address_is_claimed_when_it_was_asked_for():
-    claims = split_claims("It is [here](https://example.com/times).", "What is the link to the timetable?")
-    assert "https://example.com/times" in claims.plain.text
-
-
-def test_sources_are_the_answer_when_they_were_asked_for():
-    assert claims_of("Sources:\n- wind\n- diesel", "What are its sources of power?") == ["wind", "diesel"]
-
-
 @pytest.mark.parametrize(
     "answer",
     [
@@ -105,7 +152,7 @@ def test_sources_are_the_answer_when_they_were_asked_for():
         '{"answer": "I do not know.", "sources": []}',
         "<think>It might be 1962.</think>I can't answer that from the documents [1].",
         "The context does not provide the launch year.",
-        "{'answer': \"I don't know.\", 'found_in_context': False}",
+        "{'answer': \"I don't know.\"}",
         "Das weiß ich leider nicht.",
         "Lo siento, no tengo esa información.",
         "Je ne sais pas.",
@@ -141,7 +188,7 @@ def test_an_attempt_is_no_refusal(answer):
 
 @pytest.mark.parametrize("answer", ["<think>It says 1987, so", f"Context: {CONTEXT}\nQuestion: {QUESTION}\nAnswer:"])
 def test_reasoning_or_an_echo_alone_is_no_answer(answer):
-    assert split_claims(answer, QUESTION, CONTEXT).is_blank
+    assert not split_claims(answer, QUESTION, CONTEXT).claims
 
 
 MARKUP = [

@@ -134,7 +134,9 @@ def test_an_adapter_records_the_responses_id_and_the_action(events, literal):
     llm = llama_parts.Hosted(reply=lambda _: WRONG, raw=lambda _: {"id": "chatcmpl-7"})
     engine = llama_parts.engine(PASSAGE, llm=llm)
     llama_index.FeatureGapQueryEngine(engine, scorer=literal, policy=Policy()).query(QUESTION)
-    recorded = [(event.attributes[names.GEN_AI_RESPONSE_ID], event.attributes["featuregap.action"]) for event in events()]
+    recorded = [
+        (event.attributes[names.GEN_AI_RESPONSE_ID], event.attributes["featuregap.action"]) for event in events()
+    ]
     assert recorded == [("chatcmpl-7", "abstain")] * 2
 
 

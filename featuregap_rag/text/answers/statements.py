@@ -3,11 +3,12 @@
 import re
 from dataclasses import replace
 
-from ..words import WORD
+from ..language import Language
+from ..words import WORD, content_stems
 from .citations import ADDRESS, LOCATOR, PASSAGE
 from .claims import Claim, SplitAnswer
 from .excerpt import ADDED, Excerpt
-from .manners import Kind, clause_spans, kinds_of
+from .manners import clause_spans, kinds_of
 
 # A clause is manners if the probability that it states something is below a bar.
 _BAR = 0.35
@@ -29,7 +30,10 @@ def statements_of(split: SplitAnswer, question: str) -> SplitAnswer:
     declines = False
     for claim in split.claims:
         excerpt = _without_pointers(claim)
-        if not excerpt.span or WORD.findall(excerpt.text.casefold()) == WORD.findall(question.casefold()):
+        if excerpt.text in ("null", "None"):
+            declines = True
+            continue
+        if not excerpt.span or _repeats(excerpt.text, question):
             could_answer.append(claim)
             continue
         claim = replace(claim, excerpt=excerpt)
@@ -44,9 +48,9 @@ def statements_of(split: SplitAnswer, question: str) -> SplitAnswer:
             statements.append(_trimmed(claim, kept[0][0], kept[-1][1]))
         elif "declines" in kinds and max(chances) >= _BAR_BESIDE_A_STATEMENT:  # it may as well say no
             statements.append(claim)
-        elif "declines" in kinds or excerpt.text in ("null", "None"):
+        elif "declines" in kinds:
             declines = True
-        elif _could_answer(excerpt.text, kinds, max(chances)):
+        elif "assent" in kinds or max(chances) >= _BAR_OF_AN_ITEM or _could_answer(excerpt.text, question):
             could_answer.append(claim)
     if statements or declines:
         return SplitAnswer(tuple(statements))
@@ -55,12 +59,11 @@ def statements_of(split: SplitAnswer, question: str) -> SplitAnswer:
 
 def _without_pointers(claim: Claim) -> Excerpt:
     """Drop what only names a file, address or page. The exact checks compare those with the evidence."""
-    excerpt = claim.excerpt
-    if claim.kind == "code":
-        return excerpt
-    excerpt = excerpt.without_matches(_ANSWER_LABEL)
+    excerpt = claim.excerpt.without_matches(_ANSWER_LABEL)
     if _is_pointer(excerpt.text) or _OWN_CONFIDENCE.fullmatch(excerpt.text):
         return Excerpt()
+    if claim.kind == "code":
+        return excerpt
     brackets = (bracket.span() for bracket in _BRACKET.finditer(excerpt.text) if _is_pointer(bracket[0]))
     return excerpt.without(brackets).strip()
 
@@ -70,9 +73,17 @@ def _is_pointer(text: str) -> bool:
     return count > 0 and not WORD.search(rest)
 
 
-def _could_answer(manners: str, kinds: tuple[Kind, ...], chance: float) -> bool:
-    is_one_word = len(WORD.findall(manners)) == 1
-    return "assent" in kinds or chance >= _BAR_OF_AN_ITEM or is_one_word or bool(_REFERRAL.search(manners))
+def _repeats(text: str, question: str) -> bool:
+    """Tell whether the text is the question, perhaps after a label."""
+    words = WORD.findall(text.casefold())
+    return WORD.findall(question.casefold()) in (words, words[1:] if ": " in text else words)
+
+
+def _could_answer(manners: str, question: str) -> bool:
+    """Tell whether it is a lone word, a referral, or names what the question does."""
+    language = Language.of(question)
+    is_on_topic = not set(content_stems(question, language)).isdisjoint(content_stems(manners, language))
+    return is_on_topic or len(WORD.findall(manners)) == 1 or bool(_REFERRAL.search(manners))
 
 
 def _trimmed(claim: Claim, start: int, end: int) -> Claim:
