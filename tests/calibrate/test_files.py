@@ -44,6 +44,7 @@ def understood(path, **options):
     ("name", "text"),
     [
         ("a.csv", delimited(table())),
+        ("a.csv", f"```csv\n{delimited(table())}```\n"),
         ("a.tsv", delimited(table(), "\t")),
         ("a.CSV", "\ufeff" + delimited(table(labels=("Yes", "NO")), ";")),
         ("a.csv", delimited(table((" Question", "CONTEXTS", "Actual Output", "Is Correct"), ("1.0", "0")))),

@@ -125,7 +125,7 @@ def _shown(cell: Any) -> str:
 def _records(header: Sequence[str], lines: Iterable[_Line], unit: str) -> Iterator[Record]:
     for number, cells in lines:
         place = f"{unit} {number}"
-        if cells == header or not any(cell.strip() for cell in cells):
+        if cells == header or "".join(cells).strip() in ("", "```"):  # a table copied from a chat ends in a fence
             continue
         if unit == "line" and any(cell.strip() for cell in cells[len(header) :]):
             fault = f"it has more cells than the header's {len(header)}; quote text that holds the separator"

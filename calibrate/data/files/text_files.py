@@ -16,7 +16,7 @@ _GARBLED = re.compile("[\xa1-\xff]{5}|Ã[\xa1-\xbf]|â€")
 
 def open_text(path: Path) -> TextIO:
     """Open UTF-8, UTF-16 or Windows-1252 text, with its line ends as they are. A large file is streamed as UTF-8."""
-    if path.stat().st_size > _MOST_BYTES_AT_ONCE:
+    if not 0 < path.stat().st_size <= _MOST_BYTES_AT_ONCE:
         return path.open(encoding="utf-8-sig", newline="")
     decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup or ""
