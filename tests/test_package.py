@@ -48,7 +48,7 @@ def test_help_and_check_import_no_torch(write_rows):
 def test_a_missing_framework_names_its_extra():
     program = "import sys; sys.modules['llama_index'] = None; import featuregap_rag.integrations.llama_index"
     assert (
-        'pip install "llama-index-core<'
+        'pip install "llama-index-core>='
         in subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr
     )
 

@@ -93,7 +93,7 @@ def _of_one_writer(rows: list[Row], writer: Writer | None) -> list[Row]:
     if counts.keys() != {"self", "other"}:
         return rows
     kept = writer or counts.most_common(1)[0][0]
-    skipped = "self" if kept == "other" else "other"
+    skipped: Writer = "self" if kept == "other" else "other"
     note = f"skipped {counts[skipped]:,} rows by the other kind of writer; run again with --writer {skipped} for those"
     warnings.warn(note, FeatureGapWarning, stacklevel=4)
     return [row for row in rows if row.writer == kept]
