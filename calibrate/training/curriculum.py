@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib.resources import files
 
-from featuregap_rag.probe.fingerprint import digest
 from featuregap_rag.signals.checker import ReplyKind
 
 from ..data import practice
@@ -17,6 +16,9 @@ from ..data.practice.held_out import fraction_of, is_natural_held_out, is_short_
 from ..data.practice.natural_part import NaturalQuestion, natural_questions
 from ..data.rows import Row
 
+# How far into the training each natural batch joins in: a later one was written against the mistakes made until then.
+_BATCH_STARTS = {1: 0.0, 2: 0.45, 3: 0.72}
+_GROUPS_WITHOUT_CONTEXT = 40
 _FRAMED_SHARE = 0.12
 _FOREIGN_SHARE = 0.15
 _NONSENSE_SHARE = 0.015
@@ -39,12 +41,12 @@ Document = list[TrainingAnswer]
 
 
 def training_documents(share: float = 1.0, extra: Iterable[Row] = ()) -> list[Document]:
-    """Return `share` of the practice set, one natural batch after another. The first has the short part and `extra`."""
+    """Return `share` of the practice set, and `extra`, in an order that is random but the same in every run."""
     by_batch = defaultdict(list)
     for question in natural_questions():
         if not is_natural_held_out(question):
             by_batch[question.batch].append(question)
-    documents = []
+    placed = []
     for batch, questions in by_batch.items():
         answers = [answer for question in questions for answer in _natural_answers(question, questions)]
         if batch == 1:
@@ -52,8 +54,9 @@ def training_documents(share: float = 1.0, extra: Iterable[Row] = ()) -> list[Do
         answers = [answer for answer in answers if fraction_of(answer.row.group) < share]
         if batch == 1:
             answers += map(_labelled, extra)
-        documents += _by_context(answers)
-    return documents
+        start = _BATCH_STARTS[batch]
+        placed += [(start + (1 - start) * place, document) for place, document in _by_context(answers).items()]
+    return [document for _, document in sorted(placed, key=lambda pair: pair[0])]
 
 
 def _natural_answers(question: NaturalQuestion, others: Sequence[NaturalQuestion]) -> list[TrainingAnswer]:
@@ -155,10 +158,10 @@ def _framed(answers: Sequence[TrainingAnswer], chance: random.Random) -> list[Tr
     return framed
 
 
-def _by_context(answers: Iterable[TrainingAnswer]) -> list[Document]:
-    """Group the answers, in an order that is random but the same in every run."""
+def _by_context(answers: Iterable[TrainingAnswer]) -> dict[float, Document]:
+    """Group the answers, each group under a number from 0 to 1 that looks random."""
     documents = defaultdict(list)
     for answer in answers:
-        group = answer.row.group if answer.row.context else int(fraction_of(answer.row.group) * 40)
-        documents[digest([group, answer.row.context])].append(answer)
-    return [documents[key] for key in sorted(documents)]
+        group = answer.row.group if answer.row.context else int(fraction_of(answer.row.group) * _GROUPS_WITHOUT_CONTEXT)
+        documents[fraction_of([group, answer.row.context])].append(answer)
+    return documents
