@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import cycle, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -16,28 +15,20 @@ from sklearn.pipeline import make_pipeline
 
 from featuregap_rag.calibrate.data.practice import Twins, practice_twins
 from featuregap_rag.calibrate.data.rows import Row
-from featuregap_rag.calibrate.readings.curriculum import given_sources
-from featuregap_rag.calibrate.readings.examples import read_answers
-from featuregap_rag.calibrate.readings.framing import Framing
-from featuregap_rag.score import Sentence
+from featuregap_rag.score import Score
 from featuregap_rag.text.answers.claims import split_claims
 from featuregap_rag.text.passages import join_passages
 
 from . import store
-from .models import DEFAULT, folder_of, reader_of, shipped
+from .models import DEFAULT, folder_of, shipped
+from .natural import new_words, outcome_of, scores_of
 
 HELD_OUT = tomllib.loads(Path(__file__).with_name("dress.toml").read_text(encoding="utf-8"))
-_TWINS_PER_DRESS = 5
+_TWINS_PER_DRESS = 2
 
 
-def scored(model: str, rows: Sequence[Row]) -> Iterator[tuple[dict[str, Any], list[Sentence]]]:
-    """An answer that is not scored is not accepted, and ranks last."""
-    probe = shipped(model, writer="other")
-    for result in read_answers(rows, reader_of(model), Framing.of(probe), given_sources(reader_of(model).facts.depth)):
-        shares = probe.contributions(result.reading) if result.reading else None
-        uncertainty = probe.uncertainty(shares) if shares else 1.0
-        verdict = {"status": result.status, "uncertainty": uncertainty, "accepted": uncertainty < probe.info.threshold}
-        yield verdict, probe.sentences(probe.claims(result.reading), shares, result.answer) if shares else []
+def scored(model: str, rows: Sequence[Row]) -> Iterator[Score]:
+    return scores_of(rows, shipped(model, writer="other"), model)
 
 
 def rows_of(pairs: Sequence[Twins]) -> list[Row]:
@@ -53,16 +44,19 @@ def answer_alone(rows: Sequence[Row]) -> np.ndarray:
 
 
 def answers(model: str, pairs: Sequence[Twins]) -> None:
-    rows, found, claims = rows_of(pairs), [], []
-    for index, ((verdict, sentences), blind) in enumerate(zip(scored(model, rows), answer_alone(rows), strict=True)):
-        row, twins = rows[index], pairs[index // 2]
+    rows = rows_of(pairs)
+    found = []
+    claims = []
+    for index, (score, blind) in enumerate(zip(scored(model, rows), answer_alone(rows), strict=True)):
+        row = rows[index]
+        twins = pairs[index // 2]
         about = {"id": row.id, "passage": row.group}
-        kinds = {"kind": twins.wrong_kind, "right_kind": twins.right_kind, "language": twins.language}
-        sizes = {"words": len(row.answer.split()), "claims": len(sentences)}
-        found.append(about | kinds | sizes | {"wrong": not row.correct, "answer_alone": blind} | verdict)
-        for each in sentences:
-            is_marked = any(start < each.end and end > each.start for start, end in row.faults or [])
-            claims.append(about | {"wrong": is_marked, "uncertainty": each.uncertainty})
+        kinds = {"kind": twins.wrong_kind, "language": twins.language, "words": len(row.answer.split())}
+        baselines = {"answer_alone": blind, "new_words": new_words(row)}
+        found.append(about | kinds | {"wrong": not row.correct} | baselines | outcome_of(score))
+        for claim in score.sentences:
+            is_marked = any(start < claim.end and end > claim.start for start, end in row.faults or [])
+            claims.append(about | {"wrong": is_marked, "uncertainty": claim.uncertainty})
     store.save(f"{folder_of(model)}/practice", found)
     if model == DEFAULT:
         store.save(f"{folder_of(model)}/practice_claims", claims)
@@ -76,7 +70,7 @@ def dressed(row: Row, kind: str, dress: str) -> Row:
 
 def dress(pairs: Sequence[Twins]) -> None:
     def is_bare(row: Row) -> bool:
-        claims = split_claims(row.answer, row.question).each
+        claims = split_claims(row.answer, row.question).claims
         return [claim.text for claim in claims] == [row.answer] and row.answer.endswith(".")
 
     bare = cycle(each for each in pairs if each.language == "en" and is_bare(each.right) and is_bare(each.wrong))
@@ -88,27 +82,31 @@ def dress(pairs: Sequence[Twins]) -> None:
     ]
     before = scored(DEFAULT, [row for _, _, row in cases])
     after = scored(DEFAULT, [dressed(row, kind, HELD_OUT["dress"][kind][number]) for kind, number, row in cases])
-    found = [
-        {"id": row.id, "dress": kind, "style": number, "wrong": not row.correct, "bare_accepted": first["accepted"]}
-        | then
-        for (kind, number, row), (first, _), (then, _) in zip(cases, before, after, strict=True)
-    ]
+    found = []
+    for (kind, number, row), plain, framed in zip(cases, before, after, strict=True):
+        about = {"id": row.id, "dress": kind, "style": number, "wrong": not row.correct}
+        found.append(about | {"bare_shown": outcome_of(plain)["shown"]} | outcome_of(framed))
     store.save(f"{folder_of(DEFAULT)}/dress", found)
 
 
-def refusals() -> None:
-    found = [
-        {"list": name, "number": number, "refused": not split_claims(answer, question).each}
-        for name in ("refusals", "attempts")
-        for number, (question, answer) in enumerate(HELD_OUT[name])
-    ]
-    store.save("refused", found)
+def replies() -> None:
+    """Measure which replies are taken to claim nothing, in ten languages."""
+    languages = tomllib.loads(Path(__file__).with_name("replies.toml").read_text(encoding="utf-8"))["language"]
+    rows = []
+    about = []
+    for language in languages:
+        for kind in ("claim_nothing", "claim_something"):
+            for question, reply in language[kind]:
+                rows.append(Row(question, [language["passage"]], reply))
+                about.append({"language": language["code"], "kind": kind})
+    scores = scored(DEFAULT, rows)
+    store.save("replies", [facts | outcome_of(score) for facts, score in zip(about, scores, strict=True)])
 
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or [DEFAULT]:
         held_out = practice_twins("test")
-        answers(name, held_out if name == DEFAULT else [each for each in held_out if each.language == "en"])
+        answers(name, held_out if name == DEFAULT else [twins for twins in held_out if twins.language == "en"])
         if name == DEFAULT:
             dress(held_out)
-            refusals()
+            replies()

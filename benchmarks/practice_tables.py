@@ -28,9 +28,10 @@ _LENGTHS = {"Up to 25 words": (0, 25), "26 to 69 words": (26, 69), "70 words and
 
 
 def _verdicts(part: Table) -> list[str]:
-    wrong, accepted = part["wrong"] == 1, part["accepted"] == 1
+    wrong, accepted = part["wrong"] == 1, part["shown"] == 1
     ranking = mean_of([part], measure(auroc, "uncertainty"))
-    return [str(wrong.sum()), f"{accepted[~wrong].mean():.0%}", f"{1 - accepted[wrong].mean():.0%}", ranking]
+    baseline = f"{measure(auroc, 'new_words')(part):.2f}"
+    return [str(wrong.sum()), f"{accepted[~wrong].mean():.0%}", f"{1 - accepted[wrong].mean():.0%}", ranking, baseline]
 
 
 def practice() -> Iterator[Line]:
@@ -38,13 +39,13 @@ def practice() -> Iterator[Line]:
     words, is_english = np.repeat(table["words"][::2], 2), table["language"] == "en"  # twins stay together
     parts = {"All": table, "English": where(table, is_english), "Five other languages": where(table, ~is_english)}
     parts |= {name: where(table, (words >= least) & (words <= most)) for name, (least, most) in _LENGTHS.items()}
-    yield "", "Pairs", "Right answers kept", "Wrong answers caught", "AUROC"
+    yield "", "Pairs", "Right answers kept", "Wrong answers caught", "AUROC", "New words"
     yield from ((name, *_verdicts(part)) for name, part in parts.items())
 
 
 def kinds() -> Iterator[Line]:
     table = load(f"{folder_of(DEFAULT)}/practice")
-    yield "Kind of wrong", "Pairs", "Right twins kept", "Caught", "AUROC", "AUROC from the answer alone"
+    yield "Kind of wrong", "Pairs", "Right twins kept", "Caught", "AUROC", "New words", "The answer alone"
     for kind, name in _KINDS.items():
         part = where(table, table["kind"] == kind)
         yield name, *_verdicts(part), f"{measure(auroc, 'answer_alone')(part):.2f}"
@@ -60,17 +61,21 @@ def claims() -> Iterator[Line]:
 
 def dress() -> Iterator[Line]:
     table = load(f"{folder_of(DEFAULT)}/dress")
-    names, same = list(dict.fromkeys(table["dress"])), table["accepted"] == table["bare_accepted"]
+    names, same = list(dict.fromkeys(table["dress"])), table["shown"] == table["bare_shown"]
     yield "", *(name.replace("_", " ").capitalize().replace("Json", "JSON") for name in names)
     yield "Verdict unchanged", *(f"{same[table['dress'] == name].mean():.0%}" for name in names)
 
 
-def refused() -> Iterator[Line]:
-    table = load("refused")
-    yield "Answers", "Taken for `refused`"
-    for name, called in (("refusals", "That only decline"), ("attempts", "That seem to, but claim something")):
-        found = table["refused"][table["list"] == name]
-        yield called, f"{found.sum():.0f} of {len(found)}"
+def replies() -> Iterator[Line]:
+    table = load("replies")
+    yield "Replies", "Count", "Status `refused`", "Shown"
+    for kind, name in (
+        ("claim_nothing", "That claim nothing"),
+        ("claim_something", "That seem to, but claim something"),
+    ):
+        part = where(table, table["kind"] == kind)
+        shown = f"{part['shown'].mean():.0%}" if kind == "claim_nothing" else ""
+        yield name, len(part["kind"]), f"{(part['status'] == 'refused').mean():.0%}", shown
 
 
-TABLES = {table.__name__: table for table in (practice, kinds, claims, dress, refused)}
+TABLES = {table.__name__: table for table in (practice, kinds, claims, dress, replies)}

@@ -82,29 +82,6 @@ def _compared(table: Table, columns: dict[str, str]) -> Iterator[Line]:
         yield name, *(mean_of([table], measure(metric, column)) for metric in (prr, auroc))
 
 
-def other_writers() -> Iterator[Line]:
-    table = load("ragtruth")
-    writers = sorted(set(table["writer"]))
-    answers, sentences = (
-        split(where(table, rows), "writer", writers) for rows in (table["sentence"] < 0, table["sentence"] >= 0)
-    )
-    yield "AUROC", *writers, "Mean, answers", "Mean, sentences"
-    names = {
-        "length": "Length",
-        "perplexity": "Perplexity",
-        "shipped": "Shipped, no labels",
-        "calibrated": "256 labels",
-    }
-    for column, name in names.items():
-        of = measure(auroc, column)
-        yield (
-            name,
-            *(f"{of(part):.2f}" for part in answers),
-            mean_of(answers, of),
-            "" if column == "perplexity" else mean_of(sentences, of),
-        )
-
-
 def long_contexts() -> Iterator[Line]:
     return _compared(load("long_contexts"), {"The whole paper": "whole", "Windows of 2,048 tokens": "windows"})
 
@@ -123,5 +100,5 @@ def app() -> Iterator[Line]:
         yield name, right, wrong, len(verdicts) - right - wrong
 
 
-_ALL = (detection, graders, failed_retrieval, other_writers, long_contexts, app)
+_ALL = (detection, graders, failed_retrieval, long_contexts, app)
 TABLES = {table.__name__: table for table in _ALL}

@@ -4,12 +4,13 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from . import cost_tables, drift, few_labels_tables, practice_tables, quality_tables, transfer_tables
+from . import cost_tables, drift, few_labels_tables, natural_tables, practice_tables, quality_tables, transfer_tables
 from .comparison import tables as comparison_tables
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 TABLES: dict[str, Callable[[], Iterable[Sequence[object]]]] = (
-    practice_tables.TABLES
+    natural_tables.TABLES
+    | practice_tables.TABLES
     | quality_tables.TABLES
     | comparison_tables.TABLES
     | cost_tables.TABLES

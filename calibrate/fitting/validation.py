@@ -1,12 +1,13 @@
 """Measures a fit on rows that took no part in it, and puts its probabilities right."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
 
 from featuregap_rag.probe.linear import Linear
+from featuregap_rag.signals.exact import exact_log_odds
 from featuregap_rag.signals.reading import mean_state_name
 
 from .fitter import Fitter
@@ -57,10 +58,14 @@ def cross_validate(fitter: Fitter, rows: np.ndarray, with_curve: bool = True) ->
             fewer = rows[fitted][_share_of_each_class(wrong[fitted], share)]
             with_fewer[index, held] = _aligned(fitter.fitted(fewer, directions).logits(rows))[held]
 
+    def probabilities(chosen: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+        """As at run time: the exact checks take no part in a fit, and are added to it."""
+        return expit(log_odds + exact_log_odds(fitter.at(chosen), log_odds))
+
     cross_fitted = np.zeros(len(rows))
     for fitted, held in folds:
         slope, shift = _rescaling(logits[fitted], wrong[fitted])
-        cross_fitted[held] = expit(slope * logits[held] + shift)
+        cross_fitted[held] = probabilities(rows[held], slope * logits[held] + shift)
     # Aligning divided by the spread of rows that were mostly fitted, which is wider than that of fresh ones.
     pooled = logits.mean() + logits.std() * _aligned(aligned)
     slope, shift = _rescaling(pooled, wrong)
@@ -69,10 +74,10 @@ def cross_validate(fitter: Fitter, rows: np.ndarray, with_curve: bool = True) ->
     size = len(rows) * (1 - 1 / len(folds))
     curve = zip((*shares, 1), (*with_fewer, aligned), strict=True)
     return Validated(
-        linear=final.linear.rescaled(slope, shift),
+        linear=replace(final.linear.rescaled(slope, shift), adds_exact=True),
         directions=directions,
         folds=folds,
-        uncertainty=expit(slope * pooled + shift),
+        uncertainty=probabilities(rows, slope * pooled + shift),
         cross_fitted=cross_fitted,
         contributions={
             name: slope * (contributions[name] + values.mean()) for name, values in final.contributions(rows).items()

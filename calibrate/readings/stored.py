@@ -8,7 +8,7 @@ from featuregap_rag.engine.task import Result, Task
 from featuregap_rag.probe.fingerprint import digest
 from featuregap_rag.text.prompt import Prompt
 
-_READING_VERSION = 4  # raise it when a stored reading would come out differently
+_READING_VERSION = 5  # raise it when a stored reading would come out differently
 
 
 def key_of(task: Task, model_key: str) -> str:

@@ -153,7 +153,10 @@ def traffic_of(
     samples = samples_of(seen, len(examples) + sum(left_out.values()) + len(unlabelled))
     if len(unlabelled) >= MIN_ROWS:  # only scored rows are labelled, so the rest tell this share better
         samples[_UNSCORED] = Sample(np.array([1 - len(others) / len(unlabelled)]), len(unlabelled))
-    as_fitted: list[Any] = [*expit(probe.linear.logits(readings_of(examples))), *(answer.uncertainty for answer in others)]
+    as_fitted: list[Any] = [
+        *expit(probe.linear.logits(readings_of(examples))),
+        *(answer.uncertainty for answer in others),
+    ]
     samples[_AS_FITTED] = Sample.of(as_fitted, _groups(seen))
     traffic = {_CONTEXTS: [float(len(set(_groups(seen))))]}
     for name, sample in samples.items():

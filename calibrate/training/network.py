@@ -129,7 +129,7 @@ class CheckerNetwork:
 
 
 def _frozen_twin(model: LanguageModel) -> Any:
-    """Return a twin whose parameters share the model's memory but take no gradients. The model's own stay as they are."""
+    """Return a twin whose parameters share the model's memory but take no gradients."""
     attention = "sdpa" if model.config._attn_implementation == "sdpa" else "eager"
     twin = twin_of(model.module, attention).eval()
     for part in twin.modules():

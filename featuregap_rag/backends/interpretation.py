@@ -81,7 +81,8 @@ def _findings(task: Task, answer: str) -> list[Finding]:
     if not isinstance(prompt, Prompt) or len(answer) > _MAX_ANSWER_CHARS:
         return []
     earlier = [turn["content"] for turn in prompt.history if turn["role"] == "user"]
-    return exact_findings(_split(task, answer).claims, prompt.question, prompt.context, earlier)
+    context = task.whole_context or prompt.context
+    return exact_findings(_split(task, answer).claims, prompt.question, context, earlier)
 
 
 def _split(task: Task, answer: str) -> SplitAnswer:

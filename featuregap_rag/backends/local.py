@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 from queue import SimpleQueue
 
 from ..engine.calls import Job
@@ -14,6 +15,7 @@ from ..engine.worker import Worker
 from ..errors import FeatureGapError, describe
 from ..probe.choice import choose_probes
 from ..probe.probe import Method, Probe
+from ..text.passages import join_passages
 from .ahead import Follower
 from .protocol import Backend, ChatRequest, ReadAhead, Reply, Request, ScorerInfo, unscored
 from .reading import read_task
@@ -158,6 +160,8 @@ class LocalBackend(Backend):
         replies = []
         for part in (windows := self._windows(request)):
             task = self._responder.task(part)
+            if part is not request:
+                task = replace(task, whole_context=join_passages(request.context))
             replies.append(self._responder.reply(part, task, (yield from read_task(self._model, task, show))))
         if not windows:
             return unscored(self.info, request, "too_long", "the context is past the limit for reading in windows")

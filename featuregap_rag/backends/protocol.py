@@ -31,6 +31,7 @@ class Request(BaseModel):
     writer: Writer = "other"
     history: list[dict[str, str]] = []  # as `history_of` gives it
     logprobs: list[TokenLogprob] | None = None
+    unfinished: bool = False  # the answer is still being written, so no judge is asked
     sampling: Sampling = Sampling()
 
 

@@ -11,7 +11,6 @@ from ..signals.reading import read
 from ..signals.trace import Trace
 from ..text.language import Language
 from ..text.prompt import Prompt
-from ..text.sources import explained
 from ..text.words import sentence_spans
 from .protocol import ChatRequest, Reply, Request, ScorerInfo
 from .scoring import score_of
@@ -78,17 +77,16 @@ class Responder:
     def _score(self, probe: Probe, prompt: Prompt, result: Result, mode: Mode, is_chat: bool) -> Score:
         if "attention" in probe.sources and "attention" not in result.reading:
             self._warn_once("this model's attention cannot be read, so scores lack that signal; load it with SDPA")
-        score = score_of(probe, result.reading, prompt.question, prompt.passages, result.answer, mode)
-        sentences = score.sentences
+        sentences = []
         if not probe.claims and result.trace:
             sentences = _sentences_alone(probe, result.trace)
+        score = score_of(probe, result.reading, prompt.question, prompt.passages, result.answer, mode, sentences)
         if detail := language_warning(probe, Language.of(prompt.question, prompt.context), self._info.model):
             self._warn_once(detail)
         # A user's labels vouch for the probabilities under the prompt that they were read with.
         is_as_fitted = not is_chat or bool(probe.info.template.match(prompt.messages))
-        found = {"truncated": result.truncated, "sentences": sentences, "detail": detail}
-        score = score.model_copy(update=found | {"calibrated": score.calibrated and is_as_fitted and not detail})
-        return score if probe.claims else explained(score, prompt.question, prompt.passages)
+        found = {"truncated": result.truncated, "detail": detail}
+        return score.model_copy(update=found | {"calibrated": score.calibrated and is_as_fitted and not detail})
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:
