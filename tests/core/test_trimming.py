@@ -69,6 +69,7 @@ def test_the_rejected_claims_go_and_the_markdown_stays_valid(answer, left):
         (QUESTION, "1. Run this.\n```\npay 1432\n```\n2. Sit down.", "a step"),
         (QUESTION, "Follow these steps:\n\n- Board it.\n- Pay 1432 crowns.", "a step"),
         ("How do I travel?", "- Board it.\n- Pay 1432 crowns.\n- Sit down.", "a step"),
+        (QUESTION, "Yes.\n\n- Enter the code 1432.\n- Add a reason.", "a step"),
         (QUESTION, "Pay 1432 crowns. Then sit down.", "a step"),
         (QUESTION, "## Step 1\n\nBoard it.\n\n## Step 2\n\nPay 1432 crowns.", "a step"),
         (QUESTION, '{"built": 1998, "sank": 1432}', "JSON"),

@@ -16,6 +16,12 @@ _NAMES_STEPS = re.compile(
     r"|^\W{0,4}to \w+",
     re.IGNORECASE,
 )
+_ITEM_GIVES_AN_ORDER = re.compile(
+    r"^[ \t]*[-*+] \W{0,2}(?:add|apply|ask|call|check|choose|click|close|confirm|connect|copy|create|delete|disable"
+    r"|download|edit|enable|enter|fill|go|hold|insert|install|log|make|open|pay|pick|press|put|release|remove|restart"
+    r"|run|save|select|send|set|sign|start|stop|submit|switch|take|tap|turn|type|unplug|upload|wait) ",
+    re.IGNORECASE | re.MULTILINE,
+)
 _OPENS_A_STEP = re.compile(
     r"[\W\d]{0,9}(?:(?:step|schritt|étape|paso|passo|шаг) \d"
     r"|(?:first|second|third|next|last)(?:ly)?,|(?:then|finally|after that|afterwards|zuerst|dann|danach|d'abord"
@@ -37,7 +43,8 @@ def step_spans(text: str, outline: Outline, question: str) -> Iterator[Span]:
         elif block.type in ("bullet_list", "table", "fence"):
             start, end = outline.span(block)
             first_line = text[start:end].partition("\n")[0]
-            if asks_how or _NAMES_STEPS.search(f"{introduction} {first_line}"):
+            gives_orders = _ITEM_GIVES_AN_ORDER.search(text, start, end)
+            if asks_how or gives_orders or _NAMES_STEPS.search(f"{introduction} {first_line}"):
                 yield start, end
     if numbered:  # code or a remark between two items splits a list in two
         yield numbered[0][0], max(end for _, end in numbered)
