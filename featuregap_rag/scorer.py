@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
+from .backends.judge_band import is_unfinished
 from .backends.protocol import Backend, ChatRequest, ReadAhead, Reply, Request, ScorerInfo, unscored
 from .backends.protocol import off_the_loop as off_the_loop
 from .errors import FeatureGapError, describe
@@ -265,9 +266,8 @@ class Scorer:
             raise FeatureGapError(f"writer must be 'self' or 'other', not {writer!r}")
         try:
             given = logprobs_of(logprobs) if logprobs is not None and self.info.needs_logprobs else None
-            return _request(
-                question, context, history, answer=answer_text(answer, field), writer=writer, logprobs=given
-            )
+            fields = {"writer": writer, "logprobs": given, "unfinished": is_unfinished.get()}
+            return _request(question, context, history, answer=answer_text(answer, field), **fields)
         except FeatureGapError as error:
             blank = Request(question="", context=[], answer="", writer=writer)
             return unscored(self.info, blank, "error", describe(error))

@@ -11,7 +11,7 @@ from ..score import Score, Sentence
 from ..text.answers.claims import split_claims
 from ..text.history import history_of
 from .judge import Case, Judge, Opinion
-from .judge_band import AWAITS_JUDGE, Band, is_unfinished
+from .judge_band import AWAITS_JUDGE, Band
 from .protocol import Backend, ChatRequest, ReadAhead, Reply, Request, ScorerInfo
 
 _CALLS_AT_ONCE = 8  # for one batch
@@ -90,7 +90,7 @@ class JudgedBackend(Backend):
         for index, (request, score) in enumerate(zip(requests, scores, strict=True)):
             if score.uncertainty is None or score.judged:
                 continue
-            if is_unfinished.get():
+            if isinstance(request, Request) and request.unfinished:
                 worst = max((claim.uncertainty for claim in score.sentences), default=score.uncertainty)
                 if self._band.peek(worst, score.threshold) == "ask":
                     scores[index] = score.model_copy(update={"detail": AWAITS_JUDGE})

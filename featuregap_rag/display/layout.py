@@ -40,6 +40,8 @@ def headline(score: Score) -> tuple[str, Tone]:
         return printable(f"not scored ({score.status}): {score.detail}"), "unsure"
     verdict, side = ("accepted", "below") if score.accepted else ("rejected", "not below")
     text = f"{verdict}: uncertainty {score.uncertainty:.2f}, {side} {score.threshold:.2f}"
+    if score.probe_uncertainty is not None:
+        text = f"{verdict} by {score.judge}, where the probe's uncertainty was {score.probe_uncertainty:.2f}"
     return printable("; ".join(filter(None, [text, score.detail]))), "sound" if score.accepted else "flagged"
 
 
@@ -79,6 +81,8 @@ def _evidence(sentence: Sentence, passages: Sequence[str]) -> tuple[str, str]:
 
 
 def _remark(sentence: Sentence) -> str:
+    if sentence.reason:
+        return printable(sentence.reason)
     if not sentence.miscited:
         return ""
     numbers = ", ".join(str(passage + 1) for passage in sentence.cited)

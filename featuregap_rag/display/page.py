@@ -24,7 +24,7 @@ def html(score: Score, passages: Sequence[str] | None = None) -> str:
 
 def _row(line: Line) -> str:
     evidence = f'<span style="opacity:.65">{line.origin}{": " * bool(line.quote)}</span>{escape(line.quote)}'
-    remark = f'<br><strong style="color:rgb({_COLOURS["flagged"]})">{line.remark}</strong>' * bool(line.remark)
+    remark = f'<br><strong style="color:rgb({_COLOURS["flagged"]})">{escape(line.remark)}</strong>' * bool(line.remark)
     return (
         f'<tr style="background:none"><td style="{_CELL};white-space:nowrap;width:2em">{line.figure}</td>'
         f'<td dir="auto" style="{_CELL};width:50%">{"".join(map(_piece, line.pieces))}</td>'

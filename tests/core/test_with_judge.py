@@ -7,10 +7,11 @@ import pytest
 
 from featuregap_rag import FeatureGapError, Policy, Score, Scorer
 from featuregap_rag.backends.judge_band import Band, sent_to_judge
+from featuregap_rag.integrations.server import create_app
 from featuregap_rag.release import Release
 from tests.integrations.literal import Literal
 from tests.judges import doubts_1432, judging, told_scorer
-from tests.support import PASSAGE, QUESTION, RIGHT, WRONG
+from tests.support import PASSAGE, QUESTION, RIGHT, WRONG, serving
 
 
 @pytest.fixture
@@ -162,8 +163,18 @@ async def test_written_answers_batches_and_streams_are_judged(judge):
     assert all((case["question"], case["passages"]) == (QUESTION, [PASSAGE]) for case in judge.cases)
 
 
-def test_a_sentence_stream_costs_one_call_and_holds_what_the_judge_will_decide(judge):
+@pytest.fixture(params=["here", "over HTTP"])
+def half_judged(request, judge):
     scorer = told_scorer().with_judge("big", url=judge.url, share=0.5)
+    if request.param == "here":
+        yield scorer
+    else:
+        with serving(create_app(scorer)) as url:
+            yield Scorer.connect(url)
+
+
+def test_a_sentence_stream_costs_one_call_and_holds_what_the_judge_will_decide(half_judged, judge):
+    scorer = half_judged
     scorer.score_batch([("0.2", PASSAGE, RIGHT), ("0.01", PASSAGE, RIGHT), ("0.01", PASSAGE, RIGHT)])
     judge.cases.clear()
     policy = Policy(stream="sentences")
