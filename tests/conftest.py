@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from featuregap_rag import Scorer
 from featuregap_rag.calibrate import calibrate
 from featuregap_rag.calibrate.cli import main
-from featuregap_rag.engine import worker
+from featuregap_rag.engine.scheduling import worker
 from tests.gguf import llama_serving, write_gguf
 from tests.support import SMALL_MODEL, labelled_rows, tiny_model, tiny_tokenizer
 

@@ -14,7 +14,7 @@ from transformers.pytorch_utils import Conv1D
 
 from featuregap_rag.engine.checking.head import TokenHead
 from featuregap_rag.engine.model import LanguageModel, decoder_layers
-from featuregap_rag.engine.record import EnoughLayers
+from featuregap_rag.engine.pass_state import EnoughLayers
 from featuregap_rag.engine.twin import twin_of
 from featuregap_rag.probe.checker import Checker
 from featuregap_rag.probe.choice import revision_for

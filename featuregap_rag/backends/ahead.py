@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from weakref import ref
 
-from ..engine.cache import Node
-from ..engine.calls import Job
 from ..engine.model import LanguageModel
+from ..engine.scheduling.cache import Node
+from ..engine.scheduling.calls import Job
+from ..engine.scheduling.worker import Worker
 from ..engine.task import Task
-from ..engine.worker import Worker
 from .protocol import ReadAhead
 from .reading import read_task_ahead
 
@@ -16,7 +16,7 @@ from .reading import read_task_ahead
 _LEAST_NEW_CHARS, _LEAST_NEW_SHARE = 32, 0.02
 
 
-class Follower(ReadAhead):
+class LocalReadAhead(ReadAhead):
     """It has a job only while there is something to read, so a forgotten one costs nothing."""
 
     def __init__(self, model: LanguageModel, worker: Worker, make_tasks: Callable[[], list[Task]]) -> None:

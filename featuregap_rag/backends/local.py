@@ -8,15 +8,15 @@ from concurrent.futures import Future
 from dataclasses import replace
 from queue import SimpleQueue
 
-from ..engine.calls import Job
 from ..engine.fingerprint import state_of
 from ..engine.model import LanguageModel
-from ..engine.worker import Worker
+from ..engine.scheduling.calls import Job
+from ..engine.scheduling.worker import Worker
 from ..errors import FeatureGapError, describe
 from ..probe.choice import choose_probes
 from ..probe.probe import Method, Probe
 from ..text.passages import join_passages
-from .ahead import Follower
+from .ahead import LocalReadAhead
 from .protocol import Backend, ChatRequest, ReadAhead, Reply, Request, ScorerInfo, unscored
 from .reading import read_task
 from .responder import Responder
@@ -133,7 +133,7 @@ class LocalBackend(Backend):
     def read_ahead(self, request: Request) -> ReadAhead:
         if not self._cache_bytes:
             return ReadAhead()
-        return Follower(
+        return LocalReadAhead(
             self._model, self._worker, lambda: [self._responder.task(part) for part in self._windows(request)]
         )
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from ..engine.cache import Node
-from ..engine.calls import Job
 from ..engine.model import LanguageModel
 from ..engine.runner import check_task, check_task_ahead, do_task, do_task_ahead, run_tasks
+from ..engine.scheduling.cache import Node
+from ..engine.scheduling.calls import Job
 from ..engine.task import CLAIMS_NOTHING, NO_CONTEXT, Result, Task
 from ..text.answers.claims import SplitAnswer
 from ..text.prompt import Prompt

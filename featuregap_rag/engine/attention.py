@@ -3,7 +3,7 @@
 import torch
 
 from .encoding import Encoded
-from .runs import Look
+from .runs import AttentionSpec
 
 _ROWS_AT_ONCE = 64  # keeps memory linear in the context, however long the answer
 
@@ -19,7 +19,7 @@ def attention_regions(encoded: Encoded, length: int, answer_length: int, device:
 
 
 def summarise_attention(
-    queries: torch.Tensor, keys: torch.Tensor, look: Look, regions: torch.Tensor, context: range
+    queries: torch.Tensor, keys: torch.Tensor, look: AttentionSpec, regions: torch.Tensor, context: range
 ) -> torch.Tensor:
     """Head, row, measure. `queries` (row, head, width) are the last positions of `keys` (head, position, width)."""
     rows, heads, width = queries.shape

@@ -13,9 +13,9 @@ from tokenizers.decoders import DecodeStream
 
 from ..errors import FeatureGapError
 from ..text.prompt import Message, Place, Prompt
+from ..text.thinking import before_answer
 from ..text.words import Span, sentence_relevance
 from .chat_template import ChatTemplate
-from .thinking import before_answer
 
 _WORD_JOINER = "\u2060"  # invisible, and enough to keep the tokenizer from matching a control token
 _QUESTION_WINDOW = 96  # how far back from the prompt's end the question's tokens are recorded

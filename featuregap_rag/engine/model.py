@@ -17,12 +17,12 @@ from transformers.utils.hub import resolve_revision
 from ..errors import FeatureGapError, describe
 from ..probe.checker import Checker
 from ..probe.fingerprint import Fingerprint
+from ..text.thinking import before_answer, has_closing_tag, opening_of
 from . import architecture
 from .checking.adapter import Adapter
 from .encoding import Encoder
 from .fingerprint import take_fingerprint
 from .kernels import cpu_has_bfloat16, prepack
-from .thinking import before_answer, has_closing_tag, opening_of
 from .twin import can_be_twinned, twin_of
 
 _UNSTATED_WINDOW = 32_768

@@ -8,15 +8,15 @@ import torch
 from ..sampling import Sampling
 from ..signals.trace import Needs, Trace
 from .architecture import own_cache
-from .cache import Node, Prefix
-from .calls import Job
 from .encoding import Encoded
+from .forward import LEAST_LOG_P
 from .model import LanguageModel
-from .recorder import LEAST_LOG_P
-from .runs import OPEN, STATISTICS, Alone, Mark, Notes, Run, Step, Written, rows_of
-from .tape import Tape
+from .runs import OPEN, STATISTICS, Activations, DecodeRun, RecordedToken, Run, SoloRun, Step, rows_of
+from .scheduling.cache import Node, Prefix
+from .scheduling.calls import Job
 from .task import Result
-from .writing import Writing, most_tokens
+from .trace_builder import TraceBuilder
+from .writing.generation import Generation, most_tokens
 
 
 def reread(model: LanguageModel, prompt: Encoded, answer: str, needs: Needs) -> Job[Trace]:
@@ -39,7 +39,7 @@ def write(
     is_shared = model.shares_passes(len(prompt.ids) + most_tokens(sampling))
     run = yield from read_steps(model, _steps(prompt, [OPEN], needs), depth_of(model, needs), is_shared)
     tape = _tape(model, prompt, needs, run.notes_until(run.end))
-    writing, notes, tokens = Writing(model, tape, sampling), tape.rows.pop(), list(prompt.ids)
+    writing, notes, tokens = Generation(model, tape, sampling), tape.rows.pop(), list(prompt.ids)
     while True:
         assert run.logits is not None
         token = writing.steer(run.likeliest if writing.is_greedy else writing.choose(run.logits))
@@ -48,13 +48,13 @@ def write(
             show(piece)
         if writing.is_finished:
             break
-        step = Mark(token, OPEN, needs)
-        if not isinstance(run, Alone):
-            run = Written(step, run)
+        step = RecordedToken(token, OPEN, needs)
+        if not isinstance(run, SoloRun):
+            run = DecodeRun(step, run)
         elif run.cache is None or run.end == model.rope_switch:  # there, cached keys have the angles for short texts
-            run = Alone([*tokens, step], 0, run.depth, own_cache(model.config))
+            run = SoloRun([*tokens, step], 0, run.depth, own_cache(model.config))
         else:
-            run = Alone([step], run.end, run.depth, run.cache)
+            run = SoloRun([step], run.end, run.depth, run.cache)
         yield run
         notes = run.notes
         tokens.append(token)
@@ -73,14 +73,14 @@ def _steps(prompt: Encoded, following: list[int], needs: Needs) -> list[Step]:
     ids = prompt.ids + following
     steps: list[Step] = list(ids[:-1])
     for at in (*(prompt.recorded_question if needs.question else ()), *range(len(prompt.ids), len(ids))):
-        steps[at - 1] = Mark(ids[at - 1], ids[at] if needs.logits else 0, needs)
+        steps[at - 1] = RecordedToken(ids[at - 1], ids[at] if needs.logits else 0, needs)
     return steps
 
 
 def read_steps(model: LanguageModel, steps: list[Step], depth: int, is_shared: bool) -> Job[Run]:
     """Take the steps through `depth` layers, and return the run that holds the last of them."""
     if not is_shared:
-        run = Alone(steps, 0, depth, own_cache(model.config))
+        run = SoloRun(steps, 0, depth, own_cache(model.config))
         yield run
         return run
     prefix = Prefix(steps, depth)
@@ -98,9 +98,9 @@ def read_steps_ahead(model: LanguageModel, steps: list[Step], depth: int) -> Job
     return prefix.node
 
 
-def _tape(model: LanguageModel, prompt: Encoded, needs: Needs, notes: Notes) -> Tape:
+def _tape(model: LanguageModel, prompt: Encoded, needs: Needs, notes: Activations) -> TraceBuilder:
     asked = len(prompt.recorded_question) if needs.question else 0
-    return Tape(
+    return TraceBuilder(
         prompt, len(model.layers), notes[STATISTICS][:asked] if asked else None, [rows_of(notes, slice(asked, None))]
     )
 
@@ -110,7 +110,7 @@ def depth_of(model: LanguageModel, needs: Needs) -> int:
     return len(model.layers) if needs.logits else max(needs.state_layers) + 1
 
 
-def _having_chosen(notes: Notes, logits: torch.Tensor, token: int, likeliest: int) -> Notes:
+def _having_chosen(notes: Activations, logits: torch.Tensor, token: int, likeliest: int) -> Activations:
     """An open mark's statistics are those of the likeliest token."""
     statistics = notes[STATISTICS].clone()
     statistics[:, 0].add_(logits[token].float() - logits[likeliest].float()).clamp_(min=LEAST_LOG_P)

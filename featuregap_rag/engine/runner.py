@@ -11,14 +11,14 @@ from ..signals.reading import needs_of
 from ..signals.trace import Needs
 from ..text.answers.claims import SplitAnswer
 from ..text.prompt import Prompt
-from .cache import Node
-from .calls import Job
+from .checker_passes import check, check_ahead
 from .checking.inputs import CheckerInput
-from .checking.passes import check, check_ahead
 from .encoding import Encoded, Encoder, Unplaced
 from .model import LanguageModel
 from .passes import depth_of, read_ahead, reread, write
-from .scheduler import Scheduler
+from .scheduling.cache import Node
+from .scheduling.calls import Job
+from .scheduling.scheduler import Scheduler
 from .task import EMPTY, NO_CONTEXT, NOT_FINITE, Result, Task
 
 # Tokenising megabytes takes seconds, so text far past the window is refused by its length alone.

@@ -12,7 +12,7 @@ STATISTICS = "statistics", 0
 _SPARE_TOKENS = 128
 
 
-class Mark(NamedTuple):
+class RecordedToken(NamedTuple):
     """A token at which something is recorded. Its statistics are those of predicting the `following` one."""
 
     token: int
@@ -20,7 +20,7 @@ class Mark(NamedTuple):
     needs: Needs
 
 
-class Look(NamedTuple):
+class AttentionSpec(NamedTuple):
     """How a layer weighs the keys that it keeps in `slot`."""
 
     slot: int
@@ -29,17 +29,17 @@ class Look(NamedTuple):
     chunk: int | None  # a position sees only those in its own chunk of this length
 
 
-Step = int | Mark
+Step = int | RecordedToken
 Pair = tuple[torch.Tensor, torch.Tensor]  # keys and values: head, position, width
 #: By kind ("states", "queries" or "statistics") and layer, with one row for each mark.
-Notes = dict[tuple[str, int], torch.Tensor]
+Activations = dict[tuple[str, int], torch.Tensor]
 
 
-def joined(parts: Sequence[Notes]) -> Notes:
+def joined(parts: Sequence[Activations]) -> Activations:
     return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
 
-def rows_of(notes: Notes, rows: slice) -> Notes:
+def rows_of(notes: Activations, rows: slice) -> Activations:
     return {name: each[rows] for name, each in notes.items()}
 
 
@@ -48,10 +48,10 @@ class Run:
 
     def __init__(self, steps: list[Step], start: int, depth: int) -> None:
         self.steps, self.start, self.depth = steps, start, depth
-        self.marked = [at for at, step in enumerate(steps) if isinstance(step, Mark)]
+        self.marked = [at for at, step in enumerate(steps) if isinstance(step, RecordedToken)]
         self.is_read = False
-        self.notes: Notes = {}
-        self.looks: dict[int, Look] = {}
+        self.notes: Activations = {}
+        self.looks: dict[int, AttentionSpec] = {}
         self.logits: torch.Tensor | None = None  # of an open last step
         self.likeliest = 0
         self._pairs: dict[int, Pair] = {}
@@ -68,11 +68,11 @@ class Run:
         """The keys and values of the whole sequence up to this run's end."""
         return self._pairs[slot]
 
-    def notes_until(self, end: int) -> Notes:
+    def notes_until(self, end: int) -> Activations:
         return self.notes
 
 
-class Alone(Run):
+class SoloRun(Run):
     """Gets a pass to itself, with the model's own cache and masks."""
 
     def __init__(self, steps: list[Step], start: int, depth: int, cache: Any = None) -> None:
@@ -80,13 +80,13 @@ class Alone(Run):
         self.cache = cache
 
 
-class Written(Run):
+class DecodeRun(Run):
     """A token that the model has just written. Its sequence grows in place, where the usual cache copies itself."""
 
-    def __init__(self, step: Mark, before: Run) -> None:
+    def __init__(self, step: RecordedToken, before: Run) -> None:
         super().__init__([step], before.end, before.depth)
-        self._prompt = None if isinstance(before, Written) else before
-        self._pairs = before._pairs if isinstance(before, Written) else {}
+        self._prompt = None if isinstance(before, DecodeRun) else before
+        self._pairs = before._pairs if isinstance(before, DecodeRun) else {}
 
     def keep(self, slot: int, keys: torch.Tensor, values: torch.Tensor) -> None:
         if slot not in self._pairs or self._pairs[slot][0].shape[1] < self.end:

@@ -14,8 +14,8 @@ from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedC
 from ..errors import FeatureGapError
 from .architecture import attention_chunk
 from .kernels import attend
-from .record import CURRENT, EnoughLayers
-from .runs import Look, Run
+from .pass_state import CURRENT, EnoughLayers
+from .runs import AttentionSpec, Run
 
 NAME = "featuregap"
 
@@ -48,7 +48,7 @@ def _attention(
     scaling = options.get("scaling") or query.shape[-1] ** -0.5
     chunk = attention_chunk(getattr(module, "config", None), record.layer)
     window = None if chunk or not record.slides else options.get("sliding_window") or record.windows.get(record.layer)
-    look, record.calls = Look(record.calls, scaling, window, chunk), record.calls + 1
+    look, record.calls = AttentionSpec(record.calls, scaling, window, chunk), record.calls + 1
     softcap, sinks = options.get("softcap"), options.get("s_aux")
     if record.layer in record.needs.attention_layers and not softcap and sinks is None:
         record.looks[record.layer] = look

@@ -6,10 +6,10 @@ import torch
 from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from featuregap_rag.engine import scheduler
 from featuregap_rag.engine.kernels import attend
 from featuregap_rag.engine.model import LanguageModel, pick_device, pick_dtype
 from featuregap_rag.engine.runner import run_tasks
+from featuregap_rag.engine.scheduling import scheduler
 from featuregap_rag.engine.task import Task
 from featuregap_rag.sampling import Sampling
 from featuregap_rag.signals.reading import mean_state_names

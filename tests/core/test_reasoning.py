@@ -173,7 +173,7 @@ def test_a_tool_call_is_parsed_and_is_not_text(kind):
 def test_text_beside_a_call_is_streamed_and_scored(script):
     scorer = Scripted(PLAIN, script).scorer
     backend = scorer._backend
-    backend._judge._info = backend.info.model_copy(update={"any_prompt": True})
+    backend._responder._info = backend.info.model_copy(update={"any_prompt": True})
     *pieces, reply = scorer.stream_chat(MESSAGES, tools=TOOLS, max_new_tokens=200)
     assert reply.tool_calls == [CALL]
     assert "".join(pieces) == reply.score.answer == RIGHT

@@ -44,7 +44,7 @@ def test_dress_that_the_model_writes_itself_is_left_out_of_the_same_pass(tiny_fo
 
     def written(text):
         tokens = iter([*tokenizer(text, add_special_tokens=False).input_ids, tokenizer.eos_token_id])
-        monkeypatch.setattr("featuregap_rag.engine.writing.Writing.choose", lambda *_: next(tokens))
+        monkeypatch.setattr("featuregap_rag.engine.writing.generation.Generation.choose", lambda *_: next(tokens))
         return scorer.answer(QUESTION, PASSAGE, temperature=1.0)
 
     score = written(f"Thanks for asking! **{RIGHT}** [1]")

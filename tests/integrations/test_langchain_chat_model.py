@@ -10,7 +10,7 @@ from langchain_tests.unit_tests import ChatModelUnitTests
 
 from featuregap_rag import FeatureGapError, Scorer
 from featuregap_rag.calibrate import calibrate
-from featuregap_rag.engine.writing import Writing
+from featuregap_rag.engine.writing.generation import Generation
 from featuregap_rag.integrations.langchain import ChatFeatureGap, get_score
 from tests.support import PASSAGE, QUESTION, labelled_rows, tiny_model, tiny_tokenizer
 
@@ -93,7 +93,7 @@ def test_tools_reach_a_template_that_has_a_place_for_them(scorer, monkeypatch):
     model = ChatFeatureGap(scorer=Scorer.load(weights, tokenizer=tokenizer), temperature=1).bind_tools([search])
     call = '<tool_call>{"name": "search", "arguments": {"query": "Curlew"}}</tool_call><|end|>'
     script = iter(tokenizer(call, add_special_tokens=False)["input_ids"] * 2)
-    monkeypatch.setattr(Writing, "choose", lambda *_: next(script))  # random weights call no tool by themselves
+    monkeypatch.setattr(Generation, "choose", lambda *_: next(script))  # random weights call no tool by themselves
     earlier = [
         AIMessage("", tool_calls=[{"name": "search", "args": {}, "id": "1"}]),
         ToolMessage("None.", tool_call_id="1"),

@@ -1,1 +1,1 @@
-"""Runs the checker: its input, its adapter and its token head."""
+"""The parts of the checker: its input, its adapter and its token head."""

@@ -3,18 +3,10 @@
 import re
 
 from ..passages import PASSAGE_SEPARATOR
+from ..thinking import THINKING_TAG
 from ..words import Span
 from .excerpt import Excerpt
 
-_THINKING = r"(?:\w+:)?(?:think(?:ing)?|thoughts?|reason(?:ing)?|scratch_?pad|analysis|reflection|inner_monologue)"
-_THINKING_TAG = re.compile(
-    rf"(?<!`)(?:(?P<opens><{_THINKING}>|\[{_THINKING}\]|◁think▷|<\|(?:begin_of|start)_{_THINKING}\|>"
-    rf"|<\|channel\|?>(?:analysis|commentary|thought)|<details type=.reasoning"
-    rf"|<details>\s*<summary>\W{{0,9}}{_THINKING})"
-    rf"|</{_THINKING}>|\[/{_THINKING}\]|◁/think▷|<\|end(?:_of)?_{_THINKING}\|>|<channel\|>|(?P<details></details>)"
-    r"|<\|channel\|>final(?:<\|message\|>)?|assistantfinal)(?!`)",
-    re.IGNORECASE,
-)
 # An agent's notes to itself, and Ollama's command line. Under any other title, reasoning is there to be read.
 _THOUGHT_LINES = re.compile(
     r"\A\s*(?:Thought:.*?^Final Answer:|Thinking\.\.\..*?done thinking\.)", re.DOTALL | re.MULTILINE
@@ -75,7 +67,7 @@ def _reasoning(text: str) -> list[Span]:
     """A template may open the block itself, so the first tag may be a closing one; a limit may cut it off unclosed."""
     spans: list[Span] = []
     opened = None
-    for tag in _THINKING_TAG.finditer(text):
+    for tag in THINKING_TAG.finditer(text):
         if tag["opens"]:
             opened = tag.start() if opened is None else opened
         elif opened is not None or not (spans or tag["details"]):

@@ -2,16 +2,16 @@
 
 import torch
 
-from ...probe.checker import Checker
-from ...signals.checker import FAULTS, PLACES, REPLY
-from ...signals.reading import Reading
-from ...signals.trace import Needs
-from ..cache import Node
-from ..calls import Job
-from ..model import LanguageModel
-from ..passes import read_steps, read_steps_ahead
-from ..runs import Mark, Step
-from .inputs import CheckerInput
+from ..probe.checker import Checker
+from ..signals.checker import FAULTS, PLACES, REPLY
+from ..signals.reading import Reading
+from ..signals.trace import Needs
+from .checking.inputs import CheckerInput
+from .model import LanguageModel
+from .passes import read_steps, read_steps_ahead
+from .runs import RecordedToken, Step
+from .scheduling.cache import Node
+from .scheduling.calls import Job
 
 
 def check(model: LanguageModel, checker: Checker, given: CheckerInput, depth: int) -> Job[Reading]:
@@ -36,7 +36,7 @@ def check_ahead(model: LanguageModel, checker: Checker, given: CheckerInput, dep
 
 def _steps(checker: Checker, given: CheckerInput, answer_ids: list[int]) -> list[Step]:
     needs = Needs(checker.layers, logits=False, checker=checker)
-    marks = [Mark(token, 0, needs) for token in given.question_ids + answer_ids]
+    marks = [RecordedToken(token, 0, needs) for token in given.question_ids + answer_ids]
     return [*given.context_ids, *marks]
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from concurrent.futures import Future
 from weakref import WeakSet
 
+from ..model import LanguageModel
 from .calls import Job
-from .model import LanguageModel
 from .scheduler import Scheduler
 
 _FORK_PATIENCE = 5.0  # seconds

@@ -10,8 +10,8 @@ import torch
 from ..signals.trace import Needs
 from .architecture import main_stream
 from .model import LanguageModel, evaluating
-from .record import CURRENT, EnoughLayers, Record
-from .runs import OPEN, STATISTICS, Alone, Mark, Run
+from .pass_state import CURRENT, EnoughLayers, PassState
+from .runs import OPEN, STATISTICS, RecordedToken, Run, SoloRun
 
 _LOGIT_ROWS_AT_ONCE = {"cpu": 2}  # which stay in the processor's cache
 _LOGIT_ROWS_AT_ONCE_ELSEWHERE = 64
@@ -22,16 +22,16 @@ LEAST_LOG_P = -80.0
 def record_pass(model: LanguageModel, runs: Sequence[Run], between_layers: Callable[[], None]) -> None:
     """Hooks live for this call only, so nothing is left on the model. `between_layers` may run passes of its own."""
     steps = [step for run in runs for step in run.steps]
-    marks = {at: step for at, step in enumerate(steps) if isinstance(step, Mark)}
+    marks = {at: step for at, step in enumerate(steps) if isinstance(step, RecordedToken)}
     needs = Needs.union(list({mark.needs for mark in marks.values()}))
-    tokens = [step.token if isinstance(step, Mark) else step for step in steps]
+    tokens = [step.token if isinstance(step, RecordedToken) else step for step in steps]
     positions = [position for run in runs for position in range(run.start, run.end)]
     following = [mark.following for mark in marks.values()]
     ids, places, marked, picked, ends = torch.tensor(  # in one copy to the device
         [*tokens, *positions, *marks, *following, *(model.end_ids or [0])], device=model.device
     ).split([len(steps), len(steps), len(marks), len(marks), len(model.end_ids) or 1])
-    alone = runs[0] if isinstance(runs[0], Alone) else None
-    record = Record(runs, bool(alone), max(run.depth for run in runs), model.windows, needs, marked)
+    alone = runs[0] if isinstance(runs[0], SoloRun) else None
+    record = PassState(runs, bool(alone), max(run.depth for run in runs), model.windows, needs, marked)
 
     def enter(layer: int, _module: Any, _inputs: Any) -> None:
         if CURRENT.get(None) is record:
@@ -74,7 +74,7 @@ def record_pass(model: LanguageModel, runs: Sequence[Run], between_layers: Calla
     _hand_out(record, logits, picked, ends)
 
 
-def _hand_out(record: Record, logits: torch.Tensor | None, picked: torch.Tensor, ends: torch.Tensor) -> None:
+def _hand_out(record: PassState, logits: torch.Tensor | None, picked: torch.Tensor, ends: torch.Tensor) -> None:
     likeliest: list[int] = []
     if logits is not None:
         record.notes[STATISTICS], best = _statistics(logits, picked.to(logits.device), ends.to(logits.device))
@@ -84,7 +84,7 @@ def _hand_out(record: Record, logits: torch.Tensor | None, picked: torch.Tensor,
         rows, row = slice(row, row + len(run.marked)), row + len(run.marked)
         if run.marked:
             mark = run.steps[run.marked[-1]]
-            assert isinstance(mark, Mark)
+            assert isinstance(mark, RecordedToken)
             names = [("states", layer) for layer in mark.needs.state_layers] + [STATISTICS] * mark.needs.logits
             run.looks = {layer: look for layer, look in record.looks.items() if layer in mark.needs.attention_layers}
             names += [("queries", layer) for layer in run.looks]

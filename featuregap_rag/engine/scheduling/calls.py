@@ -5,8 +5,8 @@ from collections.abc import Generator, Iterable
 from concurrent.futures import Future
 from typing import TypeVar
 
+from ..runs import Run
 from .cache import Node, Prefix, PrefixCache
-from .runs import Run
 
 Value = TypeVar("Value")
 Demand = Prefix | Run

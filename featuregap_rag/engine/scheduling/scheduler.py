@@ -13,11 +13,11 @@ from concurrent.futures import Future
 
 import torch
 
+from ..forward import record_pass
+from ..model import LanguageModel
+from ..runs import Run, SoloRun
 from .cache import Node, Prefix, PrefixCache
 from .calls import Call, Job, tokens_left
-from .model import LanguageModel
-from .recorder import record_pass
-from .runs import Alone, Run
 
 _CHUNK_TOKENS = {"cpu": 640}
 _CHUNK_TOKENS_ELSEWHERE = 2048
@@ -123,7 +123,7 @@ class Scheduler:
 
     def _run(self, plan: Plan, most: float) -> None:
         calls = {call for call, _ in plan.values()}
-        together = [run for run in plan if not isinstance(run, Alone)]
+        together = [run for run in plan if not isinstance(run, SoloRun)]
         next_turn = 0.0
 
         def between_layers() -> None:

@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
-from ..sampling import DEFAULT_MAX_NEW_TOKENS, Sampling
-from .encoding import Transcript
-from .model import LanguageModel
-from .runs import Run
-from .tape import Tape
-from .task import EMPTY, Result
-from .thinking import Thinking
+from ...sampling import DEFAULT_MAX_NEW_TOKENS, Sampling
+from ..encoding import Transcript
+from ..model import LanguageModel
+from ..runs import Run
+from ..task import EMPTY, Result
+from ..trace_builder import TraceBuilder
+from .thinking import ThinkingTracker
 from .tool_calls import CALL_SIGN, read_tool_calls
 
 _TAG_TOKENS = 64  # allowed for the tags around thinking
@@ -23,16 +23,16 @@ def most_tokens(sampling: Sampling) -> int:
     return (sampling.max_new_tokens or DEFAULT_MAX_NEW_TOKENS) + sampling.max_thinking_tokens + _TAG_TOKENS
 
 
-class Writing:
+class Generation:
     """For each pass: `choose` a token, `steer` it, add the pass and that token's statistics to `tape`, `advance`."""
 
-    def __init__(self, model: LanguageModel, tape: Tape, sampling: Sampling) -> None:
+    def __init__(self, model: LanguageModel, tape: TraceBuilder, sampling: Sampling) -> None:
         self._model, self.tape, self._sampling = model, tape, sampling
         self._prompt = prompt = tape.encoded
         self._length = sampling.max_new_tokens or DEFAULT_MAX_NEW_TOKENS
         self._room = min(model.window - len(prompt.ids), most_tokens(sampling))
         budget = min(sampling.max_thinking_tokens, self._room - self._length - _TAG_TOKENS)
-        self._thinking = Thinking(model.encoder.tokenizer, prompt.ending, budget, model.end_ids)
+        self._thinking = ThinkingTracker(model.encoder.tokenizer, prompt.ending, budget, model.end_ids)
         self._transcript = Transcript(model.encoder, sampling.stop)
         # One a row, so that its neighbours cannot change it.
         self._randomness = None if sampling.seed is None else torch.Generator().manual_seed(sampling.seed)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import torch
 
 from ..signals.trace import Needs
-from .runs import Look, Notes, Run
+from .runs import Activations, AttentionSpec, Run
 
 
 class EnoughLayers(Exception):
@@ -15,7 +15,7 @@ class EnoughLayers(Exception):
 
 
 @dataclass
-class Record:
+class PassState:
     runs: Sequence[Run]
     is_alone: bool
     depth: int
@@ -25,9 +25,9 @@ class Record:
     slides: bool = False  # the model asked for a mask with a window
     layer: int = 0
     calls: int = 0  # of the attention function
-    notes: Notes = field(default_factory=dict)
-    looks: dict[int, Look] = field(default_factory=dict)
+    notes: Activations = field(default_factory=dict)
+    looks: dict[int, AttentionSpec] = field(default_factory=dict)
 
 
 # Hooks are shared by every thread that uses the model; this tells them whose pass they are in.
-CURRENT: ContextVar[Record] = ContextVar("featuregap_record")
+CURRENT: ContextVar[PassState] = ContextVar("featuregap_record")

@@ -9,15 +9,15 @@ from ..signals.trace import Trace
 from ..text.words import Span
 from .attention import attention_regions, summarise_attention
 from .encoding import Encoded
-from .runs import STATISTICS, Notes, Run, joined, rows_of
+from .runs import STATISTICS, Activations, Run, joined, rows_of
 
 
 @dataclass
-class Tape:
+class TraceBuilder:
     encoded: Encoded
     depth: int
     question_statistics: torch.Tensor | None
-    rows: list[Notes]  # from the last prompt token on
+    rows: list[Activations]  # from the last prompt token on
     skipped: int = 0  # tokens between the prompt and the answer
 
     def restart(self, skipped: int) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import torch
 
-from .runs import Notes, Pair, Run, Step, joined, rows_of
+from ..runs import Activations, Pair, Run, Step, joined, rows_of
 
 _BYTES_BESIDE_A_TENSOR, _BYTES_A_STEP = 500, 100  # Python's share, which counts for short runs of small models
 
@@ -33,7 +33,7 @@ class Node(Run):
         keys, values = ([pair[side][:, :used] for pair, used in parts] for side in (0, 1))
         return torch.cat(keys, 1), torch.cat(values, 1)
 
-    def notes_until(self, end: int) -> Notes:
+    def notes_until(self, end: int) -> Activations:
         counts = ((node, bisect_left(node.marked, used)) for node, used in self.lineage(end))
         return joined([rows_of(node.notes, slice(count)) for node, count in counts if count])
 
