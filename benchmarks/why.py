@@ -11,16 +11,17 @@ import Stemmer
 from featuregap_rag import Score
 from featuregap_rag.backends.scoring import score_of
 from featuregap_rag.calibrate.data.practice import practice_twins
-from featuregap_rag.calibrate.graders import make_grader
-from featuregap_rag.calibrate.readings.curriculum import given_sources
-from featuregap_rag.calibrate.readings.examples import Example, make_examples
-from featuregap_rag.calibrate.readings.framing import Framing
+from featuregap_rag.calibrate.readings.examples import Example
 from featuregap_rag.probe.probe import Probe
+from featuregap_rag.score import ProbeLabel, Sentence
+from featuregap_rag.text.answers.claims import split_claims
 from featuregap_rag.text.sources import explained
 
 from . import store
-from .models import DEFAULT, examples_of, reader_of, shipped
+from .models import DEFAULT, examples_of, shipped
 from .sets import load
+
+_LABEL = ProbeLabel(probe_id="none", threshold=0.5, calibrated=False)
 
 
 def _scored(example: Example, probe: Probe, passages: list[str]) -> Score:
@@ -36,61 +37,55 @@ def _bm25(query: str, passages: list[str]) -> int:
     return int(index.retrieve(tokens([query]), k=1, show_progress=False)[0][0, 0])
 
 
-def _citing(score: Score, question: str, passages: list[str], right: list[int], wrong: list[int]) -> dict[str, bool]:
-    """Whether each citation is called wrong. A citation is dress, so it needs no pass of its own."""
+def _explained(question: str, answer: str, passages: list[str], cited: list[int]) -> Sentence:
+    """Return the explanation of an accepted answer of one claim that cites these passages. It needs no model."""
+    marks = "".join(f"[{passage + 1}]" for passage in cited)
+    score = _LABEL.unscored("error", "", "reread", f"{answer} {marks}")
+    sentence = Sentence(start=0, end=len(answer), uncertainty=0)
+    return explained(score.model_copy(update={"sentences": [sentence]}), question, passages).sentences[0]
 
-    def is_miscited(cited: list[int]) -> bool:
-        end, marks = score.sentences[0].end, "".join(f"[{each + 1}]" for each in cited)
-        answer = f"{score.answer[:end]} {marks}{score.answer[end:]}"
-        return explained(score.model_copy(update={"answer": answer}), question, passages).sentences[0].miscited
 
-    return {"right_miscited": is_miscited(right), "wrong_miscited": is_miscited(wrong)}
+def _traced(question: str, answer: str, passages: list[str], gold: list[int], wrong: list[int]) -> dict[str, bool]:
+    """Return whether the source is a gold passage, and whether a right and a wrong citation are called wrong."""
+    rightly_cited = _explained(question, answer, passages, gold)
+    return {
+        "ours": bool(rightly_cited.source and rightly_cited.source.passage in gold),
+        "bm25_claim": _bm25(answer, passages) in gold,
+        "bm25_both": _bm25(f"{question} {answer}", passages) in gold,
+        "right_miscited": rightly_cited.miscited,
+        "wrong_miscited": _explained(question, answer, passages, wrong).miscited,
+    }
 
 
 def hotpot(split: str) -> Iterator[dict[str, Any]]:
-    """The model's right one-claim answers from the gold passages, traced among those and eight distractors."""
-    rows = {row["id"]: row for row in load("hotpotqa", split)}
-    for example in examples_of(DEFAULT, list(rows.values())):
-        row, chance = rows[example.row.id], random.Random(example.row.id)
+    """Yield each reference answer, traced among its gold passages and eight distractors."""
+    for row in load("hotpotqa", split):
+        chance = random.Random(row["id"])
         everything = [passage.strip() for passage in row["context"] + row["distractors"]]
         passages = chance.sample(everything, len(everything))
         gold = [passages.index(passage) for passage in everything[: len(row["context"])]]
-        score = _scored(example, shipped(DEFAULT), passages)
-        if not example.wrong and len(score.sentences) == 1 and len(row["distractors"]) >= len(gold):
-            source, wrong = (
-                score.sentences[0].source,
-                chance.sample(sorted({*range(len(passages))} - {*gold}), len(gold)),
-            )
-            yield {
-                "set": "hotpotqa",
-                "id": row["id"],
-                "passage": row["id"],
-                "ours": bool(source and source.passage in gold),
-                "bm25_claim": _bm25(example.answer, passages) in gold,
-                "bm25_both": _bm25(f"{row['question']} {example.answer}", passages) in gold,
-            } | _citing(score, row["question"], passages, gold, wrong)
+        others = sorted(set(range(len(passages))) - set(gold))
+        if len(others) >= len(gold):
+            found = _traced(row["question"], row["references"][0], passages, gold, chance.sample(others, len(gold)))
+            yield {"set": "hotpotqa", "id": row["id"], "passage": row["id"]} | found
 
 
 def practice(split: str) -> Iterator[dict[str, Any]]:
-    """Right one-claim answers that cite nothing themselves, among their document's passages."""
-    pairs = {each.right.id: each for each in practice_twins("test" if split == "test" else "train")}
-    reader, rows = reader_of(DEFAULT), [each.right for each in pairs.values()]
-    for example in make_examples(rows, reader, Framing(), make_grader("match"), given_sources(reader.facts.depth))[0]:
-        row, gold = example.row, pairs[example.row.id].evidence
-        score, others = (
-            _scored(example, shipped(DEFAULT, writer="other"), row.context),
-            {*range(len(row.context))} - {*gold},
-        )
-        if gold and others and len(score.sentences) == 1 and not score.sentences[0].cited:
-            source, wrong = score.sentences[0].source, random.Random(row.id).sample(sorted(others), 1)
-            yield {
-                "set": "practice",
-                "id": row.id,
-                "passage": row.group,
-                "ours": bool(source and source.passage in gold),
-                "bm25_claim": _bm25(example.answer, row.context) in gold,
-                "bm25_both": _bm25(f"{row.question} {example.answer}", row.context) in gold,
-            } | _citing(score, row.question, row.context, gold, wrong)
+    """Yield each right answer of one claim that cites nothing itself, traced among its document's passages."""
+    twins_by_answer = {twins.right.id: twins for twins in practice_twins("test" if split == "test" else "train")}
+    for twins in twins_by_answer.values():
+        row = twins.right
+        others = sorted(set(range(len(row.context))) - set(twins.evidence))
+        is_one_claim = len(split_claims(row.answer, row.question).claims) == 1
+        if (
+            twins.evidence
+            and others
+            and is_one_claim
+            and not _explained(row.question, row.answer, row.context, []).cited
+        ):
+            wrong = random.Random(row.id).sample(others, 1)
+            found = _traced(row.question, row.answer, row.context, twins.evidence, wrong)
+            yield {"set": "practice", "id": row.id, "passage": row.group} | found
 
 
 def doubts(split: str) -> Iterator[dict[str, Any]]:

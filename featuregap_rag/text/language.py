@@ -1,12 +1,10 @@
 """Which language a text is in, and that language's stems, stopwords and numerals."""
 
-import re
 import threading
-import unicodedata
-from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, lru_cache
+from typing import Any
 
 import Stemmer
 from icu4py.messageformat import MessageFormat
@@ -18,26 +16,42 @@ STOPWORDS = frozenset(
     of on or our s she should so some such than that the their them then there these they this those through to
     was we were what when where which while who whom whose why will with would you your""".split()  # noqa: SIM905
 )
-# Each with its name, and the script that it is written in. The first of a script stands for a text too short to tell.
-_LANGUAGES = {
-    "en": ("English", "LATIN"),
-    "de": ("German", "LATIN"),
-    "es": ("Spanish", "LATIN"),
-    "fr": ("French", "LATIN"),
-    "it": ("Italian", "LATIN"),
-    "pt": ("Portuguese", "LATIN"),
-    "nl": ("Dutch", "LATIN"),
-    "sv": ("Swedish", "LATIN"),
-    "da": ("Danish", "LATIN"),
-    "tr": ("Turkish", "LATIN"),
-    "ru": ("Russian", "CYRILLIC"),
-    "zh": ("Chinese", "CJK"),
-    "ja": ("Japanese", "HIRAGANA"),
-    "ko": ("Korean", "HANGUL"),
-    "ar": ("Arabic", "ARABIC"),
-    "hi": ("Hindi", "DEVANAGARI"),
-    "el": ("Greek", "GREEK"),
+_NAMES = {
+    "ar": "Arabic",
+    "bg": "Bulgarian",
+    "ca": "Catalan",
+    "cs": "Czech",
+    "da": "Danish",
+    "de": "German",
+    "el": "Greek",
+    "en": "English",
+    "es": "Spanish",
+    "fa": "Persian",
+    "fi": "Finnish",
+    "fr": "French",
+    "he": "Hebrew",
+    "hi": "Hindi",
+    "hu": "Hungarian",
+    "id": "Indonesian",
+    "it": "Italian",
+    "ja": "Japanese",
+    "ko": "Korean",
+    "nl": "Dutch",
+    "no": "Norwegian",
+    "pl": "Polish",
+    "pt": "Portuguese",
+    "ro": "Romanian",
+    "ru": "Russian",
+    "sv": "Swedish",
+    "th": "Thai",
+    "tr": "Turkish",
+    "uk": "Ukrainian",
+    "vi": "Vietnamese",
+    "zh": "Chinese",
 }
+# Close kin of the languages above, which would take short texts from them.
+_LEFT_OUT = frozenset({"af", "an", "ary", "arz", "ext", "fy", "gl", "ms", "nn", "pcm", "wuu", "yue", "zxx"})
+_LEAST_CONFIDENCE = 0.5
 UNKNOWN = "und"
 _SAMPLE = 2000  # characters that a text's language is told from
 _SCALES = (10**2, 10**3, 10**4, 10**6, 10**8, 10**9)
@@ -53,16 +67,17 @@ class Language:
 
     @classmethod
     def of(cls, question: str, context: str = "") -> "Language":
+        """Return the languages of both. A text that is too short to tell takes the other's, or else English."""
         asked = _code_of(question[:_SAMPLE])
         shown = _code_of(context[:_SAMPLE])
         return cls(shown or asked or "en", asked or shown or "en")
 
     @property
     def name(self) -> str:
-        return _LANGUAGES[self.code][0] if self.code in _LANGUAGES else "this language"
+        return _NAMES.get(self.code, "this language")
 
     def stem(self, word: str) -> str:
-        """The same for the forms of one word. Numbers stay whole."""
+        """Return what the forms of one word share. Numbers stay whole."""
         return word.casefold() if word[0].isdigit() else _stem(self.code, word.casefold())
 
     def is_stopword(self, word: str) -> bool:
@@ -70,12 +85,12 @@ class Language:
         return word in _stopwords(self.code) or word in _stopwords(self.asked_in)
 
     def numeral(self, word: str) -> int | None:
-        """The value of a number that is spelled as one word."""
+        """Return the value of a number that is spelled as one word."""
         word = word.casefold()
         return _numerals(self.code).get(word, _numerals(self.asked_in).get(word))
 
     def month(self, word: str) -> int | None:
-        """The number of the month that has this name or abbreviation."""
+        """Return the number of the month that has this name or abbreviation."""
         word = word.casefold()
         return _months(self.code).get(word, _months(self.asked_in).get(word))
 
@@ -90,22 +105,24 @@ ENGLISH = Language()
 
 @lru_cache(maxsize=64)
 def _code_of(text: str) -> str | None:
-    """By its script, and then by its stopwords. None if it has too few words to tell."""
-    scripts = Counter[str]()
-    for letter, count in Counter(filter(str.isalpha, text)).items():
-        script = unicodedata.name(letter, "").partition(" ")[0].replace("KATAKANA", "HIRAGANA")
-        scripts[script] += count * {"CJK": 3, "HIRAGANA": 12, "LATIN": 1}.get(script, 2)  # Latin names occur in any
-    if not scripts:
+    """Return the code of a text's language, or None if it has too few words to tell."""
+    letters = [letter for letter in text if letter.isalpha()]
+    if not letters:
         return None
-    codes = [code for code, (_, script) in _LANGUAGES.items() if script == scripts.most_common(1)[0][0]]
-    if len(codes) < 2:
-        return codes[0] if codes else UNKNOWN
-    words = re.findall(r"[^\W\d_]{2,}", text.casefold())
-    hits = {code: sum(word in _stopwords(code) for word in words) for code in codes}
-    best = max(hits, key=lambda code: hits[code])
-    if hits[best] >= max(len(words) / 12, 1 if best == "en" or not text.isascii() else 2):
-        return best
-    return UNKNOWN if len(words) > 30 and sum(not word.isascii() for word in words) > len(words) / 8 else None
+    code, confidence = _identifier().classify(text)
+    is_latin = 2 * sum(letter < "\u0250" for letter in letters) > len(letters)  # any other script says enough
+    if is_latin and confidence < _LEAST_CONFIDENCE:
+        return None
+    return code if code in _NAMES else UNKNOWN
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    identifier.set_languages([code for code in identifier.labels if code not in _LEFT_OUT])
+    return identifier
 
 
 @cache

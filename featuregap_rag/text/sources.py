@@ -1,12 +1,10 @@
-"""Where in the passages each claim finds its best support, and whether those that it cites back it."""
+"""Where in the passages each claim finds its best support, by BM25, and whether those that it cites back it."""
 
-import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from functools import lru_cache
-from itertools import chain, pairwise
+from typing import Any
 
-from ..score import Score, Sentence, Source
+from ..score import Score, Source
 from .answers.citations import without_markers
 from .answers.cited import NOWHERE, cited_by
 from .answers.excerpt import Excerpt
@@ -14,115 +12,102 @@ from .language import Language
 from .terms import Term, terms_of
 from .words import sentence_spans
 
-# Chosen on HotpotQA's calibration rows. A word that the claim adds to the question counts 1.
-_ECHOED, _ASKED, _PAIR = 0.5, 0.35, 0.3
-_IN_PASSAGE = 0.6  # of a word's weight, when it stands in another sentence of the passage, as a subject often does
-_LEAST_SHARE = 0.25  # of a claim's words, below which nothing supports it
-_AS_GOOD = 0.8  # a cited passage backs a claim if it holds this much of what the best one does
-_MOST_CANDIDATES = 300  # sentences that are weighed for a claim: those with its rarest words
+_QUESTION_WEIGHT = 0.5  # beside the claim's 1, so that each claim of a long answer finds its own source
+_LEAST_SHARE = 0.25  # of a claim's words, below which a passage does not support it
+_AS_GOOD = 0.7  # cited passages back a claim if they score this much of what its source does
+_MOST_CANDIDATES = 20  # passages, from the best down, that are tried for a claim
 
 
 def explained(score: Score, question: str, passages: Sequence[str]) -> Score:
-    """The score with each sentence's `source`, `cited` and `miscited` for these passages. It needs no model."""
+    """Return the score with each sentence's `source`, `cited` and `miscited` for these passages. It needs no model."""
     if not (score.sentences and passages):
         return score
-    index = _indexed(tuple(passages), Language.of(question, "\n".join(passage[:2000] for passage in passages[:8])))
-    citations = cited_by(score.answer, [(each.start, each.end) for each in score.sentences], passages)
+    sample = "\n".join(passage[:2000] for passage in passages[:8])
+    index = _indexed(tuple(passages), Language.of(question, sample))
     asked = _keys(terms_of(question, index.language))
-    sentences = [
-        _explained(each, score, asked, cited, index) for each, cited in zip(score.sentences, citations, strict=True)
-    ]
+    citations = cited_by(score.answer, [(sentence.start, sentence.end) for sentence in score.sentences], passages)
+    sentences = []
+    for sentence, cited in zip(score.sentences, citations, strict=True):
+        claim = _Claim(score.answer[sentence.start : sentence.end], asked, index)
+        real = [passage for passage in cited if passage != NOWHERE]
+        is_rejected = sentence.uncertainty >= score.threshold
+        miscited = bool(cited) and not (real and claim.is_backed_by(real, is_rejected))
+        sentences.append(sentence.model_copy(update={"source": claim.source, "cited": real, "miscited": miscited}))
     return score.model_copy(update={"sentences": sentences}).with_passages(passages)
 
 
+class _Ranker:
+    """BM25 over texts that are given as their words."""
+
+    def __init__(self, texts: Sequence[list[str]]) -> None:
+        from bm25s import BM25
+
+        self._bm25 = BM25()
+        self._bm25.index([words or ["-"] for words in texts or [[]]], show_progress=False)
+
+    def scores(self, words: Set[str]) -> Any:
+        """Return an array with each text's score."""
+        return self._bm25.get_scores_from_ids(self._bm25.get_tokens_ids(sorted(words)))
+
+
 class _Index:
-    """The passages' sentences, by their words and pairs of words."""
+    """The passages and their sentences, ready to be searched."""
 
     def __init__(self, passages: tuple[str, ...], language: Language) -> None:
         self.language = language
-        self.places = [
-            Source(passage=at, start=start, end=end)
-            for at, passage in enumerate(passages)
-            for start, end in sentence_spans(passage)
-        ]
-        self._sentences: dict[str, dict[int, None]] = defaultdict(dict)  # in order
-        self._passages: dict[str, set[int]] = defaultdict(set)
-        for number, place in enumerate(self.places):
-            terms = terms_of(passages[place.passage][place.start : place.end], language)
-            for key in _keys(terms) | _pairs(terms):
-                self._sentences[key][number] = None
-                self._passages[key].add(place.passage)
-
-    def rarity(self, key: str) -> float:
-        return math.log1p(len(self.places) / max(len(self._sentences.get(key, ())), 1))
-
-    def holding(self, key: str) -> set[int]:
-        return self._passages.get(key, set())
-
-    def candidates(self, keys: Iterable[str]) -> set[int]:
-        lists = sorted((self._sentences.get(key, {}) for key in keys), key=len)
-        found: set[int] = set()
-        for number in chain.from_iterable(lists):
-            found.add(number)
-            if len(found) == _MOST_CANDIDATES:
-                break
-        return found
-
-    def by_passage(self, weights: dict[str, float], among: set[int]) -> dict[int, float]:
-        found: dict[int, float] = defaultdict(float)
-        for key, weight in weights.items():
-            for passage in self.holding(key) & among:
-                found[passage] += weight
-        return found
-
-    def best(self, weights: dict[str, float], candidates: set[int], wanted: set[int]) -> Source | None:
-        around = self.by_passage(weights, wanted)
-        found: dict[int, float] = defaultdict(float)
-        for key, weight in weights.items():
-            for number in self._sentences.get(key, {}).keys() & candidates:
-                found[number] += weight * (1 - _IN_PASSAGE)
-        ranked = (
-            (own + _IN_PASSAGE * around[passage], -number)
-            for number, own in found.items()
-            if (passage := self.places[number].passage) in wanted
-        )
-        return self.places[-best[1]] if (best := max(ranked, default=None)) else None
+        self.sentences: list[Source] = []
+        self.sentences_of: list[slice] = []  # each passage's, among `sentences`
+        sentence_words: list[list[str]] = []
+        passage_words = []
+        for number, passage in enumerate(passages):
+            first = len(self.sentences)
+            for start, end in sentence_spans(passage, language):
+                self.sentences.append(Source(passage=number, start=start, end=end))
+                sentence_words.append([term.key for term in terms_of(passage[start:end], language) if term.is_content])
+            self.sentences_of.append(slice(first, len(self.sentences)))
+            passage_words.append([word for words in sentence_words[first:] for word in words])
+        self.words_of = [set(words) for words in passage_words]
+        self.by_passage = _Ranker(passage_words)
+        self.by_sentence = _Ranker(sentence_words)
 
 
 _indexed = lru_cache(maxsize=4)(_Index)
 
 
-def _explained(sentence: Sentence, score: Score, asked: set[str], cited: list[int], index: _Index) -> Sentence:
-    claim = without_markers(Excerpt.whole(score.answer[sentence.start : sentence.end])).text
-    terms = terms_of(claim, index.language)
-    said = _keys(term for term in terms if not term.is_yes)
-    shares = dict.fromkeys(asked, _ASKED) | {key: _ECHOED if key in asked else 1 for key in said}
-    weights = {key: share * index.rarity(key) for key, share in sorted(shares.items())}
-    pairs = {pair: _PAIR * index.rarity(pair) for pair in sorted(_pairs(terms))}
-    own = {key: weights[key] for key in sorted(said or asked)}  # a bare yes or no is about the question's words
-    candidates, whole = index.candidates(weights | pairs), sum(own.values())
-    held = index.by_passage(own, {index.places[number].passage for number in candidates})
-    enough = {passage for passage, found in held.items() if found / whole >= _LEAST_SHARE}
-    source = index.best(weights | pairs, candidates, enough)
+class _Claim:
+    """One claim, searched for together with the question."""
 
-    def is_cited(key: str) -> bool:
-        return not index.holding(key).isdisjoint(cited)
+    def __init__(self, text: str, asked: set[str], index: _Index) -> None:
+        terms = terms_of(without_markers(Excerpt.whole(text)).text, index.language)
+        self._index = index
+        self._asked = asked
+        self._words = _keys(term for term in terms if not term.is_yes) or asked  # a bare yes is about the question
+        self._values = _keys(term for term in terms if term.number is not None or term.is_capital) & self._words - asked
+        self._passage_scores = self._scores(index.by_passage)
+        self.source = self._best_sentence()
 
-    values = {term.key for term in terms if term.key in said - asked and (term.number is not None or term.is_capital)}
-    missing = [key for key in values if not is_cited(key)]
-    is_doubted, support = sentence.uncertainty >= score.threshold, index.by_passage(weights | pairs, enough)
-    together = sum(weight for key, weight in (weights | pairs).items() if is_cited(key))
-    is_weaker = source is not None and together < _AS_GOOD * support[source.passage]
-    is_elsewhere = source is not None and any(source.passage in index.holding(key) for key in missing)
-    is_unbacked = is_doubted and (bool(missing) or source is None)
-    miscited = bool(cited) and (cited == [NOWHERE] or is_weaker or is_elsewhere or is_unbacked)
-    real = [passage for passage in cited if passage != NOWHERE]
-    return sentence.model_copy(update={"source": source, "cited": real, "miscited": miscited})
+    def is_backed_by(self, cited: Sequence[int], is_rejected: bool) -> bool:
+        """Tell whether these passages hold about as much of the claim as its source does, and the same values."""
+        missing = {value for value in self._values if not any(value in self._index.words_of[own] for own in cited)}
+        if is_rejected and (missing or self.source is None):
+            return False
+        if self.source is None:
+            return True
+        best = self.source.passage
+        is_as_good = self._passage_scores[list(cited)].sum() >= _AS_GOOD * self._passage_scores[best]
+        return bool(is_as_good) and missing.isdisjoint(self._index.words_of[best])
+
+    def _scores(self, ranker: _Ranker) -> Any:
+        return ranker.scores(self._words) + _QUESTION_WEIGHT * ranker.scores(self._asked)
+
+    def _best_sentence(self) -> Source | None:
+        for passage in (-self._passage_scores).argsort(stable=True)[:_MOST_CANDIDATES]:
+            held = self._words & self._index.words_of[passage]
+            if held and len(held) >= _LEAST_SHARE * len(self._words):
+                own = self._index.sentences_of[passage]
+                return self._index.sentences[own.start + self._scores(self._index.by_sentence)[own].argmax()]
+        return None
 
 
 def _keys(terms: Iterable[Term]) -> set[str]:
     return {term.key for term in terms if term.is_content}
-
-
-def _pairs(terms: Sequence[Term]) -> set[str]:
-    return {f"{first.key} {then.key}" for first, then in pairwise(terms) if first.is_content or then.is_content}

@@ -3,8 +3,9 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from itertools import accumulate, pairwise
+from typing import Any
 
 from icu4py.breakers import WordBreaker
 from sentencex import get_sentence_boundaries
@@ -24,21 +25,30 @@ _NO_SENTENCE_START = re.compile(r"\s{0,3}[a-zа-я]|(?<=[A-Za-z\d]\.)[A-Za-z\d_]
 
 
 def word_spans(text: str, pattern: re.Pattern[str] = _WORD_OR_RUN) -> Iterator[Span]:
-    """What the pattern's group `run` matches is cut into words by ICU's dictionaries."""
+    """Yield where each word stands. What the pattern's group `run` matches is cut by ICU's dictionaries."""
     for match in pattern.finditer(text):
-        if match["run"]:
-            cuts = accumulate(map(len, WordBreaker(match[0], "zh")), initial=match.start())
-            yield from (span for span in pairwise(cuts) if WORD.match(text, *span))
-        else:
+        if not match["run"]:
             yield match.span()
+            continue
+        lengths = map(len, WordBreaker(match["run"], "zh"))
+        for start, end in pairwise(accumulate(lengths, initial=match.start())):
+            if WORD.match(text, start, end):
+                yield start, end
 
 
 def words_of(text: str) -> list[str]:
+    """Return the words of a text, as they are written."""
     return [text[start:end] for start, end in word_spans(text)]
 
 
 def content_stems(text: str, language: Language) -> list[str]:
+    """Return the stem of each word that is no stopword."""
     return [language.stem(word) for word in words_of(text) if not language.is_stopword(word)]
+
+
+def share_found(wanted: Set[Any], found: Set[Any]) -> float:
+    """Return the share of `wanted` that is in `found`, and 1 if nothing is wanted."""
+    return len(wanted & found) / len(wanted) if wanted else 1.0
 
 
 def sentence_cuts(text: str, language: Language) -> list[int]:
@@ -52,22 +62,27 @@ def sentence_cuts(text: str, language: Language) -> list[int]:
     return [*cuts, len(text)]
 
 
-def sentence_spans(text: str) -> list[Span]:
-    """Character offsets of each sentence, without the white space around it. No sentence spans two lines."""
-    spans, language = [], Language.of(text)
+def sentence_spans(text: str, language: Language | None = None) -> list[Span]:
+    """Return where each sentence stands, without the white space around it. No sentence spans two lines."""
+    language = language or Language.of(text)
+    spans = []
     for line in re.finditer(r".+", text):
         for start, end in pairwise(sentence_cuts(line[0], language)):
-            if WORD.search(piece := line[0][start:end]):
-                spans.append((line.start() + end - len(piece.lstrip()), line.start() + start + len(piece.rstrip())))
+            sentence = line[0][start:end]
+            if WORD.search(sentence):
+                first = line.start() + end - len(sentence.lstrip())
+                spans.append((first, first + len(sentence.strip())))
     return spans
 
 
 def sentence_relevance(question: str, context: str) -> list[tuple[Span, float]]:
-    """Each sentence of the context with the share of the question's words that it holds, rare words counting more."""
-    spans, language = sentence_spans(context), Language.of(question, context)
+    """Return each sentence of the context with its share of the question's words. Rare words count for more."""
+    language = Language.of(question, context)
+    spans = sentence_spans(context)
     asked = set(content_stems(question, language))
-    held = [asked.intersection(content_stems(context[start:end], language)) for start, end in spans]
-    frequency = Counter(word for words in held for word in words)
+    held_by_sentence = [asked.intersection(content_stems(context[start:end], language)) for start, end in spans]
+    frequency = Counter(word for held in held_by_sentence for word in held)
     weight = {word: math.log(1 + len(spans) / max(frequency[word], 1)) for word in asked}
     total = math.fsum(weight.values()) or 1.0
-    return [(span, math.fsum(weight[word] for word in words) / total) for span, words in zip(spans, held, strict=True)]
+    shares = [math.fsum(weight[word] for word in held) / total for held in held_by_sentence]
+    return list(zip(spans, shares, strict=True))

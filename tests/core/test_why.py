@@ -9,6 +9,7 @@ from rich.console import Console
 
 from featuregap_rag import Score
 from featuregap_rag.text.answers.claims import split_claims
+from featuregap_rag.text.answers.statements import statements_of
 from featuregap_rag.text.sources import explained
 from tests.support import DISTRACTOR, PASSAGE, QUESTION, RIGHT
 
@@ -16,7 +17,7 @@ PASSAGES = [DISTRACTOR, f"file: fleet.pdf\nThe fleet has two boats. {PASSAGE}", 
 
 
 def sentences_of(answer, passages=PASSAGES, uncertainty=0.1):
-    spans = [claim.span for claim in split_claims(answer, QUESTION).each]
+    spans = statements_of(split_claims(answer, QUESTION), QUESTION).spans
     sentences = [{"start": start, "end": end, "uncertainty": uncertainty} for start, end in spans]
     label = {"threshold": 0.5, "probe_id": "test", "calibrated": False, "mode": "reread", "status": "scored"}
     return explained(Score(answer=answer, uncertainty=uncertainty, sentences=sentences, **label), QUESTION, passages)
