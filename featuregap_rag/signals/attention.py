@@ -6,7 +6,9 @@ from .trace import Trace
 
 
 def attention_by_head(trace: Trace) -> np.ndarray | None:
+    """Return each head's attention measures while writing and at the end, or None if they were not recorded."""
     if trace.attention is None:
         return None
     writing = trace.attention[:, :-1][:, trace.novel].mean(1, dtype=np.float32)
-    return np.sqrt(np.stack([writing, trace.attention[:, -1]])).ravel()
+    finished = trace.attention[:, -1]
+    return np.sqrt(np.stack([writing, finished])).ravel()

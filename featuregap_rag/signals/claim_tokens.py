@@ -23,15 +23,21 @@ class ClaimTokens:
 
     @classmethod
     def of(cls, claims: SplitAnswer, token_spans: Sequence[Span], is_reread: bool) -> "ClaimTokens":
-        """A reread's tokens are of the plain sentences, and a generation's of the untouched answer."""
-        origins, plain = claims.plain.origins, claims.plain.text
-        places = {at if is_reread else origin: at for at, origin in enumerate(origins) if origin != ADDED}
-        tokens, spans = [], []
+        """Return the claims' tokens. A reread's are of the plain sentences, and a generation's of the answer."""
+        plain = claims.plain
+        place_in_plain = {}  # by the place in the text that the tokens are of
+        for place, origin in enumerate(plain.origins):
+            if origin != ADDED:
+                place_in_plain[place if is_reread else origin] = place
+        tokens = []
+        spans = []
         for token, (start, end) in enumerate(token_spans):
-            if inside := [places[at] for at in range(start, end) if at in places]:
-                inside = [at for at in inside if not plain[at].isspace()] or inside
+            inside = [place_in_plain[place] for place in range(start, end) if place in place_in_plain]
+            solid = [place for place in inside if not plain.text[place].isspace()] or inside
+            if solid:
                 tokens.append(token)
-                spans.append((inside[0], inside[-1] + 1))
-        owners = np.searchsorted([start for start, _ in claims.plain_spans], [end for _, end in spans]) - 1
-        in_answer = [(origins[start], origins[end - 1] + 1) for start, end in spans]
-        return cls(plain, claims.plain_spans, np.array(tokens), owners, np.array(spans), np.array(in_answer))
+                spans.append((solid[0], solid[-1] + 1))
+        claim_spans = claims.plain_spans
+        owners = np.searchsorted([start for start, _ in claim_spans], [end for _, end in spans]) - 1
+        origins = [(plain.origins[start], plain.origins[end - 1] + 1) for start, end in spans]
+        return cls(plain.text, claim_spans, np.array(tokens), owners, np.array(spans), np.array(origins))

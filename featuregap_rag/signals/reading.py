@@ -55,16 +55,20 @@ def needs_of(names: Iterable[str], depth: int) -> Needs:
 
 
 def read(trace: Trace, names: Iterable[str]) -> Reading:
-    values = {name: _source(name).read(trace if name in _BY_TOKEN else trace.undressed) for name in names}
-    return {
-        name: value if name in _BY_TOKEN else value.astype(np.float32)
-        for name, value in values.items()
-        if value is not None
-    }
+    """Return the named vectors that this trace can give."""
+    reading = {}
+    for name in names:
+        is_by_token = name in _BY_TOKEN
+        value = _source(name).read(trace if is_by_token else trace.undressed)
+        if value is not None:
+            reading[name] = value if is_by_token else value.astype(np.float32)
+    return reading
 
 
 def _source(name: str) -> Source:
-    if match := _MEAN_STATE.fullmatch(name):
-        layer = int(match[1])
-        return Source(partial(states.mean_state, layer=layer), lambda _depth: Needs((layer,), logits=False), False)
-    return _SOURCES[name]
+    match = _MEAN_STATE.fullmatch(name)
+    if not match:
+        return _SOURCES[name]
+    layer = int(match[1])
+    needs = Needs(state_layers=(layer,), logits=False)
+    return Source(partial(states.mean_state, layer=layer), lambda _depth: needs, is_portable=False)

@@ -4,7 +4,7 @@ A value from the wrong row or the wrong sentence is copied like the right one. W
 stands nearer to the words of the claim and the question. Needs nothing of the model.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -12,116 +12,161 @@ import numpy as np
 from ..text.language import Language
 from ..text.terms import Term
 from .evidence import Evidence, evidence_of
+from .measures import ClaimMeasures, WordMeasures
 
+WORD_MEASURES = len(WordMeasures._fields)
+CLAIM_MEASURES = len(ClaimMeasures._fields)
 _NEIGHBOURS = 6  # words on either side that a word is read with
+_RUN = 3  # words on either side that may have been copied with it, and before it that may deny it
 _OPERANDS = 16  # numbers of the context that a result may be worked out from
-WORD_MEASURES, CLAIM_MEASURES = 27, 11
 
 
 class Support(NamedTuple):
+    """A claim's words, the measures of each, and the measures of the whole."""
+
     terms: list[Term]
-    of_words: list[list[float]]
-    of_claim: list[float]
+    of_words: list[WordMeasures]
+    of_claim: ClaimMeasures
 
 
 def word_support(question: str, context: str, claims: Sequence[str]) -> Iterator[Support]:
+    """Yield the support that the context gives each claim, in order."""
     evidence = evidence_of(question, context)
     asked = _Question(question, evidence)
     decimal_mark = Language.of(question, " ".join(claims)).decimal_mark
-    earlier, said = 0, set[str]()
+    previous_sentence = 0
+    said: set[str] = set()
     for claim in claims:
         terms = evidence.read(claim, decimal_mark)
-        keys = {term.key for term in terms if term.is_content}
+        keys = _content_keys(terms)
         company = evidence.company(keys)
-        source = int((company + 0.01 * asked.company).argmax())  # where it was most likely taken from
+        source = int((company + 0.01 * asked.company).argmax())
+        sentence = evidence.sentence[source]
         is_negative = any(term.is_negation for term in terms)
-        of_the_claim = [
-            company[source],
-            asked.company[evidence.sentence == evidence.sentence[source]].max() - asked.company.max(),
-            asked.company.max(),
-            asked.found,
-            len(keys & asked.keys) / max(len(asked.keys), 1),
-            np.log1p(len(keys - asked.keys)),
-            sum(key not in evidence.places for key in keys - asked.keys) / max(len(keys), 1),
-            is_negative,
-            (is_negative != evidence.in_negative_sentence[source]) * company[source],
-            asked.is_denied,
-            evidence.sentence[source] < earlier,
-        ]
-        rows = [
-            [*_alone(term, evidence, asked, said), *_in_company(terms, at, evidence, asked)]
-            for at, term in enumerate(terms)
-        ]
-        yield Support(terms, rows, of_the_claim)
-        earlier = evidence.sentence[source]
+        added = keys - asked.keys
+        of_claim = ClaimMeasures(
+            source_nearness=company[source],
+            source_relevance_gap=asked.company[evidence.sentence == sentence].max() - asked.best_relevance,
+            best_relevance=asked.best_relevance,
+            question_found=asked.share_found,
+            question_repeated=len(keys & asked.keys) / max(len(asked.keys), 1),
+            log_added_words=np.log1p(len(added)),
+            new_share=sum(key not in evidence.places for key in added) / max(len(keys), 1),
+            is_negative=is_negative,
+            negation_differs=(is_negative != evidence.in_negative_sentence[source]) * company[source],
+            question_is_denied=asked.is_denied,
+            goes_back=sentence < previous_sentence,
+        )
+        of_words = [_word_measures(terms, index, evidence, asked, said) for index in range(len(terms))]
+        yield Support(terms, of_words, of_claim)
+        previous_sentence = sentence
         said |= keys
 
 
 class _Question:
+    """The question's words, and where the context speaks of them."""
+
     def __init__(self, question: str, evidence: Evidence) -> None:
         terms = evidence.read(question, Language(evidence.language.asked_in).decimal_mark)
-        self.keys = {term.key for term in terms if term.is_content}
+        self.keys = _content_keys(terms)
         self.company = evidence.company(self.keys)
-        self.found = sum(key in evidence.places for key in self.keys) / max(len(self.keys), 1)
+        self.best_relevance = self.company.max()
+        self.share_found = sum(key in evidence.places for key in self.keys) / max(len(self.keys), 1)
         self.is_denied = evidence.in_negative_sentence[self.company.argmax()]
-        self.is_new = np.array([term.key not in self.keys for term in evidence.terms])
-        numbered = np.flatnonzero(evidence.is_number)
-        nearest = numbered[np.argsort(-self.company[numbered], kind="stable")[:_OPERANDS]]
-        given = [term.number for term in terms if term.number is not None][:_OPERANDS]
-        first = np.array([*given, *(evidence.terms[place].number for place in nearest)], float)[:, None]
-        self._results = np.stack([first + first.T, first - first.T, first * first.T, first * first.T / 100]).ravel()
+        self.is_unasked = np.array([term.key not in self.keys for term in evidence.terms])
+        self._results = self._arithmetic(terms, evidence)
 
     def can_work_out(self, number: float) -> bool:
+        """Tell whether one step of arithmetic gives this number, to two decimals."""
         return bool((np.abs(self._results - number) < 0.006).any())
 
-
-def _alone(term: Term, evidence: Evidence, asked: _Question, said: set[str]) -> list[float]:
-    is_found, is_asked = term.key in evidence.places, term.key in asked.keys
-    is_new = term.is_content and not (is_found or is_asked)
-    return [
-        term.is_content,
-        term.number is not None,
-        term.is_capital and term.is_content and term.start > 0,
-        term.is_negation,
-        term.is_yes,
-        is_found and term.is_content,
-        term.word in evidence.words,
-        is_asked,
-        is_new,
-        is_new and term.number is not None,
-        is_new and term.number is not None and asked.can_work_out(term.number),
-        term.key in said,
-        is_found * evidence.rarity(term.key),
-    ]
+    def _arithmetic(self, terms: Sequence[Term], evidence: Evidence) -> np.ndarray:
+        """Return all that two numbers give, among the question's and those nearest to it in the context."""
+        given = [term.number for term in terms if term.number is not None][:_OPERANDS]
+        places = np.flatnonzero(evidence.is_number)
+        nearest = places[np.argsort(-self.company[places], kind="stable")[:_OPERANDS]]
+        column = np.array([*given, *(evidence.terms[place].number for place in nearest)], float)[:, None]
+        row = column.T
+        return np.stack([column + row, column - row, column * row, column * row / 100]).ravel()
 
 
-def _in_company(terms: Sequence[Term], at: int, evidence: Evidence, asked: _Question) -> list[float]:
-    term, keys = terms[at], [each.key for each in terms[max(at - 3, 0) : at]]
-    ahead = [each.key for each in terms[at + 1 : at + 4]]
-    before = sum((*keys[-size:], term.key) in evidence.runs for size in range(1, len(keys) + 1))
-    after = sum((term.key, *ahead[:size]) in evidence.runs for size in range(1, len(ahead) + 1))
-    is_framed = bool(keys and ahead) and (keys[-1], ahead[0]) in evidence.frames
-    copying = [
-        before,
-        after,
-        tuple(keys) in evidence.runs and not before,  # a copied run breaks off here
-        is_framed and (keys[-1], term.key, ahead[0]) not in evidence.runs,
-        bool(keys and ahead) and (keys[-1], ahead[0]) in evidence.runs,  # it was put in between
-    ]
-    if not (term.is_content and (places := evidence.places.get(term.key))):
-        return [*copying, *[0.0] * 9]
-    neighbours = terms[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS + 1]
-    with_claim = evidence.company({each.key for each in neighbours if each.is_content} - {term.key})
-    with_question = evidence.company(asked.keys - {term.key}) if term.key in asked.keys else asked.company
-    is_value = term.number is not None or (term.is_capital and at > 0)
-    alike = evidence.is_number if term.number is not None else evidence.is_capital if is_value else evidence.is_content
-    rivals = alike & asked.is_new
-    rivals[places] = True
-    both = (with_claim + with_question) / 2
-    nearest = [float(company[places].max()) for company in (with_claim, with_question, both)]
-    behind = [
-        company[rivals].max() - own for company, own in zip((with_claim, with_question, both), nearest, strict=True)
-    ]
-    is_negated = any(each.is_negation for each in terms[max(at - 3, 0) : at])
-    was_negated = evidence.is_negated[places[int(both[places].argmax())]]
-    return [*copying, *nearest, *behind, is_value * behind[-1], is_negated > was_negated, is_negated < was_negated]
+def _word_measures(
+    terms: Sequence[Term], index: int, evidence: Evidence, asked: _Question, said: Set[str]
+) -> WordMeasures:
+    term = terms[index]
+    key = term.key
+    is_in_context = key in evidence.places
+    is_new = term.is_content and not is_in_context and key not in asked.keys
+    before = tuple(other.key for other in terms[max(index - _RUN, 0) : index])
+    after = tuple(other.key for other in terms[index + 1 : index + 1 + _RUN])
+    copied_before = sum((*before[start:], key) in evidence.runs for start in range(len(before)))
+    around = (*before[-1:], *after[:1])
+    measures = WordMeasures(
+        is_content=term.is_content,
+        is_number=term.number is not None,
+        is_name=term.is_capital and term.is_content and term.start > 0,
+        is_negation=term.is_negation,
+        is_yes=term.is_yes,
+        is_found=is_in_context and term.is_content,
+        is_found_as_written=term.word in evidence.words,
+        is_asked=key in asked.keys,
+        is_new=is_new,
+        is_new_number=is_new and term.number is not None,
+        can_be_worked_out=is_new and term.number is not None and asked.can_work_out(term.number),
+        was_said=key in said,
+        rarity=evidence.rarity(key) if is_in_context else 0.0,
+        copied_before=copied_before,
+        copied_after=sum((key, *after[: last + 1]) in evidence.runs for last in range(len(after))),
+        breaks_a_copied_run=before in evidence.runs and not copied_before,
+        replaces_a_word=around in evidence.frames and (around[0], key, around[1]) not in evidence.runs,
+        is_inserted=around in evidence.runs,
+    )
+    if not measures.is_found:
+        return measures
+    return _with_company(measures, terms, index, evidence, asked)
+
+
+def _with_company(
+    measures: WordMeasures, terms: Sequence[Term], index: int, evidence: Evidence, asked: _Question
+) -> WordMeasures:
+    """Add how near a word that was found stands to the claim and the question, and how near its rivals stand."""
+    term = terms[index]
+    places = evidence.places[term.key]
+    neighbours = terms[max(index - _NEIGHBOURS, 0) : index + _NEIGHBOURS + 1]
+    with_claim = evidence.company(_content_keys(neighbours) - {term.key})
+    with_question = asked.company
+    if measures.is_asked:
+        with_question = evidence.company(asked.keys - {term.key})
+    with_both = (with_claim + with_question) / 2
+
+    is_name = term.is_capital and index > 0
+    if measures.is_number:
+        is_of_its_kind = evidence.is_number
+    elif is_name:
+        is_of_its_kind = evidence.is_capital
+    else:
+        is_of_its_kind = evidence.is_content
+    is_rival = is_of_its_kind & asked.is_unasked
+    is_rival[places] = True  # so that no lead is below 0
+
+    nearness_to_claim = with_claim[places].max()
+    nearness_to_question = with_question[places].max()
+    nearness_to_both = with_both[places].max()
+    rival_lead_by_both = with_both[is_rival].max() - nearness_to_both
+    is_negated = any(other.is_negation for other in terms[max(index - _RUN, 0) : index])
+    was_negated = evidence.is_negated[places[with_both[places].argmax()]]
+    return measures._replace(
+        nearness_to_claim=nearness_to_claim,
+        nearness_to_question=nearness_to_question,
+        nearness_to_both=nearness_to_both,
+        rival_lead_by_claim=with_claim[is_rival].max() - nearness_to_claim,
+        rival_lead_by_question=with_question[is_rival].max() - nearness_to_question,
+        rival_lead_by_both=rival_lead_by_both,
+        rival_lead_of_value=rival_lead_by_both * (measures.is_number or is_name),
+        adds_a_negation=is_negated and not was_negated,
+        drops_a_negation=was_negated and not is_negated,
+    )
+
+
+def _content_keys(terms: Sequence[Term]) -> set[str]:
+    return {term.key for term in terms if term.is_content}

@@ -25,11 +25,14 @@ class Needs:
 
     @classmethod
     def union(cls, parts: Sequence["Needs"]) -> "Needs":
+        """Return what all of them need together, with the states of at least one layer."""
+        state_layers = {layer for part in parts for layer in part.state_layers}
+        attention_layers = {layer for part in parts for layer in part.attention_layers}
         return cls(
-            tuple(sorted({layer for part in parts for layer in part.state_layers} or {0})),
-            tuple(sorted({layer for part in parts for layer in part.attention_layers})),
-            any(part.logits for part in parts),
-            any(part.question for part in parts),
+            state_layers=tuple(sorted(state_layers or {0})),
+            attention_layers=tuple(sorted(attention_layers)),
+            logits=any(part.logits for part in parts),
+            question=any(part.question for part in parts),
         )
 
 
@@ -51,7 +54,7 @@ class Trace:
     claims: ClaimTokens | None = None
 
     def pool(self, layers: Sequence[int], weights: np.ndarray) -> np.ndarray:
-        """Layer, weighting, width: a mean over the rows for each of the `weights` (weighting, row)."""
+        """Return a mean over the rows for each of the `weights` (weighting, row), as (layer, weighting, width)."""
         states = self.states[[self.layers.index(layer) for layer in layers]].float()
         return (states.new_tensor(weights / weights.sum(1, keepdims=True)) @ states).cpu().numpy()
 
@@ -62,11 +65,12 @@ class Trace:
     @cached_property
     def novel(self) -> np.ndarray:
         """The tokens of words that the question lacks. Small models restate the question; these carry the answer."""
-        mask = content_tokens(self.answer, self.spans, self.language, set(content_stems(self.question, self.language)))
+        asked = set(content_stems(self.question, self.language))
+        mask = content_tokens(self.answer, self.spans, self.language, ignore=asked)
         return mask if mask.any() else np.ones_like(mask)
 
     def part(self, span: Span) -> "Trace":
-        """The trace of one sentence of the answer."""
+        """Return the trace of one sentence of the answer."""
         start, end = span
         inside = [index for index, (first, last) in enumerate(self.spans) if last > start and first < end]
         spans = [(max(0, first - start), last - start) for first, last in self.spans[inside[0] : inside[-1] + 1]]
@@ -94,8 +98,9 @@ class Trace:
 
 
 def content_tokens(text: str, spans: Sequence[Span], language: Language, ignore: set[str]) -> np.ndarray:
-    """Which tokens belong to a word that is neither a stopword nor among the stems to ignore."""
-    counts = np.zeros(len(text) + 1, bool)
+    """Return which tokens belong to a word that is neither a stopword nor among the stems to ignore."""
+    is_content = np.zeros(len(text) + 1, bool)
     for start, end in word_spans(text):
-        counts[start:end] = not language.is_stopword(text[start:end]) and language.stem(text[start:end]) not in ignore
-    return np.array([counts[start:end].any() for start, end in spans], bool)
+        word = text[start:end]
+        is_content[start:end] = not language.is_stopword(word) and language.stem(word) not in ignore
+    return np.array([is_content[start:end].any() for start, end in spans], bool)
