@@ -2,7 +2,7 @@
 
 from featuregap_rag.extras import require
 
-require("serve", "fastapi", "uvicorn", "prometheus_client", "httpx2")
+require("serve", "fastapi", "uvicorn", "prometheus_client")
 
 from .app import create_app  # noqa: E402
 

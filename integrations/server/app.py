@@ -1,7 +1,9 @@
 """Puts the routes together behind the gate."""
 
-import ipaddress
+import asyncio
 import os
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -10,20 +12,16 @@ from starlette.exceptions import HTTPException
 
 from featuregap_rag import FeatureGapError, Policy, Scorer
 
-from .chat.routes import chat_routes
-from .chat.upstream import Refused, Upstream
-from .gate import Gate
+from .gate import Gate, is_loopback
+from .proxy.routes import proxy_routes
+from .proxy.upstream import Refused, Upstream
 from .responses import error_response
 from .scoring import read_ahead_routes, scoring_routes
 from .service import Service
 
 
 def check_address(host: str, token: str | None) -> None:
-    try:
-        is_loopback = host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        is_loopback = False
-    if not (is_loopback or token):
+    if not (is_loopback(host) or token):
         raise FeatureGapError(
             f"serving on {host!r} reaches past this machine, so it needs a token; set FEATUREGAP_TOKEN"
         )
@@ -34,26 +32,41 @@ def create_app(
     *,
     token: str | None = None,
     max_queue: int = 64,
-    max_body_bytes: int = 2**22,
+    max_body_bytes: int | None = None,
     upload_timeout: float = 10.0,
     upstream: str | None = None,
     upstream_key: str | None = None,
     policy: Policy | None = None,
     log: str | os.PathLike[str] | None = None,
+    background: bool = False,
+    sample: float = 1.0,
+    skip_models: Collection[str] = (),
 ) -> FastAPI:
     """The ASGI app of `featuregap serve`.
 
-    Chat completions are written by the OpenAI-compatible server at `upstream`, or else by the scorer's model. They
-    are guarded by `policy`, and only annotated without one. `token` is the bearer token that clients must send, and
-    `upstream_key` the key for `upstream`. `max_queue` counts rows, and `upload_timeout` seconds.
+    Answers are written by the OpenAI-compatible server at `upstream`, or else by the scorer's model. They are guarded
+    by `policy`, and only annotated without one. `token` is the bearer token that clients must send, and `upstream_key`
+    the key for `upstream`. `max_queue` counts rows, and `upload_timeout` seconds. Requests for `skip_models` go unscored.
     """
-    service = Service(scorer, max_queue, log)
-    app = FastAPI(title="featuregap", docs_url=None, redoc_url=None)
-    count = service.metrics.requests.labels
-    app.add_middleware(Gate, token, max_body_bytes, upload_timeout, service.queue, lambda code: count(code).inc())
+    service = Service(scorer, max_queue, policy, log, background, sample)
+    writer = Upstream(upstream, upstream_key, token) if upstream else None
+
+    @asynccontextmanager
+    async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
+        yield
+        await asyncio.to_thread(service.setup.background.flush)
+        if writer:
+            await writer.client.aclose()
+
+    def count_reply(status: int) -> None:
+        service.metrics.requests.labels(status).inc()
+
+    app = FastAPI(title="featuregap", docs_url=None, redoc_url=None, lifespan=lifespan)
+    holds_a_key = bool(writer and writer.holds_a_key)
+    app.add_middleware(Gate, token, holds_a_key, max_body_bytes, upload_timeout, service.queue, count_reply)
     app.include_router(scoring_routes(service))
     app.include_router(read_ahead_routes(service))
-    app.include_router(chat_routes(service, Upstream(upstream, upstream_key, token) if upstream else None, policy))
+    app.include_router(proxy_routes(service, writer, skip_models))
 
     @app.exception_handler(HTTPException)
     async def refused(request: Request, error: HTTPException) -> Response:

@@ -1,5 +1,6 @@
 """What the scoring routes accept. Lists stop at their first fault, so a million wrong items cost no more than one."""
 
+import asyncio
 import json
 import re
 from collections.abc import Callable, Coroutine, Mapping
@@ -19,23 +20,39 @@ from featuregap_rag.text.logprobs import TokenLogprob
 
 _ESCAPE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
 
+_MOST_VALUES = 2**21  # in a body; a parser that makes more would hold up every other caller
+
+Json = dict[str, Any]
 Item = TypeVar("Item")
 Few = Annotated[list[Item], Field(fail_fast=True, max_length=10_000)]
 Logprobs = Annotated[list[TokenLogprob], Field(fail_fast=True)]
 
 
 def parse_json(text: str) -> Any:
-    """With U+FFFD for half a character, which JavaScript leaves where it cuts a string inside an emoji."""
-    return from_json(_ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text), allow_inf_nan=False)
+    """Return the value, with U+FFFD for half a character, which JavaScript leaves where it cuts an emoji."""
+    try:
+        return from_json(text, allow_inf_nan=False)
+    except ValueError:
+        return from_json(_ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text), allow_inf_nan=False)
+
+
+async def read_json(request: fastapi.Request) -> Any:
+    """Return a request's JSON, which is parsed off the event loop."""
+    return await asyncio.to_thread(_parse_body, await request.body())
+
+
+def _parse_body(body: bytes) -> Any:
+    if body.count(b",") > _MOST_VALUES:
+        raise fastapi.HTTPException(413, f"the body has more than {_MOST_VALUES:,} commas, so it is not parsed")
+    try:
+        return parse_json(body.decode(json.detect_encoding(body)))
+    except ValueError as error:
+        raise fastapi.HTTPException(422, f"the body is not JSON: {error}") from None
 
 
 class _JsonRequest(fastapi.Request):
     async def json(self) -> Any:
-        body = await self.body()
-        try:
-            return parse_json(body.decode(json.detect_encoding(body)))
-        except ValueError as error:
-            raise fastapi.HTTPException(422, f"the body is not JSON: {error}") from None
+        return await read_json(self)
 
 
 class JsonRoute(APIRoute):

@@ -2,14 +2,29 @@
 
 import asyncio
 import hmac
+import ipaddress
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from .responses import error_response
+from .responses import error_response, is_openai_path
+
+KEY_HEADERS = ("authorization", "api-key", "x-api-key")
+
+_MOST_BYTES = 2**22
+_MOST_BYTES_TO_FORWARD = 2**26  # such a body may hold images and files
+_MOST_BYTES_ARRIVING = 2**28
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
 
 
 def busy() -> HTTPException:
@@ -42,14 +57,16 @@ class Gate:
         self,
         app: ASGIApp,
         token: str | None,
-        max_body_bytes: int,
+        holds_a_key: bool,
+        max_body_bytes: int | None,
         upload_timeout: float,
         queue: Queue,
         on_reply: Callable[[int], None],
     ) -> None:
         self._app, self._queue, self._on_reply = app, queue, on_reply
         self._max_body_bytes, self._upload_timeout = max_body_bytes, upload_timeout
-        self._authorization = f"Bearer {token}".encode() if token else None
+        self._token = token
+        self._holds_a_key = holds_a_key
         self._arriving_bytes = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -63,7 +80,8 @@ class Gate:
 
         try:
             self._check_headers(scope)
-            if (body := await self._body(receive)) is not None:
+            body = await self._body(receive, self._limit(scope))
+            if body is not None:
                 with self._queue.holding(int(scope["method"] == "POST")):
                     await self._run_while_wanted(scope, body, receive, counted)
         except HTTPException as refusal:
@@ -72,13 +90,37 @@ class Gate:
 
     def _check_headers(self, scope: Scope) -> None:
         headers = Headers(scope=scope)
-        given = headers.get("authorization", "").encode("latin-1")
-        if self._authorization and scope["path"] != "/health" and not hmac.compare_digest(given, self._authorization):
-            raise HTTPException(401, "the token is missing or wrong", {"WWW-Authenticate": "Bearer"})
-        if int(headers.get("content-length", 0)) > self._max_body_bytes:
-            raise self._too_large()
+        if scope["path"] != "/health":
+            self._check_token(headers)
+            self._check_origin(headers)
+        if int(headers.get("content-length", 0)) > self._limit(scope):
+            raise _too_large(self._limit(scope))
 
-    async def _body(self, receive: Receive) -> bytes | None:
+    def _check_token(self, headers: Headers) -> None:
+        """Azure's clients send theirs as `api-key`."""
+        if not self._token:
+            return
+        given = [headers.get(name, "").removeprefix("Bearer ").encode("latin-1") for name in KEY_HEADERS]
+        if not any(hmac.compare_digest(key, self._token.encode()) for key in given):
+            raise HTTPException(401, "the token is missing or wrong", {"WWW-Authenticate": "Bearer"})
+
+    def _check_origin(self, headers: Headers) -> None:
+        """A web page must not spend the upstream's key, not even by pointing its own name at this machine."""
+        if not self._holds_a_key:
+            return
+        host = headers.get("host", "")
+        is_foreign = headers.get("origin", f"//{host}").partition("//")[2] != host
+        if is_foreign or headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+            raise HTTPException(403, "this server holds a key, so it serves no web page of another origin")
+        if not (self._token or is_loopback(_name_in(host))):
+            raise HTTPException(
+                403, "this server holds a key; to reach it by any name but localhost, set FEATUREGAP_TOKEN"
+            )
+
+    def _limit(self, scope: Scope) -> int:
+        return self._max_body_bytes or (_MOST_BYTES_TO_FORWARD if is_openai_path(scope["path"]) else _MOST_BYTES)
+
+    async def _body(self, receive: Receive, limit: int) -> bytes | None:
         """None if the client left. Uploads hold no place, so their memory has a bound of its own."""
         body = bytearray()
         try:
@@ -86,11 +128,11 @@ class Gate:
                 while (message := await receive())["type"] == "http.request":
                     body += (piece := message.get("body", b""))
                     self._arriving_bytes += len(piece)
-                    if len(body) > self._max_body_bytes:  # a chunked body states no length
-                        raise self._too_large()
+                    if len(body) > limit:  # a chunked body states no length
+                        raise _too_large(limit)
                     if not message.get("more_body"):
                         return bytes(body)
-                    if self._arriving_bytes > self._max_body_bytes * max(self._queue.capacity, 64):
+                    if self._arriving_bytes > max(_MOST_BYTES_ARRIVING, 4 * limit):
                         raise busy()
             return None
         except TimeoutError:
@@ -125,5 +167,13 @@ class Gate:
             if not wanted.expired():
                 raise
 
-    def _too_large(self) -> HTTPException:
-        return HTTPException(413, f"the body is past the limit of {self._max_body_bytes:,} bytes")
+
+def _too_large(limit: int) -> HTTPException:
+    return HTTPException(413, f"the body is past the limit of {limit:,} bytes")
+
+
+def _name_in(host: str) -> str | None:
+    try:
+        return urlsplit(f"//{host}").hostname
+    except ValueError:
+        return None

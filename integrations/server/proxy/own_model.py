@@ -8,15 +8,19 @@ from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Literal
 
 from fastapi import HTTPException
-from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from featuregap_rag.backends.protocol import Backend, ChatRequest, Reply
 from featuregap_rag.score import METADATA_KEY
+from featuregap_rag.text.history import text_of
 
-from ..bodies import Few
+from ..bodies import Few, Json
 from ..responses import openai_error
-from .request import Chat, Json, plain_messages
+from .asked import checked
+from .chat import Chat
+from .events import Event
+
+_ROLES = {"developer": "system", "function": "tool"}
 
 
 class _TextFormat(BaseModel):
@@ -43,9 +47,9 @@ class OwnModel:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
-    def models(self) -> Json:
-        model = {"id": self._backend.info.model, "object": "model", "created": 0, "owned_by": "featuregap"}
-        return {"object": "list", "data": [model]}
+    @property
+    def description(self) -> Json:
+        return {"id": self._backend.info.model, "object": "model", "created": 0, "owned_by": "featuregap"}
 
     async def complete(self, chat: Chat) -> Json:
         replies = [_checked(reply) for reply in await self._backend.arun(self._requests(chat))]
@@ -53,10 +57,10 @@ class OwnModel:
         return self._head("chat.completion") | {"choices": choices, "usage": _usage(replies)}
 
     @asynccontextmanager
-    async def stream(self, chat: Chat) -> AsyncIterator[AsyncIterator[Json]]:
+    async def stream(self, chat: Chat) -> AsyncIterator[AsyncGenerator[Json | Event, None]]:
         """Waits for the first chunk, so that a prompt which is too long still gets its HTTP status."""
 
-        async def all_chunks() -> AsyncGenerator[Json, None]:
+        async def all_chunks() -> AsyncGenerator[Json | Event, None]:
             yield first
             try:
                 async for chunk in chunks:
@@ -83,10 +87,7 @@ class OwnModel:
             yield head | {"choices": [], "usage": _usage(replies)}
 
     def _requests(self, chat: Chat) -> list[ChatRequest]:
-        try:
-            settings = _Settings.model_validate(chat.fields)
-        except ValidationError as error:
-            raise RequestValidationError(error.errors()) from None
+        settings = checked(_Settings, chat.fields)
         tools = [] if settings.tool_choice == "none" else settings.tools or []
         if tools and not self._backend.info.supports_tools:
             raise HTTPException(400, f"the chat template of {self._backend.info.model} has no place for tools")
@@ -96,7 +97,9 @@ class OwnModel:
             filter(None, [settings.stop] if isinstance(settings.stop, str) else settings.stop or [])
         )
         asked: Json = {"messages": self._messages(chat), "tools": tools}
-        asked |= {"question": chat.question, "context": chat.passages} if chat.passages else {}
+        question, passages = chat.asked.evidence.in_prompt
+        if passages:
+            asked |= {"question": question, "context": passages}
         seeds = [None if settings.seed is None else settings.seed + at for at in range(chat.choices)]
         return [ChatRequest.model_validate(asked | {"sampling": sampling | {"seed": seed}}) for seed in seeds]
 
@@ -106,8 +109,9 @@ class OwnModel:
         if any(part.get("type", "text") != "text" for part in parts):
             raise HTTPException(400, "the model reads only text, and a message holds another kind of content")
         if chat.was_given_passages and all(each["role"] in ("user", "assistant") for each in given):
-            return self._backend.info.template.fill(chat.question, chat.passages, chat.history).messages
-        return [_with_parsed_arguments(message) for message in plain_messages(given)]
+            evidence = chat.asked.evidence
+            return self._backend.info.template.fill(*evidence.in_prompt, evidence.history).messages
+        return [_with_parsed_arguments(_plain(message)) for message in given]
 
     def _head(self, kind: str) -> Json:
         name, model = f"chatcmpl-{uuid.uuid4().hex}", self._backend.info.model
@@ -140,6 +144,11 @@ def _message(reply: Reply) -> Json:
 def _usage(replies: Sequence[Reply]) -> Json:
     read, written = replies[0].input_tokens, sum(reply.output_tokens for reply in replies)
     return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+
+
+def _plain(message: Json) -> Json:
+    """Return the message with text for content, and a role that chat templates know."""
+    return message | {"role": _ROLES.get(message["role"], message["role"]), "content": text_of(message.get("content"))}
 
 
 def _with_parsed_arguments(message: Json) -> Json:
