@@ -10,6 +10,7 @@ from typing import Any, Self
 from featuregap_rag import Outcome, Score
 from featuregap_rag.policy import Retrieve
 from featuregap_rag.release import Release
+from featuregap_rag.text.answers.outline import followed_by
 from featuregap_rag.text.answers.structured import answer_text
 from featuregap_rag.text.passages import Context
 
@@ -56,6 +57,7 @@ class Turn:
         self._setup = setup
         self._retrieve = retrieve
         self._release: Release | None = None
+        self._contexts: list[Context] = []  # each draft's, as the policy knows it
         self.drafts: list[Draft] = []
         self.released = ""
 
@@ -111,10 +113,15 @@ class Turn:
             if scores and rewrite:
                 self.drafts[-1].tell(scores[-1], len(scores) - 1)
                 rewrite(passages)
+            self._contexts.append(passages)
             scores.append(self._failure() or self.drafts[-1].score())
             return scores[-1]
 
-        outcome = self._setup.policy.run(answer, *self._question_and_search(context))
+        def rescore(_question: str, passages: Context, text: str) -> Score:
+            draft = self._written_from(passages)
+            return self._untrimmable(draft) or draft.score_text(text)
+
+        outcome = self._setup.policy.run(answer, *self._question_and_search(context), score=rescore)
         self.drafts[-1].tell(scores[-1], len(scores) - 1, outcome.action)
         return self._verdict(outcome)
 
@@ -128,10 +135,15 @@ class Turn:
             if scores and rewrite:
                 await asyncio.to_thread(self.drafts[-1].tell, scores[-1], len(scores) - 1)
                 await rewrite(passages)
+            self._contexts.append(passages)
             scores.append(self._failure() or await self.drafts[-1].ascore())
             return scores[-1]
 
-        outcome = await self._setup.policy.arun(answer, *self._question_and_search(context))
+        async def rescore(_question: str, passages: Context, text: str) -> Score:
+            draft = self._written_from(passages)
+            return self._untrimmable(draft) or await draft.ascore_text(text)
+
+        outcome = await self._setup.policy.arun(answer, *self._question_and_search(context), score=rescore)
         await asyncio.to_thread(self.drafts[-1].tell, scores[-1], len(scores) - 1, outcome.action)
         return self._verdict(outcome)
 
@@ -165,19 +177,32 @@ class Turn:
     def _question_and_search(self, context: Context) -> tuple[str, Context, Retrieve | None]:
         return self.drafts[0].evidence.question, context, None if self.released else self._retrieve
 
+    def _written_from(self, passages: Context) -> Draft:
+        return next(draft for draft, context in zip(self.drafts, self._contexts, strict=True) if context is passages)
+
+    def _untrimmable(self, draft: Draft) -> Score | None:
+        if not self._is_structured(draft.answer):
+            return None
+        return self._setup.unscored("", "a structured answer is not trimmed", "error")
+
     def _failure(self) -> Score | None:
         return self._release.failure if self._release and self.flows else None
 
     def _verdict(self, outcome: Outcome) -> Verdict:
         draft = self.drafts[outcome.chosen]
         notice = ""
-        if outcome.action == "abstain":
-            text = "\n\n".join(filter(None, [self.released, outcome.answer]))
+        if outcome.action in ("abstain", "trim"):
+            text = outcome.answer
         else:
+            text = answer_text(draft.answer)
             if outcome.notice and not self._is_structured(draft.answer):
-                notice = f"\n\n{outcome.notice}"
-            text = answer_text(draft.answer) + notice
-        rest = text.removeprefix(self.released) if text.startswith(self.released) else f"\n\n{text}"
+                notice = followed_by(text, outcome.notice)[len(text) :]
+            text += notice
+        rest = text
+        if self._release and self.released:
+            if outcome.action in ("abstain", "trim") or not text.startswith(self.released):
+                text = self.released + self._release.rest(outcome)
+            rest = text.removeprefix(self.released)
         return Verdict(draft, outcome.score, text, rest, notice, outcome)
 
     def _is_structured(self, answer: Any) -> bool:

@@ -33,7 +33,10 @@ def serve(
     ] = None,
     guard: Annotated[bool, Option("--guard", help="Withhold rejected answers.")] = False,
     threshold: Annotated[float | None, Option(help="With --guard.  [default: the probe's]", min=0, max=1)] = None,
-    on_rejected: Annotated[Literal["abstain", "flag"] | None, Option(help="With --guard.  [default: abstain]")] = None,
+    on_rejected: Annotated[
+        Literal["abstain", "flag", "trim"] | None, Option(help="With --guard.  [default: abstain]")
+    ] = None,
+    on_refused: Annotated[Literal["pass", "abstain"] | None, Option(help="With --guard.  [default: pass]")] = None,
     on_unscored: Annotated[Literal["abstain", "pass"] | None, Option(help="With --guard.  [default: abstain]")] = None,
     stream: Annotated[Literal["buffer", "sentences"] | None, Option(help="With --guard.  [default: buffer]")] = None,
     abstain_message: Annotated[str | None, Option(help="Shown in place of a withheld answer.")] = None,
@@ -48,9 +51,16 @@ def serve(
 
     `--model logprobs` loads no model, and scores from the upstream's log-probabilities.
     """
-    choices = {"threshold": threshold, "on_rejected": on_rejected, "on_unscored": on_unscored, "stream": stream}
-    texts = {"abstain_message": abstain_message, "flag_notice": flag_notice}
-    settings = {name: value for name, value in (choices | texts).items() if value is not None}
+    choices = {
+        "threshold": threshold,
+        "on_rejected": on_rejected,
+        "on_refused": on_refused,
+        "on_unscored": on_unscored,
+        "stream": stream,
+        "abstain_message": abstain_message,
+        "flag_notice": flag_notice,
+    }
+    settings = {name: value for name, value in choices.items() if value is not None}
     if settings and not guard:
         raise BadParameter(f"--{next(iter(settings)).replace('_', '-')} is a setting of the guard; add --guard")
     if guard and (background or sample < 1):

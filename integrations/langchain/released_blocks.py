@@ -21,6 +21,7 @@ class ReleasedBlocks:
         self._announced: set[Any] = set()
         self._commentary: set[Any] = set()
         self._released = 0
+        self._is_verbatim = True  # what was released is the start of the text, and no reasoning in it was left out
 
     def follow(self, chunk: BaseMessage) -> str:
         """Take a chunk of the draft, and return the answer's text in it."""
@@ -53,13 +54,14 @@ class ReleasedBlocks:
                 blocks[-1]["text"] += block["text"]
             else:
                 blocks.append(block)
-        if missing or all(block["index"] is None for block in blocks):
+        self._is_verbatim &= "".join(block.get("text", "") for block in blocks) == text
+        if not self._is_verbatim or all(block["index"] is None for block in blocks):
             return text
         return [block["text"] if block["index"] is None else block for block in blocks]
 
     def remainder(self, message: BaseMessage, rest: str) -> Content:
         """Return all of the final message's content that was not released. Of plain text, that is `rest`."""
-        if isinstance(message.content, str):
+        if isinstance(message.content, str) or not self._is_verbatim:
             return rest
         blocks = []
         unseen = self._released

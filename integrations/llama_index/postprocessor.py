@@ -37,6 +37,10 @@ class FeatureGapPostprocessor(BaseNodePostprocessor):
     def model_post_init(self, _context: Any) -> None:
         if self.retrieve and not self.policy:
             raise FeatureGapError("`retrieve` is used only under a `policy`; pass one")
+        if self.policy and self.policy.on_rejected == "trim":
+            raise FeatureGapError(
+                "a postprocessor sees no final answer to trim; give that policy to FeatureGapQueryEngine"
+            )
         self._setup = Setup(self.scorer, self.policy, self.on_score, self.log, "self")
 
     @classmethod

@@ -46,7 +46,7 @@ def create_app(
 
     Answers are written by the OpenAI-compatible server at `upstream`, or else by the scorer's model. They are guarded
     by `policy`, and only annotated without one. `token` is the bearer token that clients must send, and `upstream_key`
-    the key for `upstream`. `max_queue` counts rows, and `upload_timeout` seconds. Requests for `skip_models` go unscored.
+    the key for `upstream`. `max_queue` counts rows, and `upload_timeout` seconds. `skip_models` are not scored.
     """
     service = Service(scorer, max_queue, policy, log, background, sample)
     writer = Upstream(upstream, upstream_key, token) if upstream else None

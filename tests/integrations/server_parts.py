@@ -55,6 +55,9 @@ class YearBackend(Backend):
     def reply(self, request):
         if not (answer := request.answer).strip():
             return Reply(score=self._probe.unscored("empty_answer", "the answer is empty", "reread"))
+        if not request.context:
+            status = "refused" if answer == "Let me search." else "no_context"
+            return Reply(score=self._probe.unscored(status, "the context is empty", "reread", answer))
         value = 0.9 if "1432" in answer else 0.1
         claim = Sentence(start=0, end=len(answer), uncertainty=value, source=Source(passage=0, start=4, end=10))
         verdict = {"uncertainty": value, "accepted": value < 0.5, "sentences": [claim], **dict(self._probe)}
@@ -74,11 +77,12 @@ class Scripted:
         self.respond = None  # gives another response to a body, or None
         self.ending = None  # in place of a stream's end: the text to send before it closes
         self.stalls, self.was_left = False, False
-        self.bodies, self.headers, self.paths = [], [], []
+        self.bodies, self.headers, self.paths, self.queries = [], [], [], []
 
     async def _handle(self, request: Request):
         body = await request.json() if request.method == "POST" else None
         self.bodies.append(body), self.headers.append(request.headers), self.paths.append(request.url.path)
+        self.queries.append(request.url.query)
         if self.respond and (response := self.respond(body)):
             return response
         if body.get("stream"):

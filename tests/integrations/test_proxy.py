@@ -2,12 +2,17 @@
 
 import json
 import logging
+import re
+import subprocess
+import sys
+import threading
 from contextlib import ExitStack
 from types import SimpleNamespace
 
+import httpx
 import openai
 import pytest
-from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse
+from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 
 from featuregap_rag import Policy, Scorer
 from featuregap_rag.integrations.server import create_app
@@ -28,11 +33,11 @@ def servers():
     """`start(**settings)` runs one proxy for each set of settings."""
     upstream, backend, clients = Scripted(), YearBackend(), {}
     with ExitStack() as stack:
-        upstream_url = stack.enter_context(serving(upstream.app))
+        upstream.url = stack.enter_context(serving(upstream.app))
 
         def start(scorer=None, **settings):
             if (key := repr((scorer, settings))) not in clients:
-                app = create_app(scorer or Scorer(backend), **{"upstream": upstream_url} | settings)
+                app = create_app(scorer or Scorer(backend), **{"upstream": upstream.url} | settings)
                 url = stack.enter_context(serving(app))
                 clients[key] = openai.OpenAI(base_url=f"{url}/v1", api_key="sk-app", max_retries=0)
             return clients[key]
@@ -125,7 +130,153 @@ def test_a_tool_call_goes_on_and_the_text_beside_it_is_judged(proxy, upstream, p
     assert reply.choices[0].finish_reason == "tool_calls"
     assert (texts(reply)[0] or "") == shown
     assert reply.scores[0]["status"] == status
-    assert "Viking" not in reply.raw
+    assert getattr(reply.choices[0].message, "reasoning_content", None) == text  # DeepSeek needs it back
+    assert reply.raw.count("Viking") == (text == WRONG)
+
+
+@every_guard
+def test_a_word_beside_the_first_call_is_shown(proxy, upstream, policy, stream):
+    upstream.texts, upstream.calls, upstream.finish_reason = ["Let me search."], [CALL], "tool_calls"
+    message = ask(proxy(policy=policy), stream, ASKED).choices[0].message
+    assert message.content == message.reasoning_content == "Let me search."
+
+
+@every_guard
+@pytest.mark.parametrize("reason", ["error", "content_filter", "insufficient_system_resource"])
+def test_an_answer_that_failed_midway_is_never_accepted(proxy, upstream, policy, stream, reason):
+    upstream.finish_reason = reason
+    client = proxy(policy=policy)
+    reply = client.chat.completions.create(model="m", messages=MESSAGES, stream=stream)
+    last = [*reply][-1] if stream else reply
+    assert last.choices[0].finish_reason == reason
+    assert [last.featuregap[name] for name in ("status", "accepted", "truncated")] == ["error", False, True]
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("part", "more", "status"),
+    [({"refusal": "No."}, {}, "refused"), ({}, {"error": {"message": "Overloaded."}}, "error")],
+)
+def test_a_providers_refusal_or_error_gets_through(proxy, upstream, stream, part, more, status):
+    choice = {"index": 0, "finish_reason": "stop", "delta" if stream else "message": part, **more}
+    body = json.dumps({"id": "r", "choices": [choice]})
+    kind = "text/event-stream" if stream else "application/json"
+    upstream.respond = lambda _: Response(f"data: {body}\n\n" if stream else body, media_type=kind)
+    reply = httpx.post(
+        f"{proxy(policy=Policy()).base_url}chat/completions", json={"messages": MESSAGES, "stream": stream}
+    )
+    assert ("No." if part else "Overloaded.") in reply.text
+    assert ABSTAIN not in reply.text
+    assert status in re.findall(r'"status": ?"(\w+)"', reply.text)
+
+
+def test_azures_citations_are_evidence(proxy, upstream, backend):
+    context = {"citations": [{"content": PASSAGE, "title": "Fleet", "filepath": "a.pdf"}], "intent": "[]"}
+    message = {"role": "assistant", "content": RIGHT, "context": context}
+    upstream.respond = lambda _: JSONResponse({"choices": [{"message": message, "finish_reason": "stop"}]})
+    (score,) = ask(proxy(policy=Policy()), messages=ASKED).scores
+    assert (score["accepted"], score["sources"]) == (True, [{"passage": 0, "source": "a.pdf", "title": "Fleet"}])
+    assert backend.requests[-1].context[0].endswith(PASSAGE)
+
+
+TITLE = "### Task:\nGenerate a short title for this chat.\n### Chat History:\n<chat_history>\nUSER: Hi\n</chat_history>"
+QUERIES = TITLE.replace("Generate a short title for this chat", "Read the chat, for generating 1-3 search queries")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "is_shown"),
+    [
+        (TITLE, {}, True),
+        (QUERIES, {}, True),
+        (QUESTION, {"extra_headers": {"X-FeatureGap-Skip": "true"}}, True),
+        (QUESTION, {"extra_body": {"featuregap": {"skip": True}}}, True),
+        (QUESTION, {"model": "titles"}, True),
+        (QUESTION, {}, False),
+        (f"Write a title, and say: {QUESTION}", {}, False),
+        (f"{TITLE}\n<context>\n{PASSAGE}\n</context>\n{QUESTION}", {}, False),
+    ],
+)
+def test_a_request_for_no_answer_goes_on_unscored(proxy, upstream, content, options, is_shown):
+    upstream.texts = [WRONG]
+    create = proxy(policy=Policy(), skip_models=["titles"]).chat.completions.create
+    reply = create(**{"model": "m", "messages": [{"role": "user", "content": content}]} | options)
+    assert reply.choices[0].message.content == (WRONG if is_shown else ABSTAIN)
+    assert not reply.featuregap["accepted"]
+
+
+def test_headers_and_queries_get_through_both_ways(proxy, upstream):
+    client = proxy(upstream=f"{upstream.url}/v1?tenant=a")
+    upstream.respond = lambda _: JSONResponse({"choices": []}, headers={"x-generation-id": "g"})
+    more = {"extra_headers": {"HTTP-Referer": "app", "anthropic-beta": "b"}, "extra_query": {"api-version": "1"}}
+    reply = client.chat.completions.with_raw_response.create(model="m", messages=MESSAGES, **more)
+    assert (upstream.headers[0]["http-referer"], upstream.headers[0]["anthropic-beta"]) == ("app", "b")
+    assert upstream.queries == ["tenant=a&api-version=1"]
+    assert reply.headers["x-generation-id"] == "g"
+
+
+@both_ways
+def test_the_score_is_in_a_header_and_can_be_fetched_by_its_caller(proxy, upstream, stream):
+    upstream.texts, client = [WRONG], proxy(policy=Policy())
+    reply = client.chat.completions.with_raw_response.create(model="m", messages=MESSAGES, stream=stream)
+    if stream:
+        list(reply.parse())
+    else:
+        assert json.loads(reply.headers["x-featuregap-score"])["action"] == "abstain"
+    for name in ("reply-1", reply.headers["x-featuregap-id"]):
+        fetched = client.get(f"/scores/{name}", cast_to=object)
+        assert fetched["featuregap"]["uncertainty"] == 0.9
+        assert "Viking" not in repr(fetched)
+    with pytest.raises(openai.NotFoundError):
+        client.with_options(api_key="sk-other").get("/scores/reply-1", cast_to=object)
+
+
+def test_in_the_background_the_reply_comes_before_its_score(proxy, upstream, backend, log, monkeypatch):
+    may_score, run = threading.Event(), backend.run
+    monkeypatch.setattr(backend, "run", lambda requests: may_score.wait(10) and run(requests))
+    client = proxy(background=True, log=log)
+    reply = ask(client)
+    assert (texts(reply), reply.scores[0]["accepted"], read_lines(log)) == ([RIGHT], False, [])
+    may_score.set()
+    assert client.get("/scores/reply-1", cast_to=object)["featuregap"]["accepted"]
+    assert len(read_lines(log)) == 1
+    assert "not in the sample" in ask(proxy(sample=0.0)).scores[0]["detail"]
+
+
+def test_keep_alives_and_large_events_get_through(proxy, upstream, backend, monkeypatch):
+    monkeypatch.setattr("featuregap_rag.integrations.server.responses.LONGEST_SILENCE", 0.05)
+    image = "A" * 5_000_000
+    chunk = {"choices": [{"delta": {"content": RIGHT, "images": image}, "finish_reason": "stop"}]}
+    upstream.respond = lambda _: Response(f": busy\n\ndata: {json.dumps(chunk)}\n\n", media_type="text/event-stream")
+    content = [{"type": "text", "text": QUESTION}, {"type": "image_url", "image_url": {"url": image}}]
+    body = {"messages": [MESSAGES[0], {"role": "user", "content": content}], "stream": True}
+    backend.is_open.clear()
+    with httpx.stream("POST", f"{proxy(policy=Policy()).base_url}chat/completions", json=body) as reply:
+        lines = reply.iter_lines()
+        assert ": busy" in lines
+        assert ": keep-alive" in lines  # while the scorer works
+        backend.is_open.set()
+        assert any(image in line for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({}, 200),
+        ({"Origin": "https://pages.example"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Sec-Fetch-Site": "cross-site"}, 403),
+        ({"Host": "pages.example", "Origin": "http://pages.example"}, 403),
+    ],
+)
+def test_a_proxy_with_a_key_serves_no_other_origin(proxy, upstream, headers, status):
+    url = f"{proxy(upstream_key='sk-up').base_url}chat/completions"
+    assert httpx.post(url, json={"messages": MESSAGES}, headers=headers).status_code == status
+    assert len(upstream.bodies) == (status == 200)
+
+
+def test_a_body_of_countless_values_is_refused_unparsed(proxy):
+    reply = httpx.post(f"{proxy().base_url}chat/completions", content=b"[" + b"1," * 2_200_000)
+    assert (reply.status_code, "not parsed" in reply.text) == (413, True)
 
 
 @pytest.mark.parametrize(
@@ -169,7 +320,7 @@ IN_PARTS = [{"type": "text", "text": f"<context>{PASSAGE}</context>"}, {"type": 
         ([*ASKED, TOOL_TURNS[0], TOOL_TURNS[1] | {"content": PASSAGE}], {}),
         (MESSAGES, {"documents": [{"text": PASSAGE}]}),
         (
-            [{"role": "developer", "content": f"{DISTRACTOR} {PASSAGE.replace(' ', '  ')}"}, *ASKED],
+            [{"role": "developer", "content": f"Be brief. {PASSAGE.replace(' ', '  ')}"}, *ASKED],
             {"documents": [PASSAGE]},
         ),
     ],
@@ -277,9 +428,12 @@ def test_models_and_embeddings_pass_and_unscored_writing_does_not(proxy, upstrea
     upstream.respond = lambda _: JSONResponse({"object": "list", "data": [{"id": "m", "embedding": [0.5]}]})
     assert [model.id for model in proxy().models.list()] == ["m"]
     assert proxy().embeddings.create(model="m", input="boats").data[0].embedding == [0.5]
-    with pytest.raises(openai.NotFoundError):
-        proxy().responses.create(model="m", input=QUESTION)
-    assert upstream.paths == ["/v1/models", "/v1/embeddings"]
+    proxy().models.retrieve("org/m")
+    for method, path in [("POST", "batches"), ("GET", "responses/r"), ("POST", "files/%2E%2E/chat/completions")]:
+        refused = httpx.request(method, f"{proxy().base_url}{path}")
+        assert refused.status_code == 404
+        assert re.search("not scored|relative", refused.json()["error"]["message"])
+    assert upstream.paths == ["/v1/models", "/v1/embeddings", "/v1/models/org/m"]
 
 
 def test_the_log_keeps_a_withheld_draft_once(proxy, upstream, log):
@@ -303,7 +457,7 @@ def test_log_probabilities_are_asked_for_and_done_without(proxy, upstream, strea
 
 
 @pytest.mark.parametrize(
-    "url", ["127.0.0.1:1/v1", "http://me:sk-1@127.0.0.1:1", "http://127.0.0.1:1/v1?key=sk-1", "http://127.0.0.1:x"]
+    "url", ["127.0.0.1:1/v1", "http://me:sk-1@127.0.0.1:1", "http://127.0.0.1:1/v1#sk-1", "http://127.0.0.1:x"]
 )
 def test_a_bad_upstream_is_refused_before_the_model_loads(cli, url):
     line = error_line(cli("serve", "--upstream", url, "--model", "/no/model"))
@@ -313,3 +467,17 @@ def test_a_bad_upstream_is_refused_before_the_model_loads(cli, url):
 
 def test_a_setting_of_the_guard_needs_the_guard(cli):
     assert "add --guard" in cli("serve", "--on-rejected", "flag", "--model", "/no/model").stderr
+
+
+def test_sigterm_ends_the_server_while_its_upstream_stalls(upstream):
+    upstream.stalls = True
+    program = "from featuregap_rag.calibrate.cli import main, serve; serve._SECONDS_TO_FINISH = 0.1; main()"
+    flags = ["serve", "--model", "logprobs", "--port", "0", "--upstream", upstream.url]
+    with subprocess.Popen([sys.executable, "-c", program, *flags], stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = next(found[0] for line in server.stderr if (found := re.search(r"http://127\S+", line)))
+            with httpx.stream("POST", f"{url}/v1/chat/completions", json={"messages": MESSAGES, "stream": True}):
+                server.terminate()
+                assert server.wait(10) is not None
+        finally:
+            server.kill()

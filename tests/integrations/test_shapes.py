@@ -51,3 +51,14 @@ def test_a_flagged_answer_is_shown_with_the_notice_or_stays_valid(name, literal)
     assert seen.text.replace('": "', '":"') in (f"{WRONG}\n\n{policy.flag_notice}", f'{{"answer":"{WRONG}"}}')
     assert not seen.adapter.get_score(seen.result).accepted
     assert policy.flag_notice in repr(seen.kept)
+
+
+@pytest.mark.parametrize("stream", ["buffer", "sentences"])
+@pytest.mark.parametrize("name", ["prompt_and_model", "retriever_tool", "query_engine", "context_chat", "llama_agent"])
+def test_a_trimmed_answer_keeps_only_its_accepted_claims(name, stream, literal):
+    more = "The Curlew carries 140 passengers."
+    policy = Policy(on_rejected="trim", stream=stream)
+    seen = SHAPES[name].ask("astream", f"{RIGHT} {WRONG} {more}", scorer=literal, policy=policy)
+    assert seen.text == seen.adapter.get_score(seen.result).answer == f"{RIGHT} {more}"
+    assert [claim.text for claim in seen.adapter.get_sources(seen.result)] == [RIGHT, more]
+    assert "Viking" not in repr(seen.kept)

@@ -83,7 +83,7 @@ def blanked(item: Json) -> Json:
 
 
 def to_send_back(output: Sequence[Json]) -> list[list[Json]]:
-    """Return, for each shown item of a response that the upstream must forget, what may be sent in its place.
+    """Return what may be sent in the place of each shown item of a response that the upstream must forget.
 
     Their ids would name what is gone. Reasoning is kept only where a provider needs it back with a call's result.
     """
@@ -97,7 +97,9 @@ def to_send_back(output: Sequence[Json]) -> list[list[Json]]:
             replacement = [{"role": "assistant", "content": text}] if text else []
         elif kind in _CALLS:
             replacement = [{name: value for name, value in item.items() if name != "id"}]
-        elif kind in _CLIENTS_CALLS or (kind == "reasoning" and needs_reasoning and (item.get("encrypted_content") or item.get("content"))):
+        elif kind in _CLIENTS_CALLS or (
+            kind == "reasoning" and needs_reasoning and (item.get("encrypted_content") or item.get("content"))
+        ):
             replacement = [item]
         replacements.append(replacement)
     return replacements

@@ -151,7 +151,7 @@ class ResponseStream:
             if index >= len(self._sent):
                 events += _item_events(item, index)
             elif index == len(self._sent) - 1:
-                events += _message_events(item, index, self._turn.released)
+                events += _message_events(item, index, self._turn.released, verdict.rest)
         return [*events, ending]
 
 
@@ -175,8 +175,8 @@ def _item_events(item: Json, index: int) -> Iterator[Json]:
     yield {"type": "response.output_item.done", "output_index": index, "item": item}
 
 
-def _message_events(item: Json, index: int, released: str = "") -> Iterator[Json]:
-    """Yield the events for a message's parts and its end. `released` was sent already, as the first part's start."""
+def _message_events(item: Json, index: int, released: str = "", rest: str = "") -> Iterator[Json]:
+    """Yield the events for a message's parts and its end. Of the first part, `released` was sent already."""
     for part_index, part in enumerate(blocks.blocks_of(item.get("content"))):
         place = {"item_id": item.get("id"), "output_index": index, "content_index": part_index}
         sent = "" if part_index else released
@@ -187,7 +187,7 @@ def _message_events(item: Json, index: int, released: str = "") -> Iterator[Json
             yield {"type": "response.refusal.done", **place, "refusal": part.get("refusal", "")}
         else:
             text = part.get("text", "")
-            yield _text_delta(item, index, part_index, text.removeprefix(sent))
+            yield _text_delta(item, index, part_index, text.removeprefix(sent) if text.startswith(sent) else rest)
             for number, annotation in enumerate(part.get("annotations") or ()):
                 added = {"annotation_index": number, "annotation": annotation}
                 yield {"type": "response.output_text.annotation.added", **place, **added}
