@@ -183,6 +183,15 @@ def test_a_client_is_shown_a_right_answer_and_no_wrong_one(name, policy, stream,
     assert ABSTAIN in json.dumps(provider.prompts[-1]) or "completions" in name
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_langchains_client_leads_to_the_score(stream, proxy, provider):
+    provider.answers = [WRONG]
+    settings = {"base_url": f"{proxy()}/v1", "api_key": "sk-app", "include_response_headers": True}
+    message = ChatOpenAI(model="m", streaming=stream, **settings).invoke(f"Context: {PASSAGE}\n\nQuestion: {QUESTION}")
+    name = message.response_metadata["headers"]["x-featuregap-id"]
+    assert client_of(proxy()).get(f"/scores/{name}", cast_to=object)["featuregap"]["uncertainty"] == 0.9
+
+
 def test_azures_path_query_and_key(proxy, provider):
     provider.answers = [RIGHT]
     next(openai_chat(proxy(name="keyed", token="sk-app", upstream_key="sk-up"), False, azure_client_of))
@@ -193,10 +202,10 @@ def test_azures_path_query_and_key(proxy, provider):
 
 @every_guard
 def test_file_search_is_evidence_in_its_turn_and_the_next_and_commentary_no_answer(policy, stream, proxy, provider):
-    provider.answers, provider.commentary = [f"{RIGHT} {MORE}", MORE, WRONG], "Reading 24 files. "
+    provider.answers, provider.commentary = [f"{RIGHT} {MORE}", MORE, WRONG], "Reading 24 files."
     client, asked = client_of(proxy(policy)), {"input": QUESTION, "tools": FILES}
     first = respond(client, stream, **asked)
-    assert first.output_text == f"Reading 24 files. {RIGHT} {MORE}"
+    assert first.output_text == f"Reading 24 files.{RIGHT} {MORE}"
     assert first.featuregap["sources"] == [{"passage": 0, "id": "file_1", "source": "fleet.pdf"}]
     for url, text in [(proxy(policy), MORE), (proxy(policy, "restarted"), ABSTAIN)]:
         response = respond(client_of(url), stream, previous_response_id=first.id, **asked)
