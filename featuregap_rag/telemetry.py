@@ -73,7 +73,7 @@ def _attributes(score: Score, question: str | None, action: str | None, reply_id
     explanation = f"not scored: {score.status}"
     if is_scored:
         explanation = f"uncertainty {score.uncertainty:.2f} against the threshold {score.threshold:.2f}"
-    attributes = {
+    attributes: dict[str, Any] = {
         "gen_ai.evaluation.name": "featuregap.uncertainty",
         "gen_ai.evaluation.score.value": score.uncertainty,
         "gen_ai.evaluation.score.label": "pass" if score.accepted else "fail" if is_scored else "unscored",

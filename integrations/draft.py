@@ -165,23 +165,27 @@ class Draft:
         if known:
             return known
         self.evidence = self.evidence.for_answer(self.answer)
-        return self._explained(self.score_text(None))
+        return self._explained(self._scored(self.answer, self.logprobs))
 
     async def ascore(self) -> Score:
         known = self._known_score()
         if known:
             return known
         self.evidence = self.evidence.for_answer(self.answer)
-        return self._explained(await self.ascore_text(None))
+        return self._explained(await self._ascored(self.answer, self.logprobs))
 
-    def score_text(self, text: str | None) -> Score:
-        """Score a part of the answer or, with None, all of it."""
-        with telemetry.silenced():
-            return self._setup.scorer.score(**self._arguments(text))
+    def score_text(self, text: str) -> Score:
+        """Score what trimming left of the answer."""
+        return self._scored(text, self.logprobs)
 
-    async def ascore_text(self, text: str | None) -> Score:
-        with telemetry.silenced():
-            return await self._setup.scorer.ascore(**self._arguments(text))
+    async def ascore_text(self, text: str) -> Score:
+        return await self._ascored(text, self.logprobs)
+
+    def score_so_far(self, text: str) -> Score:
+        return self._scored(text, self._logprobs_of_opening(text))
+
+    async def ascore_so_far(self, text: str) -> Score:
+        return await self._ascored(text, self._logprobs_of_opening(text))
 
     def broken(self, error: BaseException) -> Score:
         """Return the score for the text of a stream that died, or that its reader left."""
@@ -202,12 +206,19 @@ class Draft:
         self._setup.observers.tell(evidence.question, evidence.context, score, self.writer, **extras)
         return score
 
-    def _arguments(self, text: str | None) -> dict[str, Any]:
-        logprobs = self.logprobs
-        if text is not None:
-            starts = accumulate((len(token.token) for token in logprobs), initial=0)
-            logprobs = [token for token, start in zip(logprobs, starts, strict=False) if start < len(text)]
-        answer = self.answer if text is None else text
+    def _scored(self, answer: Any, logprobs: list[TokenLogprob]) -> Score:
+        with telemetry.silenced():
+            return self._setup.scorer.score(**self._arguments(answer, logprobs))
+
+    async def _ascored(self, answer: Any, logprobs: list[TokenLogprob]) -> Score:
+        with telemetry.silenced():
+            return await self._setup.scorer.ascore(**self._arguments(answer, logprobs))
+
+    def _logprobs_of_opening(self, text: str) -> list[TokenLogprob]:
+        starts = accumulate((len(token.token) for token in self.logprobs), initial=0)
+        return [token for token, start in zip(self.logprobs, starts, strict=False) if start < len(text)]
+
+    def _arguments(self, answer: Any, logprobs: list[TokenLogprob]) -> dict[str, Any]:
         return {
             "question": self.evidence.question,
             "context": self.evidence.for_answer(answer).context,

@@ -89,7 +89,7 @@ class Turn:
         if not self.flows:
             return ""
         if self._setup.guards:
-            self._release = self._release or Release(self._setup.policy, self.drafts[0].score_text)
+            self._release = self._release or Release(self._setup.policy, self.drafts[0].score_so_far)
             piece = self._release.add(piece)
         self.released += piece
         return piece
@@ -98,7 +98,7 @@ class Turn:
         if not self.flows:
             return ""
         if self._setup.guards:
-            self._release = self._release or Release(self._setup.policy, self.drafts[0].ascore_text)
+            self._release = self._release or Release(self._setup.policy, self.drafts[0].ascore_so_far)
             piece = await self._release.aadd(piece)
         self.released += piece
         return piece

@@ -41,6 +41,9 @@ def serve(
     stream: Annotated[Literal["buffer", "sentences"] | None, Option(help="With --guard.  [default: buffer]")] = None,
     abstain_message: Annotated[str | None, Option(help="Shown in place of a withheld answer.")] = None,
     flag_notice: Annotated[str | None, Option(help="Shown after a flagged answer.")] = None,
+    judge: Annotated[str | None, Option(help="Ask this model where the probe is least sure.", metavar="MODEL")] = None,
+    judge_url: options.JudgeUrl = None,
+    judge_share: Annotated[float, Option(min=0, max=1, help="The most answers that go to the judge.")] = 0.2,
     skip_model: Annotated[
         list[str] | None, Option(help="Let requests for this model through unscored, as for titles.", metavar="NAME")
     ] = None,
@@ -63,6 +66,8 @@ def serve(
     settings = {name: value for name, value in choices.items() if value is not None}
     if settings and not guard:
         raise BadParameter(f"--{next(iter(settings)).replace('_', '-')} is a setting of the guard; add --guard")
+    if (judge is None) != (judge_url is None):
+        raise BadParameter("--judge and --judge-url go together")
     if guard and (background or sample < 1):
         raise BadParameter("--guard scores every answer before it is shown; drop --background and --sample")
 
@@ -81,6 +86,8 @@ def serve(
     if upstream is not None:
         check_url(upstream)  # before the model, which takes far longer to fail
     scorer = Scorer.load(model, probe, method=method, device=device, dtype=dtype, window_tokens=window_tokens)
+    if judge and judge_url:
+        scorer = scorer.with_judge(judge, url=judge_url, share=judge_share, threshold=threshold)
     app = create_app(
         scorer,
         token=token,

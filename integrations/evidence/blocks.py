@@ -21,7 +21,7 @@ _SEARCH_TEXTS = ("text", "snippet", "content")
 
 def blocks_of(content: Any) -> list[Mapping[str, Any]]:
     """Return a message's content as a list of blocks."""
-    blocks = []
+    blocks: list[Mapping[str, Any]] = []
     for block in content if isinstance(content, list | tuple) else [content]:
         if isinstance(block, str):
             blocks.append({"type": "text", "text": block})

@@ -145,5 +145,6 @@ class AgentTurn(Turn):
 
 def _set_text(message: ChatMessage, text: str) -> None:
     """Change it in place, since the agent's scratchpad holds the same message. Its other blocks stay."""
-    others = [block for block in message.blocks if not isinstance(block, TextBlock)]
-    message.blocks = [*others, TextBlock(text=text)] if text else others
+    message.blocks = [block for block in message.blocks if not isinstance(block, TextBlock)]
+    if text:
+        message.blocks.append(TextBlock(text=text))

@@ -204,6 +204,11 @@ def test_a_request_for_no_answer_goes_on_unscored(proxy, upstream, content, opti
     assert not reply.featuregap["accepted"]
 
 
+def test_a_user_cannot_open_the_guard_by_typing_such_a_request(proxy, upstream):
+    upstream.texts = [WRONG]
+    assert texts(ask(proxy(policy=Policy()), messages=[MESSAGES[0], {"role": "user", "content": TITLE}])) == [ABSTAIN]
+
+
 def test_headers_and_queries_get_through_both_ways(proxy, upstream):
     client = proxy(upstream=f"{upstream.url}/v1?tenant=a")
     upstream.respond = lambda _: JSONResponse({"choices": []}, headers={"x-generation-id": "g"})
@@ -467,6 +472,17 @@ def test_a_bad_upstream_is_refused_before_the_model_loads(cli, url):
 
 def test_a_setting_of_the_guard_needs_the_guard(cli):
     assert "add --guard" in cli("serve", "--on-rejected", "flag", "--model", "/no/model").stderr
+
+
+def test_the_command_asks_a_judge(cli, upstream, monkeypatch):
+    served = []
+    monkeypatch.setattr(Scorer, "load", lambda *_, **__: Scorer(YearBackend()))
+    monkeypatch.setattr("uvicorn.run", lambda app, **_: served.append(app))
+    assert "go together" in cli("serve", "--judge", "big").stderr
+    assert cli("serve", "--judge", "big", "--judge-url", upstream.url, "--judge-share", "1").exit_code == 0
+    with serving(served[0]) as url:
+        httpx.post(f"{url}/v1/score", json={"question": QUESTION, "context": PASSAGE, "answer": RIGHT}, timeout=30)
+    assert upstream.bodies[0]["model"] == "big"
 
 
 def test_sigterm_ends_the_server_while_its_upstream_stalls(upstream):

@@ -76,7 +76,7 @@ def for_the_writer(fields: Json) -> Json:
 
 def read_asked(rule: EvidenceRule, body: Body, messages: Sequence[Message], wants_json: bool) -> Asked:
     hints = body.featuregap or Hints()
-    if hints.skip or (not body.stream and body.documents is None and is_side_task(messages)):
+    if hints.skip or _is_side_task(rule, body, messages):
         return Asked(Evidence(""), is_side_task=True)
     uses_react = react.uses_react(messages)
     has_tools = bool(body.tools) or uses_react
@@ -94,6 +94,13 @@ def read_asked(rule: EvidenceRule, body: Body, messages: Sequence[Message], want
             question = prompt.question
     evidence = rule.gather(messages, question=question, retrieved=retrieved, has_tools=has_tools)
     return Asked(evidence, hints.field, wants_json, has_tools, uses_react)
+
+
+def _is_side_task(rule: EvidenceRule, body: Body, messages: Sequence[Message]) -> bool:
+    """A user can type such a task too, so it counts only where there is nothing to answer from."""
+    if body.stream or body.tools or body.documents is not None or not is_side_task(messages):
+        return False
+    return not rule.gather(messages).passages
 
 
 def unshown_documents(body: Body, messages: Sequence[Message]) -> str:

@@ -69,8 +69,10 @@ class Conversation:
         """Find the conversation's messages, and return the request as the upstream may see it."""
         known = [self._store.items.get((self._caller, str(item.get("id")))) for item in new_items]
         for item, stored in zip(new_items, known, strict=True):
-            is_replaced = stored is not None and stored.replacement is not None
-            self._new_items += stored.replacement if stored and is_replaced else [item]  # type: ignore[arg-type]
+            if stored and stored.replacement is not None:
+                self._new_items += stored.replacement
+            else:
+                self._new_items.append(item)
         seen = [stored.item if stored else item for item, stored in zip(new_items, known, strict=True)]
         fields = dict(fields)
         earlier: Sequence[Message] = []

@@ -146,7 +146,7 @@ class ResponseStream:
             return [ending]
         if not (self._sent or verdict.is_replaced or verdict.notice):
             return [*self._held, ending]
-        events = []
+        events: list[Json] = []
         for index, item in enumerate(shown["output"]):
             if index >= len(self._sent):
                 events += _item_events(item, index)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from featuregap_rag.text import marks
 from featuregap_rag.text.finding import LONGEST_PROMPT
-from featuregap_rag.text.showing import context_elements
 
 from ...evidence import Message
 
@@ -18,12 +17,11 @@ _OPENING = 400  # characters within which the task is stated
 
 
 def is_side_task(messages: Sequence[Message]) -> bool:
-    """Say whether this is one message that states such a task and pastes a conversation in, without any passages."""
+    """Say whether this is one message that states such a task and pastes a conversation in."""
     spoken = [message for message in messages if message.role != "system"]
-    if len(spoken) != 1 or spoken[0].role != "user" or spoken[0].passages:
+    if len(spoken) != 1 or spoken[0].role != "user":
         return False
     text = spoken[0].text
     if len(text) > LONGEST_PROMPT or not _TASK.search(text, 0, _OPENING):
         return False
-    has_conversation = marks.ASIDE_TAG.search(text) or marks.OWN_WORDS.search(text) or _PASTED_TURN.search(text)
-    return bool(has_conversation) and not context_elements(text, 0, len(text))
+    return bool(marks.ASIDE_TAG.search(text) or marks.OWN_WORDS.search(text) or _PASTED_TURN.search(text))

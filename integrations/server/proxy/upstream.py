@@ -162,7 +162,7 @@ class Call:
 
     def _headers(self, is_verbatim: bool) -> list[tuple[bytes, bytes]]:
         key = self._upstream.key
-        kept_back = _KEPT_FROM_UPSTREAM
+        kept_back: tuple[str, ...] = _KEPT_FROM_UPSTREAM
         if key or self._upstream.own_token:
             kept_back += KEY_HEADERS
         if not is_verbatim:
