@@ -31,7 +31,8 @@ layers: .venv/has-dev
 FLOOR_TESTS := tests/core/test_exactness.py tests/core/test_languages.py \
 	tests/calibrate/test_calibrate.py tests/calibrate/test_files.py tests/calibrate/test_judge.py \
 	tests/calibrate/test_labelling.py tests/integrations/test_langchain_guards.py \
-	tests/integrations/test_llama_index.py tests/integrations/test_server.py tests/integrations/test_telemetry.py
+	tests/integrations/test_llama_index.py tests/integrations/test_server.py tests/integrations/test_telemetry.py \
+	tests/integrations/test_proxy.py
 floors:
 	uv venv --quiet --allow-existing --python 3.11 build/floors
 	uv pip compile --quiet --python build/floors --resolution lowest-direct --output-file build/floors/oldest.txt \
