@@ -18,15 +18,16 @@ from ..text.exact.findings import CERTAIN, Finding
 from ..text.prompt import Prompt
 
 _MAX_ANSWER_CHARS = 200_000  # parsing as many takes some seconds
+_MAX_ANSWER_LINES = 2_000  # each is a claim, or more
 
 _split_claims = lru_cache(maxsize=8)(split_claims)  # the exact checks read the same claims after the model
 
 
 def claims_of(task: Task, answer: str) -> SplitAnswer | Result | None:
     """Return the claims to score; the result, if there is nothing to score; or None if the answer is read whole."""
-    if len(answer) > _MAX_ANSWER_CHARS:
-        detail = f"the answer's {len(answer):,} characters are past the limit of {_MAX_ANSWER_CHARS:,}"
-        return Result(answer, "too_long", detail) if task.reads == "claims" else None
+    excess = _excess(answer)
+    if excess:
+        return Result(answer, "too_long", excess) if task.reads == "claims" else None
     question = task.prompt.question if isinstance(task.prompt, Prompt) else ""
     try:
         split = _split(task, answer)
@@ -74,6 +75,16 @@ def with_findings(task: Task, result: Result, others: Sequence[Finding] = ()) ->
 def has_certain_fault(task: Task, answer: str) -> bool:
     """Tell whether an exact check rejects the answer. It is then scored, even if it is a refusal."""
     return any(finding.weight >= CERTAIN for finding in _findings(task, answer))
+
+
+def _excess(answer: str) -> str | None:
+    """Return how the answer is too long to be parsed, if it is."""
+    if len(answer) > _MAX_ANSWER_CHARS:
+        return f"the answer's {len(answer):,} characters are past the limit of {_MAX_ANSWER_CHARS:,}"
+    lines = sum(bool(line.strip()) for line in answer.splitlines())
+    if lines > _MAX_ANSWER_LINES:
+        return f"the answer's {lines:,} lines are past the limit of {_MAX_ANSWER_LINES:,}"
+    return None
 
 
 def _findings(task: Task, answer: str) -> list[Finding]:

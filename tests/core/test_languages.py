@@ -83,6 +83,23 @@ def test_a_language_that_the_model_cannot_be_trusted_in_is_named(question, conte
     assert said in score.detail
 
 
+@pytest.mark.parametrize(
+    ("code", "text"),
+    [
+        ("pl", "Kiedy zbudowano prom?"),
+        ("fi", "Lautta on rakennettu vuonna 1987."),
+        ("id", "Feri itu dibangun pada tahun 1987."),
+        ("pt", "Não encontrei essa informação."),
+        ("zh", "Kubernetes 集群如何升级？"),
+        ("en", "Ask Van der Meer or De Boer in Den Haag."),
+        ("en", '{"sku": "K-2291", "qty": 4}'),
+        ("und", "Kivuko kilijengwa mwaka gani katika mji huu?"),
+    ],
+)
+def test_a_short_texts_language_is_told(code, text):
+    assert Language.of(text).code == code
+
+
 def test_chinese_and_thai_are_cut_into_words():
     assert {"渡轮", "乘客", "240"} <= set(words_of(CASES["zh"][1]))
     assert len(words_of("เรือข้ามฟากสร้างขึ้นเมื่อปี")) > 3

@@ -80,6 +80,12 @@ def test_without_them_the_answer_is_unscored(logprobs, said):
     assert said in found.detail
 
 
+def test_a_table_of_thousands_of_rows_is_refused_before_it_is_parsed():
+    found = score("| Boat | Seats |\n|---|---|\n" + "| Curlew | 140 |\n" * 5000, None)
+    assert found.status == "too_long"
+    assert "5,002 lines" in found.detail
+
+
 def test_it_cannot_write():
     assert "no model" in Scorer.from_logprobs().answer(QUESTION, PASSAGE).detail
 
