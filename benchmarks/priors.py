@@ -23,7 +23,7 @@ from .models import DEFAULT, OLMO, SMALL, lessons_of, shipped
 FAMILIES = {DEFAULT: 0.25, SMALL: 0.25, OLMO: 0.1}  # each one's share of the practice set
 _TWINS_SHARE = 0.5
 _ANY_MODEL = {"model": None, "revision": None, "metrics": {}, "languages": {"en": True}}
-_SURPRISE = claims.MEASURE_COUNT - 9  # among a token's measures
+_SURPRISE = claims.MEASURE_NAMES.index("surprise")
 
 
 def priors(models: Sequence[str]) -> list[Probe]:

@@ -22,8 +22,8 @@ def score_hosted(scorer: Scorer) -> Iterator[tuple[str, str, Score]]:
     """An answer in the style of a hosted model: the question, "right" or "wrong", and that version's score."""
     hosted = _DEMO["hosted"]
     for version in ("right", "wrong"):
-        answer = hosted["answer"].replace("NUMBER", hosted[version])
-        yield hosted["question"], version, scorer.score(hosted["question"], _retrieve(hosted["question"]), answer)
+        answer = hosted["answer"].replace("CONDITION", hosted[version])
+        yield hosted["question"], version, scorer.score(hosted["question"], hosted["passages"], answer)
 
 
 def _retrieve(question: str) -> list[str]:

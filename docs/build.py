@@ -20,6 +20,7 @@ DOCS = Path(__file__).parent
 MODULES = (
     "",
     ".retrieval",
+    ".log",
     ".display",
     ".calibrate",
     ".integrations.langchain",

@@ -9,7 +9,7 @@ import pytest
 from langchain_core.language_models import FakeListChatModel
 
 from featuregap_rag import Policy, Scorer, telemetry
-from featuregap_rag.backends.judge import Judge
+from featuregap_rag.backends.responder import Responder
 from featuregap_rag.probe.choice import DEFAULT_MODEL
 from tests.support import ROOT, SMALL_MODEL, assert_clearly, labelled_rows
 
@@ -23,7 +23,7 @@ PAGES = [path for path in sorted((ROOT / "docs").glob("*.md")) if "```python" in
 @pytest.fixture(autouse=True)
 def scores(monkeypatch, default_scorer):
     """Every score that the code makes. The default model is loaded once, in a precision that all processors share."""
-    made, score, load = [], Judge._score, Scorer.load
+    made, score, load = [], Responder._score, Scorer.load
 
     def noting(*arguments):
         made.append(score(*arguments))
@@ -34,7 +34,7 @@ def scores(monkeypatch, default_scorer):
 
     monkeypatch.syspath_prepend(ROOT / "examples")
     monkeypatch.delenv("EXAMPLE_MODEL", raising=False)
-    monkeypatch.setattr(Judge, "_score", noting)
+    monkeypatch.setattr(Responder, "_score", noting)
     monkeypatch.setattr(Scorer, "load", loading)
     monkeypatch.setattr(Scorer, "connect", lambda *_, **__: default_scorer)  # the client is tested against its server
     return made

@@ -27,3 +27,7 @@ def demo(
     for question, version, score in score_hosted(scorer):
         typer.echo(f'\nA {version} answer in the style of a hosted model, to "{question}"')
         console.print(score)
+        rejected = (claim for claim in score.sentences if claim.uncertainty >= score.threshold)
+        words = [score.answer[start:end] for claim in rejected for start, end in claim.doubtful]
+        if words:
+            typer.echo(f"Doubtful words: {', '.join(words)}")
