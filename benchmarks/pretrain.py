@@ -42,7 +42,7 @@ def paper(model: str) -> Probe:
 
 
 def with_checker(model: str) -> Probe:
-    """Return what `featuregap pretrain` writes for other writers' answers. A finished training is found in the cache."""
+    """Return what `featuregap pretrain` writes for other writers' answers. Its training may be cached."""
     framing = Framing(checker=train_for((model,), DEFAULT_TEMPLATE, 1.0))
     reader = reader_of(model)
     sources = given_sources(reader.facts.depth)

@@ -20,7 +20,6 @@ DOCS = Path(__file__).parent
 MODULES = (
     "",
     ".retrieval",
-    ".log",
     ".display",
     ".calibrate",
     ".integrations.langchain",
@@ -29,7 +28,7 @@ MODULES = (
 )
 # What the public names take or give, though users never import it.
 _VALUES = {
-    "": "score.Sentence score.Source sampling.Sampling backends.protocol.Reply backends.protocol.ReadAhead "
+    "": "log.Log score.Sentence score.Source sampling.Sampling backends.protocol.Reply backends.protocol.ReadAhead "
     "backends.protocol.ScorerInfo",
     ".calibrate": "calibrate.calibration.Calibration",
     ".integrations.langchain": "integrations.sources.Sourced",
