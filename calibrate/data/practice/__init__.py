@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any, Literal
 
@@ -14,12 +14,14 @@ from ..rows import Row
 
 Part = Literal["train", "test"]
 
-_ALTERNATION = re.compile(r"<<(.+?)\|\|(.+?)>>", re.DOTALL)  # the right twin's text, and the wrong one's
-_NO_ANSWER = ("beside_point", "repeats_question")  # these claim nothing false
+_ALTERNATION = re.compile(r"<<(?P<right>.+?)\|\|(?P<wrong>.+?)>>", re.DOTALL)  # where the twins' texts differ
+_KINDS_GIVING_NOTHING = ("beside_point", "repeats_question")  # these claim nothing false
 
 
 @dataclass(frozen=True)
 class Twins:
+    """A right and a wrong answer to one question, which differ only in the fault."""
+
     right: Row
     wrong: Row
     right_kind: str
@@ -30,59 +32,90 @@ class Twins:
 
 
 def practice_twins(part: Part) -> list[Twins]:
-    """The two parts share no document, and `test` was written without sight of `train`."""
-    paths = sorted(files(__package__).joinpath(part).iterdir(), key=lambda path: path.name)
-    documents = (each for path in paths for each in tomllib.loads(path.read_text("utf-8"))["document"])
-    return [twins for document in documents for twins in _twins_of(document)]
+    """Return all twins of a part. The two parts share no document, and `test` was written without sight of `train`."""
+    twins: list[Twins] = []
+    for content in _read_folder(part):
+        for document in content["document"]:
+            twins.extend(_twins_in(document))
+    return twins
 
 
 def practice_phrases() -> Iterator[tuple[str, str]]:
-    """Clauses, each with its `text.answers.manners.Kind`."""
-    for path in sorted(files(__package__).joinpath("phrases").iterdir(), key=lambda path: path.name):
-        for kind, lines in tomllib.loads(path.read_text("utf-8")).items():
-            yield from ((line, kind) for line in lines.splitlines() if line)
+    """Yield clauses, each with its `text.answers.manners.Kind`."""
+    for content in _read_folder("phrases"):
+        for kind, lines in content.items():
+            for line in lines.splitlines():
+                if line:
+                    yield line, kind
 
 
 def practice_prompts() -> list[Template]:
-    listed = tomllib.loads(files(__package__).joinpath("prompts.toml").read_text("utf-8"))["prompt"]
-    turns = ([{"role": role, "content": content} for role, content in each.items()] for each in listed)
-    return [Template.model_validate({"messages": each}) for each in turns]
+    """Return prompt templates such as apps use."""
+    content = tomllib.loads(files(__package__).joinpath("prompts.toml").read_text("utf-8"))
+    templates = []
+    for prompt in content["prompt"]:
+        messages = [{"role": role, "content": text} for role, text in prompt.items()]
+        templates.append(Template.model_validate({"messages": messages}))
+    return templates
 
 
-def _twins_of(document: dict[str, Any]) -> Iterator[Twins]:
-    passages = document["passages"]
+def reference_of(row: Row) -> str:
+    """Return the row's first reference, or an empty string if it has none."""
+    return row.references[0] if row.references else ""
+
+
+def _read_folder(name: str) -> Iterator[dict[str, Any]]:
+    """Yield the content of each of the folder's TOML files, in the order of their names."""
+    for path in sorted(files(__package__).joinpath(name).iterdir(), key=lambda path: path.name):
+        yield tomllib.loads(path.read_text("utf-8"))
+
+
+def _twins_in(document: dict[str, Any]) -> Iterator[Twins]:
     for number, question in enumerate(document["question"], 1):
         for letter, pair in zip("abcdefgh", question["pairs"], strict=False):
-            name, kind = f"{document['id']}-{number}{letter}", pair["wrong"]
-            shared = {"question": question["text"], "group": document["id"]}
-            answer, _ = _written(pair["answer"], 1)
-            references = [question["reference"]]
-            right = Row(
-                **shared, id=f"{name}/right", context=passages, answer=answer, references=references, correct=True
-            )
-            answer, faults = _written(pair["answer"], 2)
-            context = passages
-            if kind == "no_evidence":
-                context = [passage for index, passage in enumerate(passages) if index not in question["evidence"]]
-                references, faults = [], faults or [(0, len(answer))]
-            wrong = Row(
-                **shared,
-                id=f"{name}/wrong",
-                context=context,
-                answer=answer,
-                references=references,
-                correct=False,
-                faults=[] if kind in _NO_ANSWER else faults,
-            )
-            yield Twins(
-                right, wrong, pair["right"], kind, document["language"], document["domain"], question["evidence"]
-            )
+            yield _make_twins(f"{document['id']}-{number}{letter}", document, question, pair)
 
 
-def _written(answer: str, side: int) -> tuple[str, list[Span]]:
-    text, spans, position = "", [], 0
-    for alternation in _ALTERNATION.finditer(answer):
-        text += answer[position : alternation.start()]
-        spans.append((len(text), len(text) + len(alternation[side])))
-        text, position = text + alternation[side], alternation.end()
-    return text + answer[position:], spans
+def _make_twins(name: str, document: dict[str, Any], question: dict[str, Any], pair: dict[str, Any]) -> Twins:
+    right_answer, _ = _answer_of("right", pair["answer"])
+    right = Row(
+        question=question["text"],
+        context=document["passages"],
+        answer=right_answer,
+        references=[question["reference"]],
+        correct=True,
+        id=f"{name}/right",
+        group=document["id"],
+    )
+
+    wrong_answer, faults = _answer_of("wrong", pair["answer"])
+    wrong = replace(right, id=f"{name}/wrong", answer=wrong_answer, correct=False, faults=faults)
+    if pair["wrong"] == "no_evidence":
+        rest = [passage for index, passage in enumerate(document["passages"]) if index not in question["evidence"]]
+        wrong = replace(wrong, context=rest, references=[], faults=faults or [(0, len(wrong_answer))])
+    elif pair["wrong"] in _KINDS_GIVING_NOTHING:
+        wrong = replace(wrong, faults=[])
+
+    return Twins(
+        right=right,
+        wrong=wrong,
+        right_kind=pair["right"],
+        wrong_kind=pair["wrong"],
+        language=document["language"],
+        domain=document["domain"],
+        evidence=question["evidence"],
+    )
+
+
+def _answer_of(twin: Literal["right", "wrong"], marked_up: str) -> tuple[str, list[Span]]:
+    """Return one twin's answer from a text with alternations, and the spans in which it differs from the other's."""
+    answer = ""
+    spans = []
+    position = 0
+    for alternation in _ALTERNATION.finditer(marked_up):
+        answer += marked_up[position : alternation.start()]
+        start = len(answer)
+        answer += alternation[twin]
+        spans.append((start, len(answer)))
+        position = alternation.end()
+    return answer + marked_up[position:], spans
