@@ -9,37 +9,73 @@ from pydantic_core import to_jsonable_python
 
 from ...errors import FeatureGapError, describe
 
+_JSON_OPENINGS = ("{", "[")
+_FENCE = "```"
+_MOST_FIELDS_NAMED = 20
+
 
 def answer_text(answer: Any, field: str | None = None) -> str:
-    """All of it as JSON, or the value of `field`: a name, or a path with dots, which goes through lists."""
-    if field is None and (answer is None or isinstance(answer, str)):
-        return answer or ""
-    if field is None and isinstance(answer, int | float | bytes):
-        raise FeatureGapError(f"the answer must be text, a dictionary or a model, not {type(answer).__name__}")
+    """Return the text to score: the answer itself, all of it as JSON, or the value of `field`.
+
+    `field` is a name, or a path with dots, which goes through lists.
+    """
+    if field is None:
+        if answer is None or isinstance(answer, str):
+            return answer or ""
+        if isinstance(answer, int | float | bytes):
+            raise FeatureGapError(f"the answer must be text, a dictionary or a model, not {type(answer).__name__}")
+
+    value = _json_value(answer, field)
+    if field is not None:
+        value = _value_at(value, field)
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _json_value(answer: Any, field: str | None) -> Any:
+    """Return the answer as plain dictionaries, lists and scalars. Text is read as JSON."""
     try:
-        value = json.loads(_unfenced(answer), strict=False) if isinstance(answer, str) else to_jsonable_python(answer)
+        if isinstance(answer, str):
+            return json.loads(_json_in(answer), strict=False)
+        return to_jsonable_python(answer)
     except (ValueError, RecursionError) as error:
         wanted = f"JSON with the field {field!r}" if field else "text, a dictionary or a model"
         raise FeatureGapError(f"the answer must be {wanted}: {describe(error)[:200]}") from error
-    for name in [] if field is None else [field] if isinstance(value, Mapping) and field in value else field.split("."):
-        value = _under(value, name)
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _unfenced(text: str) -> str:
-    """Models put reasoning or a sentence before their JSON, and a fence around it."""
-    if not text.lstrip().startswith(("{", "[")):
-        text = text.rpartition("</think>")[2].strip()
-    if text.lstrip().startswith(("{", "[")) or "```" not in text:
+def _json_in(text: str) -> str:
+    """Return the text without the reasoning or the sentence that models put before JSON, and the fence around it."""
+    if not text.lstrip().startswith(_JSON_OPENINGS):
+        _, _, after_reasoning = text.rpartition("</think>")
+        text = after_reasoning.strip()
+    if text.lstrip().startswith(_JSON_OPENINGS) or _FENCE not in text:
         return text
-    return re.sub(r"(?i)\Ajson", "", text.partition("```")[2].rsplit("```", 1)[0])
+    _, _, after_fence = text.partition(_FENCE)
+    fenced = after_fence.rsplit(_FENCE, 1)[0]
+    return re.sub(r"(?i)\Ajson", "", fenced)
 
 
-def _under(value: Any, name: str) -> Any:
+def _value_at(value: Any, field: str) -> Any:
+    """Return the value of the field. A key that itself has dots comes before a path."""
+    if isinstance(value, Mapping) and field in value:
+        return value[field]
+    for name in field.split("."):
+        value = _child(value, name)
+    return value
+
+
+def _child(value: Any, name: str) -> Any:
+    """Take one step of a path. In a list, a name is an index, or else it is looked up in every item."""
     if isinstance(value, list):
-        is_index = name.isdecimal() and int(name) < len(value)
-        return value[int(name)] if is_index else [_under(each, name) for each in value]
-    if not isinstance(value, Mapping) or name not in value:
-        held = f"; it has {', '.join(list(value)[:20])}" if isinstance(value, Mapping) else ""
-        raise FeatureGapError(f"the answer has no field {name!r}{held}")
+        if name.isdecimal() and int(name) < len(value):
+            return value[int(name)]
+        return [_child(item, name) for item in value]
+    if not isinstance(value, Mapping):
+        raise FeatureGapError(f"the answer has no field {name!r}")
+    if name not in value:
+        fields = ", ".join(list(value)[:_MOST_FIELDS_NAMED])
+        raise FeatureGapError(f"the answer has no field {name!r}; it has {fields}")
     return value[name]
