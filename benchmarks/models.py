@@ -7,7 +7,7 @@ from typing import Any
 
 from featuregap_rag.calibrate.data.files import read_rows
 from featuregap_rag.calibrate.graders import Grader, make_grader
-from featuregap_rag.calibrate.readings.curriculum import Lessons, own_sources, take_lessons
+from featuregap_rag.calibrate.readings.curriculum import PracticeExamples, own_sources, read_practice
 from featuregap_rag.calibrate.readings.examples import Example, make_examples
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.calibrate.readings.reader import Reader
@@ -61,5 +61,5 @@ def examples_of(model: str, rows: Rows, grader: str = "match", template: Templat
 
 
 @cache
-def lessons_of(model: str, share: float) -> Lessons:
-    return take_lessons(reader_of(model), Framing(), make_grader("match"), share)
+def lessons_of(model: str, share: float) -> PracticeExamples:
+    return read_practice(reader_of(model), Framing(), make_grader("match"), share)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from featuregap_rag.calibrate.fitting.first_probes import as_pretrained, judged, thinned, without
+from featuregap_rag.calibrate.fitting.first_probes import as_pretrained, fit_shared_claim_head, thinned, without
 from featuregap_rag.calibrate.fitting.probes import Recipe, fit_probe
 from featuregap_rag.calibrate.readings.curriculum import PORTABLE
 from featuregap_rag.calibrate.readings.examples import Example
@@ -29,7 +29,7 @@ _SURPRISE = claims.MEASURE_NAMES.index("surprise")
 def priors(models: Sequence[str]) -> list[Probe]:
     families = [_lessons(model) for model in models]
     given, own = ([each for family in families for each in family[side]] for side in (0, 1))
-    head, given, own = judged(given, _comparable(own), with_states=False)
+    head, given, own = fit_shared_claim_head(given, _comparable(own), with_states=False)
     probes = (as_pretrained(_fitted(*each), head, **_ANY_MODEL) for each in (("self", own), ("other", given)))
     return [replace(each, fingerprint=None) for each in probes]
 
@@ -38,7 +38,7 @@ def logprob_probe(models: Sequence[str]) -> Probe:
     """Twins teach it what the words give away, so they come as from a writer that was sure of every token."""
     own = as_served([each for model in models for each in _lessons(model)[1]])
     given = as_served(lessons_of(SMALL, _TWINS_SHARE).given, is_sure=True)  # of that model, only the tokenizer shows
-    head, _, own = judged(given, own, with_states=False)
+    head, _, own = fit_shared_claim_head(given, own, with_states=False)
     languages = {code: True for model in models for code, reads in shipped(model).info.languages.items() if reads}
     probe = _fitted("self", _comparable(own))
     # A served model errs more confidently than these small ones, so its being sure must not outvote the head.

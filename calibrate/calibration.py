@@ -11,10 +11,12 @@ from featuregap_rag.errors import FeatureGapError
 from featuregap_rag.probe.checker import Checker
 from featuregap_rag.probe.choice import DEFAULT_MODEL, check_probe, with_companion
 from featuregap_rag.probe.fingerprint import LOGPROBS
+from featuregap_rag.probe.linear import ClaimJudge
 from featuregap_rag.probe.probe import Method, Probe
 from featuregap_rag.probe.store import INFO_FILE, ProbeSource, load_probe, probe_files, shipped_probe
 from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
 from featuregap_rag.score import Writer
+from featuregap_rag.text.prompt import Template
 
 from .data.checks import check_enough, check_rows
 from .data.files import Data
@@ -27,7 +29,7 @@ from .readings.contrasts import contrast_differences
 from .readings.examples import Example, grade_answers, read_answers, writer_of
 from .readings.extraction import open_reader
 from .readings.framing import Framing
-from .readings.reader import Reader
+from .readings.reader import ModelFacts, Reader
 from .report import model_card, render_report
 from .report.summary import outlook, summarise
 from .saving import check_outputs, free_path, sealed, write_together
@@ -52,8 +54,10 @@ class Calibration:
     @property
     def summary(self) -> str:
         """The metrics in plain words, as the command prints them."""
-        gaps = [f"The signal {name} is left out: {why}." for name, why in self.probe.info.left_out.items()]
-        return "\n".join(filter(None, [*summarise(self.metrics), outlook(self.metrics), *gaps]))
+        lines = [*summarise(self.metrics), outlook(self.metrics)]
+        for name, why in self.probe.info.left_out.items():
+            lines.append(f"The signal {name} is left out: {why}.")
+        return "\n".join(line for line in lines if line)
 
     def save(self, out: str | os.PathLike[str], report: str | os.PathLike[str] | None = None) -> None:
         """Write the probe's folder, which holds none of the rows, and the report, which quotes some.
@@ -80,6 +84,7 @@ class Calibration:
 
 
 def folder_files(probe: Probe) -> dict[str, bytes]:
+    """Return the content of each file in a probe's folder, by name."""
     return probe_files(probe) | {_CARD_FILE: model_card(probe).encode()}
 
 
@@ -114,46 +119,57 @@ def calibrate(
     model is checked before it loads.
     """
     _check_options(method, max_risk, certify, max_new_tokens, unlabelled)
-    template, judge = read_template(prompt), make_grader(grader, judge_url)
-    given = None if start_from is None else load_probe(start_from)
+    template = read_template(prompt)
+    answer_grader = make_grader(grader, judge_url)
+    given_probe = None if start_from is None else load_probe(start_from)
     check_outputs(out, report)
-    labelled = read_labelled(rows, columns, needs_context=retriever is None, writer=writer)
-    source, read = labelled.source, labelled.rows
-    check_rows(read, source)
-    wrote = writer_of(read, writer)
-    read = with_passages(read, retriever, source)
-    rest = labelled.unlabelled(unlabelled, read[0].writer or wrote)
+    data = read_labelled(rows, columns, needs_context=retriever is None, writer=writer)
+    check_rows(data.rows, data.source)
+    writer = writer_of(data.rows, writer)
+    labelled_rows = with_passages(data.rows, retriever, data.source)
+    unlabelled_rows = data.unlabelled(unlabelled, labelled_rows[0].writer or writer)
 
     if model is None:
-        model = LOGPROBS if all(row.logprobs for row in read) else DEFAULT_MODEL
-    reader = open_reader(model, tokenizer, device, dtype, ray, given)
-    start = None
-    if given:
-        start = given.for_writer(wrote)
-        check_probe(reader.facts.name, reader.facts.fingerprint, start)
-    elif not pretrain:
-        start = shipped_probe(reader.facts.fingerprint, method, wrote)
-    source_of_claims = start or shipped_probe(reader.facts.fingerprint, method, wrote)
-    claims = source_of_claims.claims if source_of_claims and method == "auto" else None
-    checker = claims if isinstance(claims, Checker) else None
-    framing = Framing(template, max_new_tokens, "claims" if claims else "whole", checker=checker)
-    results = read_answers([*read, *rest], reader, framing)
-    examples, left_out, refusals = grade_answers(read, results[: len(read)], judge)
-    others = list(zip(rest, results[len(read) :], strict=True))
-    gaps = ", ".join(f"{count} {why}" for why, count in left_out.items())
-    check_enough([each.wrong for each in examples], f" (left out: {gaps})" if gaps else "")
-    graded_by = judge.name if any(row.correct is None for row in read) else "labels"
-    directions = start.directions if start and method == "auto" else {}
-    readings = [each.reading for _, each in others if each.reading]
-    recipe = Recipe(method, wrote, framing, start, directions, max_risk, certify, claims, not pretrain, readings)
-    facts = outcomes_of(examples, refusals) | {"not_random": labelled.not_random, "unlabelled": len(readings)}
-    probe, assessment = fit_examples(
-        examples, reader, recipe, facts | {"left_out": left_out, "grader": graded_by}, others
+        model = LOGPROBS if all(row.logprobs for row in labelled_rows) else DEFAULT_MODEL
+    reader = open_reader(model, tokenizer, device, dtype, ray, given_probe)
+    start = _probe_to_start_from(given_probe, reader.facts, method, writer)
+    claims = start.claims if start and method == "auto" else None
+    if pretrain and not given_probe:
+        start = None  # of a shipped probe, only what judges the claims is kept
+    framing = _framing(template, max_new_tokens, claims)
+
+    results = read_answers([*labelled_rows, *unlabelled_rows], reader, framing)
+    labelled_results = results[: len(labelled_rows)]
+    unlabelled_results = results[len(labelled_rows) :]
+    examples, left_out, refusals = grade_answers(labelled_rows, labelled_results, answer_grader)
+    _check_enough_examples(examples, left_out)
+
+    recipe = Recipe(
+        method=method,
+        writer=writer,
+        framing=framing,
+        start=start,
+        directions=start.directions if start and method == "auto" else {},
+        max_risk=max_risk,
+        certify=certify,
+        claims=claims,
+        uses_marks=not pretrain,
+        unlabelled=[result.reading for result in unlabelled_results if result.reading],
     )
+    used_grader = any(row.correct is None for row in labelled_rows)
+    facts = outcomes_of(examples, refusals) | {
+        "not_random": data.not_random,
+        "unlabelled": len(recipe.unlabelled),
+        "left_out": left_out,
+        "grader": answer_grader.name if used_grader else "labels",
+    }
+    unlabelled_answers = list(zip(unlabelled_rows, unlabelled_results, strict=True))
+    probe, assessment = fit_examples(examples, reader, recipe, facts, unlabelled_answers)
+
     if pretrain:
-        probe = replace(probe, info=probe.info.model_copy(update={"calibrated": False}))
-    if given:
-        probe = with_companion(probe, given)
+        probe = _with_info(probe, calibrated=False)
+    if given_probe:
+        probe = with_companion(probe, given_probe)
     calibration = Calibration(probe, replace(assessment, refusals=refusals))
     if out is not None:
         calibration.save(out, report)
@@ -167,11 +183,46 @@ def fit_examples(
     facts: dict[str, Any],
     unlabelled: Sequence[tuple[Row, Result]] = (),
 ) -> tuple[Probe, Assessment]:
-    """Runs the contrasting prompts that the fit needs, and records the traffic that it saw."""
-    differences = {} if recipe.directions else contrast_differences(examples, reader, recipe.framing)
+    """Run the contrasting prompts that the fit needs, fit the probe, and record in it the traffic that it saw.
+
+    Return the probe, and its scores on rows that it was not fitted on.
+    """
+    differences = {}
+    if not recipe.directions:
+        differences = contrast_differences(examples, reader, recipe.framing)
     probe, assessment = fit_probe(examples, reader.facts, recipe, differences, facts)
     traffic = traffic_of(assessment, probe, facts.get("left_out", {}), unlabelled)
-    return replace(probe, info=probe.info.model_copy(update={"traffic": traffic})), assessment
+    return _with_info(probe, traffic=traffic), assessment
+
+
+def _probe_to_start_from(given: Probe | None, model: ModelFacts, method: Method, writer: Writer) -> Probe | None:
+    """Return the user's probe for this writer, checked against the model; or else the shipped one, if there is one."""
+    if given is None:
+        return shipped_probe(model.fingerprint, method, writer)
+    start = given.for_writer(writer)
+    check_probe(model.name, model.fingerprint, start)
+    return start
+
+
+def _framing(template: Template, max_new_tokens: int, claims: ClaimJudge | None) -> Framing:
+    """Return a framing that reads claim by claim if something judges claims, and else the whole answer."""
+    if claims is None:
+        return Framing(template, max_new_tokens, reads="whole")
+    checker = claims if isinstance(claims, Checker) else None
+    return Framing(template, max_new_tokens, reads="claims", checker=checker)
+
+
+def _with_info(probe: Probe, **changes: Any) -> Probe:
+    return replace(probe, info=probe.info.model_copy(update=changes))
+
+
+def _check_enough_examples(examples: Sequence[Example], left_out: Mapping[str, int]) -> None:
+    """Raise if there are too few right or wrong answers, and say then which rows were left out."""
+    note = ""
+    if left_out:
+        counts = ", ".join(f"{count} {why}" for why, count in left_out.items())
+        note = f" (left out: {counts})"
+    check_enough([example.wrong for example in examples], note)
 
 
 def _check_options(method: str, max_risk: float | None, certify: bool, max_new_tokens: int, unlabelled: int) -> None:

@@ -22,7 +22,14 @@ from .data.inputs import PromptSource, read_template
 from .data.practice.corruptions import corrupted_rows
 from .data.practice.hardening import Question
 from .data.rows import Row
-from .fitting.first_probes import as_pretrained, is_telling, judged, thinned, without, without_idle_signals
+from .fitting.first_probes import (
+    as_pretrained,
+    fit_shared_claim_head,
+    is_telling,
+    thinned,
+    without,
+    without_idle_signals,
+)
 from .fitting.paper import Directions, find_directions
 from .fitting.probes import Recipe, check_enough
 from .graders import make_grader
@@ -30,7 +37,7 @@ from .readings.asking import questions_on
 from .readings.cache import checkpoint_folder
 from .readings.cluster import map_on_ray
 from .readings.contrasts import contrast_differences
-from .readings.curriculum import Lessons, take_held_out_lessons, take_lessons
+from .readings.curriculum import PracticeExamples, read_held_out_practice, read_practice
 from .readings.examples import Example
 from .readings.extraction import open_reader
 from .readings.framing import Framing
@@ -81,31 +88,31 @@ def pretrain(
     reader = open_reader(*loading, ray)
     framing = Framing(template, max_new_tokens, checker=checker)
     if checker:
-        lessons = take_held_out_lessons(reader, framing, judge, share, questions)
+        practice = read_held_out_practice(reader, framing, judge, share, questions)
     else:
-        lessons = take_lessons(reader, framing, judge, share, questions)
-    pretrained = fit_lessons(lessons, reader, framing, judge.name)
+        practice = read_practice(reader, framing, judge, share, questions)
+    pretrained = fit_lessons(practice, reader, framing, judge.name)
     if out is not None:
         pretrained.save(out, report)
     return pretrained
 
 
-def fit_lessons(lessons: Lessons, reader: Reader, framing: Framing, grader: str) -> Calibration:
+def fit_lessons(practice: PracticeExamples, reader: Reader, framing: Framing, grader: str) -> Calibration:
     """Fit the probe for the model's own answers, with the one for other writers as its companion."""
-    check_enough([example.wrong for example in lessons.given], " (the rest are past the model's window)")
-    directions = _directions(lessons, reader, framing)
+    check_enough([example.wrong for example in practice.given], " (the rest are past the model's window)")
+    directions = _directions(practice, reader, framing)
     facts = {"grader": f"the practice set's labels and {grader}"}
     recipe = Recipe("auto", "self", framing, directions=directions, claims=framing.checker)
     if framing.checker:
         claims: Any = framing.checker
-        other = fit_for_other_writers(lessons.given, reader, framing, directions)
-        own = lessons.own if is_telling(lessons.own) else without([*lessons.given, *lessons.own], SIGNALS)
+        other = fit_for_other_writers(practice.given, reader, framing, directions)
+        own = practice.own if is_telling(practice.own) else without([*practice.given, *practice.own], SIGNALS)
     else:
-        claims, given, own = judged(lessons.given, lessons.own)
+        claims, given, own = fit_shared_claim_head(practice.given, practice.own)
         other, _ = fit_examples(given, reader, replace(recipe, writer="other"), facts)
     probe, assessment = fit_examples(own, reader, recipe, facts)
-    other = as_pretrained(other, claims, languages=lessons.languages | (other.info.languages or {}))
-    probe = as_pretrained(probe, claims, languages=lessons.languages)
+    other = as_pretrained(other, claims, languages=practice.languages | (other.info.languages or {}))
+    probe = as_pretrained(probe, claims, languages=practice.languages)
     return Calibration(replace(probe, companion=other), assessment)
 
 
@@ -140,9 +147,9 @@ def _checker_for(
     return checker
 
 
-def _directions(lessons: Lessons, reader: Reader, framing: Framing) -> Directions:
+def _directions(practice: PracticeExamples, reader: Reader, framing: Framing) -> Directions:
     """Return the paper's three, which cost five passes a row unless they ship for this model."""
     if shipped := shipped_probe(reader.facts.fingerprint, "paper", "self"):
         return shipped.directions
-    examples = lessons.plainly_asked[:_CONTRASTED_ROWS]
+    examples = practice.plainly_asked[:_CONTRASTED_ROWS]
     return find_directions(contrast_differences(examples, reader, framing), range(len(examples)))

@@ -20,21 +20,24 @@ _LEAST_OF_EACH_CLASS = 30
 _LEAST_EFFECT = 0.1  # log-odds
 
 
-def judged(
+def fit_shared_claim_head(
     given: Sequence[Example], own: Sequence[Example], with_states: bool = True
 ) -> tuple[ClaimHead, list[Example], list[Example]]:
-    """One claim head for both writers, and for each the examples to weigh it on, with verdicts from out of fold.
+    """Return one claim head for both writers, and the examples for another writer's probe and for the model's own.
 
-    The head alone judges another writer, whose wording would sway the other signals. A model that is nearly always
-    right or always wrong teaches those nothing either, and is then judged like another writer.
+    The examples hold verdicts from out of fold. The head alone judges another writer, whose wording would sway the
+    other signals. Those signals learn nothing from a model that is nearly always right or always wrong, which is then
+    judged like another writer.
     """
     head, verdicts = fit_claim_head([*given, *own], with_states, validate=True)
-    examples = [
-        replace(each, reading=each.reading | verdict.as_reading())
-        for each, verdict in zip([*given, *own], verdicts, strict=True)
-    ]
-    others, own = thinned(examples[: len(given)]), examples[len(given) :]
-    return head, without(others, SIGNALS), own if is_telling(own) else without([*others, *own], SIGNALS)
+    examples = []
+    for example, verdict in zip([*given, *own], verdicts, strict=True):
+        examples.append(replace(example, reading=example.reading | verdict.as_reading()))
+    for_other = without(thinned(examples[: len(given)]), SIGNALS)
+    for_self = examples[len(given) :]
+    if not is_telling(for_self):
+        for_self = for_other + without(for_self, SIGNALS)
+    return head, for_other, for_self
 
 
 def is_telling(own: Sequence[Example]) -> bool:
@@ -51,19 +54,24 @@ def without_idle_signals(probe: Probe, examples: Sequence[Example]) -> Probe:
 
 
 def without(examples: Sequence[Example], names: Collection[str]) -> list[Example]:
-    return [
-        replace(each, reading={name: value for name, value in each.reading.items() if name not in names})
-        for each in examples
-    ]
+    """Return the examples with these values taken out of their readings."""
+    stripped = []
+    for example in examples:
+        reading = {name: value for name, value in example.reading.items() if name not in names}
+        stripped.append(replace(example, reading=reading))
+    return stripped
 
 
 def as_pretrained(probe: Probe, claims: ClaimJudge, **info: Any) -> Probe:
+    """Return the probe with `claims`, marked as not calibrated and as valid for any prompt. `info` sets more fields."""
     changed = {"calibrated": False, "left_out": {}, "any_prompt": True, **info}
     return replace(probe, claims=claims, info=probe.info.model_copy(update=changed))
 
 
 def thinned(examples: Sequence[Example], wrong_share: float = _WRONG_SHARE) -> list[Example]:
     """Return all right examples, and as many wrong ones as make up that share."""
-    right, wrong = ([each for each in examples if each.wrong == side] for side in (False, True))
+    right = [example for example in examples if not example.wrong]
+    wrong = [example for example in examples if example.wrong]
     count = round(len(right) * wrong_share / (1 - wrong_share))
-    return right + [wrong[at] for at in np.random.default_rng(0).permutation(len(wrong))[:count]]
+    chosen = np.random.default_rng(0).permutation(len(wrong))[:count]
+    return right + [wrong[index] for index in chosen]

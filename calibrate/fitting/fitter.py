@@ -12,28 +12,33 @@ from featuregap_rag.probe.linear import ClaimJudge, Linear, with_verdicts
 from featuregap_rag.probe.probe import Method, Probe
 from featuregap_rag.signals.reading import Reading
 
-from .auto import fit_auto, starting_heads
+from .auto import fit_auto
 from .folds import inner_folds
+from .heads import starting_heads
 from .marks import Faults, MarkedAnswers
 from .paper import Differences, Directions, find_directions, fit_paper
 
 
 @dataclass(frozen=True)
 class Fit:
-    """Scores the fitter's rows without running the claim head again."""
+    """A fitted map, which scores the fitter's rows without running the claim head again."""
 
     linear: Linear
-    _judged: Sequence[Reading]
+    _readings: Sequence[Reading]  # all of the fitter's, with their verdicts
 
     def contributions(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        return replace(self.linear, claims=None).contributions([self._judged[row] for row in rows])
+        """Return each signal's share of these rows' log-odds."""
+        return replace(self.linear, claims=None).contributions([self._readings[row] for row in rows])
 
     def logits(self, rows: np.ndarray) -> np.ndarray:
-        return replace(self.linear, claims=None).logits([self._judged[row] for row in rows])
+        """Return the log-odds that each of these rows is wrong."""
+        return replace(self.linear, claims=None).logits([self._readings[row] for row in rows])
 
 
 @dataclass(frozen=True)
 class Fitter:
+    """All that a fit needs. `rows` in its methods are indices into `readings`."""
+
     method: Method
     readings: Sequence[Reading]
     wrong: np.ndarray
@@ -47,37 +52,57 @@ class Fitter:
     unlabelled: Sequence[Reading] = ()
 
     def directions(self, rows: np.ndarray) -> Directions:
+        """Return the directions of the paper's features: the known ones, or else those that these rows give."""
         return self.known_directions or find_directions(self.differences, rows.tolist())
 
     def at(self, rows: np.ndarray) -> list[Reading]:
+        """Return these rows' readings."""
         return [self.readings[row] for row in rows]
 
     def fit(self, rows: np.ndarray, directions: Directions) -> Linear:
+        """Fit on these rows, and return the map from readings to log-odds."""
         return self.fitted(rows, directions).linear
 
     def fitted(self, rows: np.ndarray, directions: Directions) -> Fit:
+        """Fit on these rows, and return the map in a form that scores any of the fitter's rows quickly."""
         if self.method == "paper":
-            if not directions:
-                raise FeatureGapError("too few rows fit the model's window with the paper's contrasting prompts added")
-            return Fit(fit_paper(directions, self.at(rows), self.wrong[rows], self.depth), self.readings)
-        wrong, claims, apart = self.wrong[rows], self.claims, {}
+            return self._fit_paper(rows, directions)
+        return self._fit_auto(rows, directions)
+
+    def _fit_paper(self, rows: np.ndarray, directions: Directions) -> Fit:
+        if not directions:
+            raise FeatureGapError("too few rows fit the model's window with the paper's contrasting prompts added")
+        linear = fit_paper(directions, self.at(rows), self.wrong[rows], self.depth)
+        return Fit(linear, self.readings)
+
+    def _fit_auto(self, rows: np.ndarray, directions: Directions) -> Fit:
+        wrong = self.wrong[rows]
         folds = inner_folds(wrong, self.groups[rows])
-        if self._marked and (tuned := self._marked.tuned(rows)):
-            claims, apart = tuned, self._marked.judged_apart(rows, folds)
-            judged: Sequence[Reading] = self._marked.judged_by(tuned, range(len(self.readings)))
+        marked = self._marked_answers
+        tuned_head = marked.tuned_head(rows) if marked else None
+
+        all_readings: Sequence[Reading]
+        if marked and tuned_head:
+            all_readings = marked.with_verdicts(tuned_head, range(len(self.readings)))
+            held_out = marked.with_held_out_verdicts(rows, folds)
+            readings = [held_out.get(row, all_readings[row]) for row in rows]
         else:
-            judged = self._judged
-        readings = [apart.get(row, judged[row]) for row in rows]
-        start = starting_heads(self.start.heads, [*readings, *self.unlabelled]) if self.start else None
+            all_readings = self._readings_with_verdicts
+            readings = [all_readings[row] for row in rows]
+
+        start = None
+        if self.start:
+            start = starting_heads(self.start.heads, [*readings, *self.unlabelled])
         linear = fit_auto(readings, wrong, folds, directions, self.depth, start)
-        return Fit(replace(linear, claims=claims), judged)
+        return Fit(replace(linear, claims=tuned_head or self.claims), all_readings)
 
     @cached_property
-    def _judged(self) -> Sequence[Reading]:
+    def _readings_with_verdicts(self) -> Sequence[Reading]:
         return with_verdicts(self.claims, self.readings)
 
     @cached_property
-    def _marked(self) -> MarkedAnswers | None:
+    def _marked_answers(self) -> MarkedAnswers | None:
+        """None unless there is a claim head to tune, and a mark to tune it by."""
         if isinstance(self.claims, ClaimHead) and any(self.faults):
             return MarkedAnswers(self.claims, self.readings, self.faults)
         return None

@@ -1,35 +1,51 @@
 """Cross-validation that keeps groups together."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold
 
 from featuregap_rag.errors import FeatureGapError
 
-Fold = tuple[np.ndarray, np.ndarray]  # the rows to fit on, and the rows held out
+_INNER_FOLDS = 4
+_MOST_BUNDLES = 256
+_TOO_FEW_GROUPS = (
+    "nearly all the right answers, or all the wrong ones, share a group or a context; add more varied rows"
+)
+
+
+class Fold(NamedTuple):
+    """The indices of the rows to fit on, and of those held out."""
+
+    fitted: np.ndarray
+    held: np.ndarray
 
 
 def make_folds(wrong: np.ndarray, groups: np.ndarray, count: int = 5) -> list[Fold]:
-    count = min(count, *(len(set(groups[wrong == side])) for side in (False, True)))
-    folds = [fold for fold in _split(wrong, groups, count) if len(fold[1])] if count > 1 else []
-    if not folds or any(len(set(wrong[fitted])) < 2 for fitted, _ in folds):
-        raise FeatureGapError(
-            "nearly all the right answers, or all the wrong ones, share a group or a context; add more varied rows"
-        )
+    """Return up to `count` folds, each with right and wrong answers to fit on. Raise if the groups allow none."""
+    right_groups = set(groups[~wrong])
+    wrong_groups = set(groups[wrong])
+    count = min(count, len(right_groups), len(wrong_groups))
+    if count < 2:
+        raise FeatureGapError(_TOO_FEW_GROUPS)
+    bundles = deal_groups(groups, _MOST_BUNDLES)  # the splitter's time grows with the number of groups
+    splits = StratifiedGroupKFold(count).split(wrong, wrong, bundles)
+    folds = [Fold(fitted, held) for fitted, held in splits if len(held)]
+    if any(len(set(wrong[fold.fitted])) < 2 for fold in folds):
+        raise FeatureGapError(_TOO_FEW_GROUPS)
     return folds
 
 
 def inner_folds(wrong: np.ndarray, groups: np.ndarray) -> list[Fold]:
-    """For choices within one fit; none if its rows are too few to judge by."""
+    """Return the folds for choices within one fit, or none if its rows are too few to judge by."""
     try:
-        return make_folds(wrong, groups, 4)
+        return make_folds(wrong, groups, _INNER_FOLDS)
     except FeatureGapError:
         return []
 
 
-def _split(wrong: np.ndarray, groups: np.ndarray, count: int) -> Iterator[Fold]:
-    # The splitter's time grows with the number of groups, so many small ones are first dealt into fewer.
-    names, group_of = np.unique(groups, return_inverse=True)
-    bundles = np.random.default_rng(0).permutation(len(names))[group_of] % 256
-    return StratifiedGroupKFold(count).split(wrong, wrong, bundles)
+def deal_groups(groups: np.ndarray, count: int) -> np.ndarray:
+    """Deal whole groups at random into `count` piles, and return each row's pile."""
+    names, group_of_row = np.unique(groups, return_inverse=True)
+    pile_of_group = np.random.default_rng(0).permutation(len(names)) % count
+    return pile_of_group[group_of_row]

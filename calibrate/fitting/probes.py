@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from featuregap_rag.errors import FeatureGapError
-from featuregap_rag.probe.linear import ClaimJudge
+from featuregap_rag.probe.linear import ClaimJudge, Linear
 from featuregap_rag.probe.probe import Method, Probe, ProbeInfo
 from featuregap_rag.score import Writer
 from featuregap_rag.signals.reading import SIGNALS, Reading
@@ -22,6 +22,7 @@ from ..readings.reader import ModelFacts
 from . import thresholds
 from .assessment import Assessment, digest_of, plain_json
 from .fitter import Fitter
+from .folds import Fold
 from .marks import Faults
 from .paper import Differences, Directions
 from .thresholds import Graded
@@ -39,6 +40,8 @@ _WHY_LEFT_OUT = {
 
 @dataclass(frozen=True)
 class Recipe:
+    """How a probe is to be fitted."""
+
     method: Method
     writer: Writer
     framing: Framing
@@ -55,17 +58,30 @@ class Recipe:
 def fit_probe(
     examples: Sequence[Example], model: ModelFacts, recipe: Recipe, differences: Differences, facts: dict[str, Any]
 ) -> tuple[Probe, Assessment]:
-    """`facts` go among the probe's metrics."""
-    rows = readings_of(examples), wrong_of(examples), groups_of(examples)
-    fitter = Fitter(recipe.method, *rows, model.depth, recipe.start, differences, recipe.directions, recipe.claims)
-    fitter = replace(fitter, faults=faults_of(examples) if recipe.uses_marks else (), unlabelled=recipe.unlabelled)
-    fit, assessment = (_certified if recipe.certify else _estimated)(examples, fitter, recipe)
+    """Return the fitted probe, and its scores on rows that it was not fitted on. `facts` go among its metrics."""
+    fitter = Fitter(
+        method=recipe.method,
+        readings=readings_of(examples),
+        wrong=wrong_of(examples),
+        groups=groups_of(examples),
+        depth=model.depth,
+        start=recipe.start,
+        differences=differences,
+        known_directions=recipe.directions,
+        claims=recipe.claims,
+        faults=faults_of(examples) if recipe.uses_marks else (),
+        unlabelled=recipe.unlabelled,
+    )
+    if recipe.certify:
+        fit, assessment = _fit_and_certify(examples, fitter, recipe)
+    else:
+        fit, assessment = _fit_and_estimate(examples, fitter, recipe)
+
     metrics = assessment.metrics() | facts
     metrics |= plain_json({"by_layer": fit.by_layer, "by_labels": fit.by_labels, "rows_digest": digest_of(examples)})
     metrics["tuned_to_marks"] = fit.linear.claims is not recipe.claims
     if recipe.max_risk is not None:
         metrics |= {"max_risk": recipe.max_risk, "certified": recipe.certify}
-    wanted = [*PAPER_FEATURES, *(SIGNALS if recipe.method == "auto" else ())] if model.depth else []
     info = ProbeInfo(
         model=model.name,
         revision=model.revision,
@@ -79,68 +95,112 @@ def fit_probe(
         reads=recipe.framing.reads,
         threshold=assessment.threshold,
         bias=fit.linear.bias,
-        left_out={
-            name: _WHY_LEFT_OUT.get(name, "too few rows gave it") for name in wanted if name not in fit.linear.heads
-        },
+        left_out=_signals_left_out(fit.linear, recipe.method, model.depth),
         metrics=metrics,
     )
     return Probe(info, fit.linear.heads, model.fingerprint, fit.directions, fit.linear.claims), assessment
 
 
-def _languages(examples: Sequence[Example], start: Probe | None) -> dict[str, bool]:
-    """The starting probe's, and those in which there are rows enough for the report to tell how well it does."""
-    counts = Counter(Language.of(each.row.question, each.context).code for each in examples)
-    inherited = (start.info.languages or {"en": True}) if start else {}
-    return inherited | {code: True for code, count in counts.items() if count >= min(MIN_ROWS, len(examples) / 2)}
-
-
 def faults_of(examples: Sequence[Example]) -> list[Faults]:
-    return [(each.row.faults or None) if each.wrong else [] for each in examples]
+    """Return each example's wrong spans: none if it is right, and None if it is wrong but has no marks."""
+    faults: list[Faults] = []
+    for example in examples:
+        if example.wrong:
+            faults.append(example.row.faults or None)
+        else:
+            faults.append([])
+    return faults
 
 
-def _estimated(examples: Sequence[Example], fitter: Fitter, recipe: Recipe) -> tuple[Validated, Assessment]:
-    """Fit on all rows, and measure out of fold."""
+def _signals_left_out(linear: Linear, method: Method, depth: int) -> dict[str, str]:
+    """Return the signals that the method uses but the fit lacks, each with the reason."""
+    if not depth:  # a probe for log-probabilities is not expected to have them
+        return {}
+    wanted = list(PAPER_FEATURES)
+    if method == "auto":
+        wanted.extend(SIGNALS)
+    return {name: _WHY_LEFT_OUT.get(name, "too few rows gave it") for name in wanted if name not in linear.heads}
+
+
+def _languages(examples: Sequence[Example], start: Probe | None) -> dict[str, bool]:
+    """Return the starting probe's languages, and those with rows enough for the report to tell how well it does."""
+    languages: dict[str, bool] = {}
+    if start:
+        languages.update(start.info.languages or {"en": True})
+    counts = Counter(Language.of(example.row.question, example.context).code for example in examples)
+    enough = min(MIN_ROWS, len(examples) / 2)
+    for code, count in counts.items():
+        if count >= enough:
+            languages[code] = True
+    return languages
+
+
+def _fit_and_estimate(examples: Sequence[Example], fitter: Fitter, recipe: Recipe) -> tuple[Validated, Assessment]:
+    """Fit on all rows, and choose the threshold and measure out of fold."""
     fit = cross_validate(fitter, np.arange(len(examples)))
     threshold = DEFAULT_THRESHOLD
     if recipe.right_kept is not None:
         threshold = float(np.quantile(fit.uncertainty[~fitter.wrong], recipe.right_kept))
     accepted = fit.uncertainty < threshold
     if recipe.max_risk is not None:
-        held_out = [rows for _, rows in fit.folds]
+        held_out = [fold.held for fold in fit.folds]
         threshold, accepted = thresholds.estimate(fit.uncertainty, fitter.wrong, held_out, recipe.max_risk)
-    scores = fit.uncertainty, fit.cross_fitted, accepted, threshold, fit.contributions
-    return fit, Assessment(examples, *scores, recipe.start)
+    assessment = Assessment(
+        examples=examples,
+        uncertainty=fit.uncertainty,
+        cross_fitted=fit.cross_fitted,
+        accepted=accepted,
+        threshold=threshold,
+        contributions=fit.contributions,
+        pretrained=recipe.start,
+    )
+    return fit, assessment
 
 
-def _certified(examples: Sequence[Example], fitter: Fitter, recipe: Recipe) -> tuple[Validated, Assessment]:
-    """Half of the groups fit the probe, and the other half test its thresholds. Labels have no say in the split."""
+def _fit_and_certify(examples: Sequence[Example], fitter: Fitter, recipe: Recipe) -> tuple[Validated, Assessment]:
+    """Fit on half of the groups, and test thresholds on the other half. Raise if none can be certified."""
     assert recipe.max_risk is not None
     groups = groups_of(examples, strictly=True)
-    is_fitted = np.isin(groups, np.random.default_rng(0).permutation(np.unique(groups))[::2])
-    fitted = np.flatnonzero(is_fitted)
-    held = np.flatnonzero(~is_fitted)
+    fitted, held = _halves(groups)
     if not len(held):
         raise FeatureGapError(f"--certify finds no group to keep apart; {_GROUPS_COUNT}")
     check_enough(fitter.wrong[fitted].tolist(), " in the half that --certify leaves for fitting")
     fit = cross_validate(fitter, fitted)
-    apart = [examples[row] for row in held.tolist()]
-    seen = Assessment.of_probe(fit.linear, DEFAULT_THRESHOLD, apart, recipe.start)
+
+    held_examples = [examples[row] for row in held.tolist()]
+    held_scores = Assessment.of_probe(fit.linear, DEFAULT_THRESHOLD, held_examples, recipe.start)
     guide = Graded(fit.uncertainty, fitter.wrong[fitted], groups[fitted])
-    held_out = Graded(seen.uncertainty, seen.wrong, groups[held])
+    held_out = Graded(held_scores.uncertainty, held_scores.wrong, groups[held])
     threshold = thresholds.certify(guide, held_out, recipe.max_risk)
     if threshold is None:
-        pooled = Graded(*map(np.concatenate, zip(guide, held_out, strict=True)))
-        raise FeatureGapError(_why_uncertified(pooled, recipe.max_risk))
-    return fit, Assessment.of_probe(fit.linear, threshold, apart, recipe.start)
+        raise FeatureGapError(_why_uncertified(guide, held_out, recipe.max_risk))
+    return fit, Assessment.of_probe(fit.linear, threshold, held_examples, recipe.start)
 
 
-def _why_uncertified(rows: Graded, risk: float) -> str:
-    count, groups, needed = len(rows.wrong), len(set(rows.groups)), thresholds.labels_to_certify(rows, risk)
+def _halves(groups: np.ndarray) -> Fold:
+    """Split the groups in two at random. Labels have no say in the split."""
+    shuffled = np.random.default_rng(0).permutation(np.unique(groups))
+    is_fitted = np.isin(groups, shuffled[::2])
+    return Fold(fitted=np.flatnonzero(is_fitted), held=np.flatnonzero(~is_fitted))
+
+
+def _why_uncertified(guide: Graded, held_out: Graded, risk: float) -> str:
+    """Return the message that no threshold is certified, with what might help."""
+    rows = Graded(
+        uncertainty=np.concatenate([guide.uncertainty, held_out.uncertainty]),
+        wrong=np.concatenate([guide.wrong, held_out.wrong]),
+        groups=np.concatenate([guide.groups, held_out.groups]),
+    )
+    label_count = len(rows.wrong)
+    group_count = len(set(rows.groups))
+    held_out_needed = thresholds.labels_to_certify(rows, risk)
     outlook = "at these error rates no number of labels would do"
-    if needed:
-        outlook = f"about {max(2 * needed, round(1.5 * count)):,} labels might do"
-    grouping = f". They lie in {groups} groups; {_GROUPS_COUNT}" if groups < 0.8 * count else ""
+    if held_out_needed:
+        needed = max(2 * held_out_needed, round(1.5 * label_count))
+        outlook = f"about {needed:,} labels might do"
+    if group_count < 0.8 * label_count:
+        outlook += f". They lie in {group_count} groups; {_GROUPS_COUNT}"
     return (
-        f"no threshold can be certified for a risk of {risk:g} with {count} labels; {outlook}{grouping}. "
+        f"no threshold can be certified for a risk of {risk:g} with {label_count} labels; {outlook}. "
         "Allow more risk, or leave --certify out for an estimate"
     )

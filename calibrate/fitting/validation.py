@@ -12,7 +12,7 @@ from featuregap_rag.signals.reading import mean_state_name
 
 from .fitter import Fitter
 from .folds import Fold, make_folds
-from .logistic import SPREAD_OF_BIAS, fit_logistic
+from .logistic import SPREAD_OF_BIAS, Prior, fit_logistic
 from .metrics import prr
 from .paper import Directions, orientation, project
 
@@ -96,7 +96,7 @@ def _rescaling(logits: np.ndarray, wrong: np.ndarray) -> tuple[float, float]:
     """Platt scaling, which expects to change nothing. It turns about the logits' mean, so that the shift is free."""
     centre = float(logits.mean())
     features = np.column_stack([logits - centre, np.ones(len(logits))])
-    slope, level = fit_logistic(features, wrong, np.array([1.0, centre]), np.array([0.4, SPREAD_OF_BIAS]))
+    slope, level = fit_logistic(features, wrong, Prior(np.array([1.0, centre]), np.array([0.4, SPREAD_OF_BIAS])))
     slope = max(float(slope), _LEAST_SLOPE)
     return slope, float(level - slope * centre)
 

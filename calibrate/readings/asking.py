@@ -23,22 +23,28 @@ _LEAST_SHARED_WORDS = 2
 
 
 def questions_on(facts: Sequence[Fact], reader: Reader) -> list[Question]:
+    """Return one question for each fact: the model's if it is usable, or else the sentence with a gap to fill."""
     sampling = Sampling(max_new_tokens=40)
-    tasks = [Task(_ASKING.fill(fact.value, fact.sentence), (PERPLEXITY,), None, sampling) for fact in facts]
+    tasks = [Task(_ASKING.fill(fact.value, fact.sentence), (PERPLEXITY,), sampling=sampling) for fact in facts]
+    results = extract(reader, tasks, "Writing questions")
     questions = []
-    for number, (fact, written) in enumerate(zip(facts, extract(reader, tasks, "Writing questions"), strict=True)):
+    for number, (fact, result) in enumerate(zip(facts, results, strict=True)):
         language = Language.of(fact.sentence, fact.passages[fact.passage])
-        asked = _usable(written.answer.strip(' "“”'), fact, language) or _gap(fact)
-        row = Row(asked, fact.passages, references=[fact.value], id=f"{fact.name}-{number}", group=fact.name)
-        questions.append(Question(row, [fact.passage], language.code))
+        question = result.answer.strip(' "“”')
+        if not _is_usable(question, fact, language):
+            question = _gap_question(fact)
+        row = Row(question, fact.passages, references=[fact.value], id=f"{fact.name}-{number}", group=fact.name)
+        questions.append(Question(row, evidence=[fact.passage], language=language.code))
     return questions
 
 
-def _usable(question: str, fact: Fact, language: Language) -> str | None:
-    shared = set(content_stems(question, language)).intersection(content_stems(fact.sentence, language))
+def _is_usable(question: str, fact: Fact, language: Language) -> bool:
+    """Tell whether it is one question, about the fact's sentence, that does not give its answer away."""
     is_one_question = question.endswith(("?", "？")) and "\n" not in question
-    return question if is_one_question and fact.value not in question and len(shared) >= _LEAST_SHARED_WORDS else None
+    shared = set(content_stems(question, language)).intersection(content_stems(fact.sentence, language))
+    return is_one_question and fact.value not in question and len(shared) >= _LEAST_SHARED_WORDS
 
 
-def _gap(fact: Fact) -> str:
-    return f'What fills the gap in "{fact.sentence.replace(fact.value, "___")}"?'
+def _gap_question(fact: Fact) -> str:
+    with_gap = fact.sentence.replace(fact.value, "___")
+    return f'What fills the gap in "{with_gap}"?'

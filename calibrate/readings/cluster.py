@@ -16,7 +16,7 @@ Work = Callable[[Any], Any]
 
 
 def map_on_ray(make_work: Callable[[], Work], items: Iterable[Any]) -> Iterator[Any]:
-    """`map(make_work(), items)`, in order. Ray restarts an actor that dies, and gives it the same item again."""
+    """Yield what `map(make_work(), items)` would. Ray restarts an actor that dies, and gives it the same item again."""
     ray = _connect()
     import pyarrow
 
@@ -29,13 +29,15 @@ def map_on_ray(make_work: Callable[[], Work], items: Iterable[Any]) -> Iterator[
     dataset.context.enable_progress_bars = False
     resources = ray.cluster_resources()
     kind = "GPU" if resources.get("GPU") else "CPU"
+    actor_count = max(1, min(int(resources[kind]), len(blocks)))
+    one_for_each_actor = {f"num_{kind.lower()}s": 1}
     results = dataset.map_batches(
         _Actor,
         fn_constructor_args=(make_work,),
         batch_size=1,
         batch_format="pyarrow",
-        compute=ray.data.ActorPoolStrategy(size=max(1, min(int(resources[kind]), len(blocks)))),
-        **{f"num_{kind.lower()}s": 1},
+        compute=ray.data.ActorPoolStrategy(size=actor_count),
+        **one_for_each_actor,
     )
     for row in results.iter_rows():
         result = pickle.loads(row["item"])  # made by our own actors, just below
@@ -45,6 +47,8 @@ def map_on_ray(make_work: Callable[[], Work], items: Iterable[Any]) -> Iterator[
 
 
 class _Actor:
+    """Makes its work, which may load a model, when the first item comes."""
+
     def __init__(self, make_work: Callable[[], Work]) -> None:
         self._make_work = make_work
         self._work: Work | None = None
@@ -53,7 +57,8 @@ class _Actor:
         import pyarrow
 
         try:  # the user's mistakes go back as values, where Ray would bury them in its own traceback
-            self._work = self._work or self._make_work()
+            if self._work is None:
+                self._work = self._make_work()
             results = [self._work(pickle.loads(item)) for item in batch["item"].to_pylist()]
         except FeatureGapError as error:
             results = [error]
@@ -61,6 +66,7 @@ class _Actor:
 
 
 def _connect() -> Any:
+    """Return the `ray` module, connected to a cluster."""
     try:
         import ray
         import ray.data
@@ -73,11 +79,12 @@ def _connect() -> Any:
 
 
 class RayReader:
-    """As `LocalReader`. The driver loads no model."""
+    """Does tasks on a `LocalReader` in each actor. The driver loads no model."""
 
     def __init__(self, model: Any, device: str | None = None, dtype: Any = None, revision: str | None = None) -> None:
         make_work = partial(_reading_work, model, device, dtype)
-        self.facts: ModelFacts = list(map_on_ray(partial(make_work, revision), [None]))[0]  # noqa: RUF015
+        (facts,) = map_on_ray(partial(make_work, revision), [None])
+        self.facts: ModelFacts = facts
         self._make_work = partial(make_work, self.facts.revision)  # every actor loads the same commit
 
     def read(self, chunks: Iterable[Chunk]) -> Iterator[dict[str, Result]]:
@@ -85,11 +92,17 @@ class RayReader:
 
 
 def _reading_work(model: Any, device: str | None, dtype: Any, revision: str | None) -> Work:
+    """Load the model, and return a function that gives a chunk's results or, for None, the model's facts."""
     from .local_reader import LocalReader
 
-    reader = LocalReader(model, None, device, dtype, revision)
+    reader = LocalReader(model, device=device, dtype=dtype, revision=revision)
 
     def work(chunk: Chunk | None) -> ModelFacts | dict[str, Result]:
-        return reader.facts if chunk is None else {k: v for batch in reader.read([chunk]) for k, v in batch.items()}
+        if chunk is None:
+            return reader.facts
+        results: dict[str, Result] = {}
+        for batch in reader.read([chunk]):
+            results.update(batch)
+        return results
 
     return work

@@ -28,50 +28,70 @@ _INSTRUCTIONS = {
 _REVEAL = "The answer to the question is: "
 
 
-def contrast_tasks(example: Example, framing: Framing, depth: int) -> dict[str, list[Task]]:
-    """Comprehension has one task, since the other of its pair is the plain prompt."""
-    template = framing.template
-    templates = {name: [_instructed(template, text) for text in pair] for name, pair in _INSTRUCTIONS.items()}
-    references = example.row.references
-    if known := (references[0] if references else None if example.wrong else example.answer):
-        templates["context_comprehension"] = [_revealing(template, known)]
-    answered = replace(example.row, answer=example.answer)
-    return {
-        name: [replace(framing, template=each, checker=None).task(answered, mean_state_names(depth)) for each in pair]
-        for name, pair in templates.items()
-    }
-
-
 def contrast_differences(
     examples: Sequence[Example], reader: Reader, framing: Framing
 ) -> dict[str, dict[int, np.ndarray]]:
-    """For each feature and each example's index: the difference of the pair's mean states, by layer."""
-    if not reader.facts.depth:  # log-probabilities come without states
+    """Return, for each feature and each example's index, the difference of the pair's mean states by layer."""
+    depth = reader.facts.depth
+    if not depth:  # log-probabilities come without states
         return {}
-    planned = [contrast_tasks(example, framing, reader.facts.depth) for example in examples[:MAX_ROWS]]
-    tasks = [task for by_feature in planned for pair in by_feature.values() for task in pair]
+    tasks_by_example = [contrast_tasks(example, framing, depth) for example in examples[:MAX_ROWS]]
+    tasks = []
+    for tasks_by_feature in tasks_by_example:
+        for pair in tasks_by_feature.values():
+            tasks.extend(pair)
     results = iter(extract(reader, tasks, "Contrasting prompts"))
+
     differences: dict[str, dict[int, np.ndarray]] = {name: {} for name in PAPER_FEATURES}
-    for index, by_feature in enumerate(planned):
-        for name, pair in by_feature.items():
-            positive, negative, *_ = [*(next(results).reading for _ in pair), examples[index].reading]
+    for index, tasks_by_feature in enumerate(tasks_by_example):
+        for name, pair in tasks_by_feature.items():
+            positive = next(results).reading
+            negative = next(results).reading if len(pair) == 2 else examples[index].reading
             if positive and negative:  # the added words can push a prompt past the window
-                differences[name][index] = _states(positive, reader.facts.depth) - _states(negative, reader.facts.depth)
+                differences[name][index] = _mean_states(positive, depth) - _mean_states(negative, depth)
     return differences
 
 
-def _states(reading: Reading, depth: int) -> np.ndarray:
+def contrast_tasks(example: Example, framing: Framing, depth: int) -> dict[str, list[Task]]:
+    """Return each feature's pair of tasks. Comprehension has one, since the other of its pair is the plain prompt."""
+    templates = {}
+    for name, instructions in _INSTRUCTIONS.items():
+        templates[name] = [_with_instruction(framing.template, instruction) for instruction in instructions]
+    right_answer = _right_answer(example)
+    if right_answer:
+        templates["context_comprehension"] = [_with_answer_revealed(framing.template, right_answer)]
+
+    row = replace(example.row, answer=example.answer)
+    sources = mean_state_names(depth)
+    tasks = {}
+    for name, pair in templates.items():
+        tasks[name] = [replace(framing, template=template, checker=None).task(row, sources) for template in pair]
+    return tasks
+
+
+def _right_answer(example: Example) -> str | None:
+    """Return the row's first reference, or else its answer if that is right."""
+    if example.row.references:
+        return example.row.references[0]
+    return None if example.wrong else example.answer
+
+
+def _mean_states(reading: Reading, depth: int) -> np.ndarray:
     return np.stack([reading[name] for name in mean_state_names(depth)])
 
 
-def _instructed(template: Template, instruction: str) -> Template:
+def _with_instruction(template: Template, instruction: str) -> Template:
+    """Return the template with the instruction at the end of its last message."""
     *earlier, last = template.messages
-    return Template(messages=(*earlier, Turn(role=last.role, content=f"{last.content.rstrip()} {instruction}")))
+    instructed = Turn(role=last.role, content=f"{last.content.rstrip()} {instruction}")
+    return Template(messages=(*earlier, instructed))
 
 
-def _revealing(template: Template, answer: str) -> Template:
-    context = "{context}\n\n" + _REVEAL + answer.replace("{", "{{").replace("}", "}}")
-    turns = (
-        Turn(role=turn.role, content=turn.rewritten(context, "{question}", escape=True)) for turn in template.messages
-    )
+def _with_answer_revealed(template: Template, answer: str) -> Template:
+    """Return the template with the answer stated after the context."""
+    escaped = answer.replace("{", "{{").replace("}", "}}")
+    context = "{context}\n\n" + _REVEAL + escaped
+    turns = []
+    for turn in template.messages:
+        turns.append(Turn(role=turn.role, content=turn.rewritten(context, "{question}", escape=True)))
     return Template(messages=tuple(turns))

@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 from featuregap_rag.signals import claims
 from featuregap_rag.signals.reading import PERPLEXITY, SIGNALS, mean_state_name, mean_state_names
@@ -27,79 +28,105 @@ PORTABLE = tuple(name for name, source in SIGNALS.items() if source.is_portable)
 _TEMPERATURE = 0.8
 _LONGEST_ANSWER = 64  # tokens; the few that run longer would take a third of the time
 _LEAST_QUESTIONS = 12  # in a language, to say whether the model reads it
-_LEAST_RATE, _SHARE_OF_BEST = 0.2, 0.4
+_LEAST_ACCURACY = 0.2  # in a language that it reads
+_LEAST_SHARE_OF_BEST = 0.4  # of its accuracy in its best language
+# The share of documents that get the probe's own template. A user's own prompt gets most.
+_SHARE_OF_DEFAULT_TEMPLATE = 0.4
+_SHARE_OF_USERS_TEMPLATE = 0.7
 
 
 @dataclass(frozen=True)
-class Lessons:
+class PracticeExamples:
     given: list[Example]  # right and wrong answers that were forced through the model
-    own: list[Example]
-    plainly_asked: list[Example]  # those of its own that had no hardship, under the probe's template
+    own: list[Example]  # answers that it wrote
+    plainly_asked: list[Example]  # those of its own that were not sampled, under the probe's template
     languages: dict[str, bool]  # whether it reads each
 
 
 def given_sources(depth: int) -> tuple[str, ...]:
-    return *PORTABLE, PERPLEXITY, *claims.SOURCES, *map(mean_state_name, spread_layers(depth))
+    """Return what is read of a given answer."""
+    mean_states = [mean_state_name(layer) for layer in spread_layers(depth)]
+    return *PORTABLE, PERPLEXITY, *claims.SOURCES, *mean_states
 
 
 def own_sources(depth: int) -> tuple[str, ...]:
+    """Return what is read of the model's own answer."""
     return *PORTABLE, PERPLEXITY, *claims.SOURCES, *mean_state_names(depth)
 
 
-def take_lessons(
+def read_practice(
     reader: Reader, framing: Framing, grader: Grader, share: float = 1.0, extra: Sequence[Question] = ()
-) -> Lessons:
-    """`share` of the practice set's documents, and the `extra` questions."""
+) -> PracticeExamples:
+    """Return the examples from `share` of the practice set's documents, and from the `extra` questions."""
     pairs = [twins for twins in practice_twins("train") if fraction_of(twins.right.group) < share]
-    forced = [row for twins in pairs for row in (twins.right, twins.wrong)]
-    forced += [*corrupted_practice(pairs), *extractive_practice(pairs)]
-    forced += corrupted_rows([question.row for question in extra])
-    return _lessons(reader, framing, grader, forced, [*questions_of(pairs), *extra])
+    given_rows = [row for twins in pairs for row in (twins.right, twins.wrong)]
+    given_rows += corrupted_practice(pairs)
+    given_rows += extractive_practice(pairs)
+    given_rows += corrupted_rows([question.row for question in extra])
+    questions = [*questions_of(pairs), *extra]
+    return _read_and_grade(reader, framing, grader, given_rows, questions)
 
 
-def take_held_out_lessons(
+def read_held_out_practice(
     reader: Reader, framing: Framing, grader: Grader, share: float = 1.0, extra: Sequence[Question] = ()
-) -> Lessons:
-    """As `take_lessons`, for a framing with a checker: from the documents that it was not trained on."""
-    return _lessons(reader, framing, grader, held_out_answers(share), [*questions_of(held_out_twins(share)), *extra])
+) -> PracticeExamples:
+    """Return the examples for a framing with a checker: from the documents that it was not trained on, and `extra`."""
+    questions = [*questions_of(held_out_twins(share)), *extra]
+    return _read_and_grade(reader, framing, grader, held_out_answers(share), questions)
 
 
-def _lessons(reader: Reader, framing: Framing, grader: Grader, forced: list[Row], asked: list[Question]) -> Lessons:
-    questions = list(hardened(asked))
+def _read_and_grade(
+    reader: Reader, framing: Framing, grader: Grader, given_rows: list[Row], plain_questions: list[Question]
+) -> PracticeExamples:
     depth = reader.facts.depth
-    by_framing = _framed(questions, framing)
-    tasks = [framing.task(row, given_sources(depth)) for row in forced]
-    tasks += [each.task(row, own_sources(depth)) for each, rows in by_framing.items() for row in rows]
+    questions = list(hardened(plain_questions))
+    writing = replace(framing, max_new_tokens=min(framing.max_new_tokens, _LONGEST_ANSWER))
+    rows_by_framing = _rows_by_framing(questions, writing)
+
+    tasks = [framing.task(row, given_sources(depth)) for row in given_rows]
+    for own_framing, rows in rows_by_framing.items():
+        tasks += [own_framing.task(row, own_sources(depth)) for row in rows]
     extract(reader, tasks, "Pretraining")  # all at once, for one estimate of the time; the rest finds it in the cache
-    given = make_examples(forced, reader, framing, grader, given_sources(depth))[0]
-    own = {each: make_examples(rows, reader, each, grader, own_sources(depth))[0] for each, rows in by_framing.items()}
-    answers = sorted((example for some in own.values() for example in some), key=lambda example: example.key)
-    plain = own.get(_shortened(framing), [])
-    return Lessons(given, answers, plain, _languages(questions, answers))
+
+    given, _ = make_examples(given_rows, reader, framing, grader, given_sources(depth))
+    own: list[Example] = []
+    plainly_asked: list[Example] = []
+    for own_framing, rows in rows_by_framing.items():
+        examples, _ = make_examples(rows, reader, own_framing, grader, own_sources(depth))
+        own += examples
+        if own_framing == writing:
+            plainly_asked = examples
+    own.sort(key=lambda example: example.key)
+    return PracticeExamples(given, own, plainly_asked, _languages(questions, own))
 
 
-def _shortened(framing: Framing) -> Framing:
-    return replace(framing, max_new_tokens=min(framing.max_new_tokens, _LONGEST_ANSWER))
+def _rows_by_framing(questions: Sequence[Question], framing: Framing) -> dict[Framing, list[Row]]:
+    """Give each question a template and a temperature, and return the rows that got each.
 
-
-def _framed(questions: Sequence[Question], framing: Framing) -> dict[Framing, list[Row]]:
-    """A document keeps one prompt, so that its questions share a reading of it. A user's own prompt gets most."""
-    prompts, own_share = practice_prompts(), 0.4 if framing.template == DEFAULT_TEMPLATE else 0.7
-    by_framing = defaultdict(list)
+    A document keeps one template, so that its questions share a reading of it.
+    """
+    other_templates = practice_prompts()
+    own_share = _SHARE_OF_DEFAULT_TEMPLATE if framing.template == DEFAULT_TEMPLATE else _SHARE_OF_USERS_TEMPLATE
+    rows_by_framing = defaultdict(list)
     for question in questions:
-        chance = random.Random(question.row.group)
-        template = framing.template if chance.random() < own_share else chance.choice(prompts)
+        rng = random.Random(question.row.group)
+        template = framing.template if rng.random() < own_share else rng.choice(other_templates)
         temperature = _TEMPERATURE if question.hardship == "sampled" else 0.0
-        by_framing[replace(_shortened(framing), template=template, temperature=temperature)].append(question.row)
-    return by_framing
+        rows_by_framing[replace(framing, template=template, temperature=temperature)].append(question.row)
+    return rows_by_framing
 
 
-def _languages(questions: Sequence[Question], answers: Sequence[Example]) -> dict[str, bool]:
-    """By the plain questions that it answers rightly. A model that cannot read runs on, copying the context."""
-    right, results = {each.row.id for each in answers if not (each.wrong or each.truncated)}, defaultdict(list)
+def _languages(questions: Sequence[Question], own: Sequence[Example]) -> dict[str, bool]:
+    """Return whether the model reads each language, by the plain questions that it answers rightly.
+
+    An answer that was cut off is not right: a model that cannot read runs on, copying the context.
+    """
+    right_ids = {example.row.id for example in own if not (example.wrong or example.truncated)}
+    outcomes = defaultdict(list)
     for question in questions:
         if question.hardship == "none":
-            results[question.language].append(question.row.id in right)
-    rates = {code: sum(each) / len(each) for code, each in sorted(results.items()) if len(each) >= _LEAST_QUESTIONS}
-    best = max(rates.values(), default=0)
-    return {code: rate >= min(best, max(_SHARE_OF_BEST * best, _LEAST_RATE)) for code, rate in rates.items()}
+            outcomes[question.language].append(question.row.id in right_ids)
+    accuracies = {code: fmean(outcomes[code]) for code in sorted(outcomes) if len(outcomes[code]) >= _LEAST_QUESTIONS}
+    best = max(accuracies.values(), default=0)
+    needed = max(_LEAST_SHARE_OF_BEST * best, _LEAST_ACCURACY)
+    return {code: accuracy >= needed or accuracy == best for code, accuracy in accuracies.items()}

@@ -1,6 +1,6 @@
 """Readings for a list of tasks, doing only those that the cache lacks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from featuregap_rag.engine.task import Result, Task
@@ -26,7 +26,7 @@ def open_reader(
     ray: bool = False,
     probe: Probe | None = None,
 ) -> Reader:
-    """The model is loaded as it was when `probe` was fitted."""
+    """Return a reader for the model, which is loaded as it was when `probe` was fitted."""
     if model == LOGPROBS:
         return LogprobReader()
     if ray:
@@ -39,27 +39,49 @@ def open_reader(
 
 
 def extract(reader: Reader, tasks: Sequence[Task], title: str) -> list[Result]:
-    """In half precision a row's neighbours move its last digits. So chunks are cut before the cache is consulted and
-    each batch is stored whole, and a resumed run forms the batches that the first would have."""
+    """Return each task's result, from the cache or else from the reader. `title` names the progress bar.
+
+    In half precision a row's neighbours move its last digits. So chunks are cut before the cache is consulted and
+    each batch is stored whole, and a resumed run forms the batches that the first would have.
+    """
     model_key = reader.facts.key
     keys = [key_of(task, model_key) for task in tasks]
-    by_key = dict(zip(keys, tasks, strict=True))
-    ordered = sorted(by_key, key=lambda key: (*_place(by_key[key]), key))
+    task_by_key = dict(zip(keys, tasks, strict=True))
+    results = {}
     with open_cache() as cache:
-        done = {key: from_bytes(stored) for key in ordered if (stored := cache.get(key))}
-        chunks = [ordered[start : start + ROWS_AT_ONCE] for start in range(0, len(ordered), ROWS_AT_ONCE)]
-        chunks[1:] = sorted(chunks[1:], key=min)  # by digest: in a mixed order, the estimate of the time left holds
-        pending = [left for chunk in chunks if (left := {key: by_key[key] for key in chunk if key not in done})]
-        with progress_bar(title, len(ordered) - len(done)) as advance:
+        for key in task_by_key:
+            stored = cache.get(key)
+            if stored:
+                results[key] = from_bytes(stored)
+
+        pending = []
+        for chunk in _chunks_of_keys(task_by_key):
+            missing = {key: task_by_key[key] for key in chunk if key not in results}
+            if missing:
+                pending.append(missing)
+
+        with progress_bar(title, len(task_by_key) - len(results)) as advance:
             for batch in reader.read(pending):
                 cache.put({key: to_bytes(result) for key, result in batch.items() if result.status != "error"})
-                done |= batch
+                results.update(batch)
                 advance(len(batch))
-    return [done[key] for key in keys]
+    return [results[key] for key in keys]
 
 
-def _place(task: Task) -> tuple[bool, float, int, str, str]:
-    """Tasks that can share a batch come together, the largest first, so that a lack of memory shows at once."""
+def _chunks_of_keys(task_by_key: Mapping[str, Task]) -> list[list[str]]:
+    """Return the keys in chunks of tasks that can share a batch.
+
+    The largest tasks come first, so that a lack of memory shows at once. The other chunks go by digest: in a mixed
+    order, the estimate of the time left holds.
+    """
+    keys = sorted(task_by_key, key=lambda key: (_batching_order(task_by_key[key]), key))
+    chunks = [keys[start : start + ROWS_AT_ONCE] for start in range(0, len(keys), ROWS_AT_ONCE)]
+    return chunks[:1] + sorted(chunks[1:], key=min)
+
+
+def _batching_order(task: Task) -> tuple[bool, float, int, str, str]:
+    """Return a sort key that puts tasks of one kind together, and within it the longest contexts first."""
     assert isinstance(task.prompt, Prompt)
-    kind = task.answer is not None, task.sampling.temperature
-    return *kind, -len(task.prompt.context), task.prompt.context, task.prompt.question
+    is_given = task.answer is not None
+    context = task.prompt.context
+    return is_given, task.sampling.temperature, -len(context), context, task.prompt.question

@@ -26,11 +26,23 @@ class Framing:
 
     @classmethod
     def of(cls, probe: Probe) -> "Framing":
+        """Return the framing that the probe was fitted with."""
         return cls(probe.info.template, probe.info.max_new_tokens, probe.info.reads, checker=probe.checker)
 
     def task(self, row: Row, sources: tuple[str, ...]) -> Task:
-        writing = Sampling(max_new_tokens=self.max_new_tokens, temperature=self.temperature, seed=0)
-        sampling = writing if row.answer is None else Sampling()
-        fill = self.template.to_check if self.checker and row.answer is not None else self.template.fill
-        prompt = fill(row.question, passages_of(row.context), row.history or ())
-        return Task(prompt, sources, row.answer, sampling, (), self.reads, logprobs_of(row.logprobs), self.checker)
+        """Return the task that reads the row's answer, or writes one if it has none."""
+        sampling = Sampling()
+        fill = self.template.fill
+        if row.answer is None:
+            sampling = Sampling(max_new_tokens=self.max_new_tokens, temperature=self.temperature, seed=0)
+        elif self.checker:
+            fill = self.template.to_check
+        return Task(
+            prompt=fill(row.question, passages_of(row.context), row.history or ()),
+            sources=sources,
+            answer=row.answer,
+            sampling=sampling,
+            reads=self.reads,
+            logprobs=logprobs_of(row.logprobs),
+            checker=self.checker,
+        )

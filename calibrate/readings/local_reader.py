@@ -21,18 +21,23 @@ class LocalReader:
         dtype: Any = None,
         revision: str | None = None,
     ) -> None:
-        self._model = loaded = LanguageModel.load(
-            model, tokenizer, device, dtype, revision or revision_for(model, None)
-        )
+        revision = revision or revision_for(model, None)
+        self._model = LanguageModel.load(model, tokenizer, device, dtype, revision)
         self.facts = ModelFacts(
-            loaded.name, len(loaded.layers), str(loaded.module.dtype), loaded.fingerprint, loaded.revision
+            name=self._model.name,
+            depth=len(self._model.layers),
+            dtype=str(self._model.module.dtype),
+            fingerprint=self._model.fingerprint,
+            revision=self._model.revision,
         )
 
     def read(self, chunks: Iterable[Chunk]) -> Iterator[dict[str, Result]]:
+        """Yield the results by key, a batch at a time."""
         for chunk in chunks:
             keys = list(chunk)
             for results in read_tasks(self._model, list(chunk.values())):
                 yield {keys[index]: self._kept(result) for index, result in results.items()}
 
     def _kept(self, result: Result) -> Result:
+        """Return the part of a result that is kept: all but its trace."""
         return replace(result, trace=None)

@@ -15,9 +15,10 @@ _SOURCES = ("tokens", "grounding", PERPLEXITY, claims.MEASURES, claims.PLACES)
 
 
 class LogprobReader:
-    facts = ModelFacts(LOGPROBS, 0, "", NO_MODEL)
+    facts = ModelFacts(LOGPROBS, depth=0, dtype="", fingerprint=NO_MODEL)
 
     def read(self, chunks: Iterable[Chunk]) -> Iterator[dict[str, Result]]:
+        """Yield each chunk's results by key."""
         for chunk in chunks:
             results = {key: read_logprobs(replace(task, sources=_SOURCES)) for key, task in chunk.items()}
             yield {key: replace(result, trace=None) for key, result in results.items()}

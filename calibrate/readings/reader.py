@@ -14,13 +14,14 @@ Chunk = Mapping[str, Task]
 @dataclass(frozen=True)
 class ModelFacts:
     name: str
-    depth: int
+    depth: int  # its layers; 0 where there are only log-probabilities
     dtype: str
     fingerprint: Fingerprint
     revision: str | None = None  # the commit on the hub
 
     @property
     def key(self) -> str:
+        """The model's part of a key in the cache."""
         return digest([self.dtype, self.fingerprint.digests, self.fingerprint.weights.tobytes().hex()])
 
 
@@ -28,4 +29,4 @@ class Reader(Protocol):
     facts: ModelFacts
 
     def read(self, chunks: Iterable[Chunk]) -> Iterator[dict[str, Result]]:
-        """Results without their traces, a batch at a time."""
+        """Yield the results by key, without their traces, a batch at a time."""
