@@ -15,12 +15,14 @@ from featuregap_rag.probe.probe import Probe
 from featuregap_rag.signals.reading import PERPLEXITY
 
 from ..readings.examples import Example, Refusal, groups_of, readings_of, wrong_of
-from .metrics import auroc, ece, interval, prr, resamples
+from .metrics import Metric, auroc, ece, interval, prr, resamples
 from .thresholds import risk_interval
 
 
 @dataclass(frozen=True)
 class Assessment:
+    """Each array has one value for each example."""
+
     examples: Sequence[Example]
     uncertainty: np.ndarray
     cross_fitted: np.ndarray  # for reliability: not even its rescaling saw the row's label
@@ -34,28 +36,40 @@ class Assessment:
     def of_probe(
         cls, linear: Linear, threshold: float, examples: Sequence[Example], pretrained: Probe | None
     ) -> "Assessment":
+        """Score examples that the probe was not fitted on."""
         readings = readings_of(examples)
         contributions = linear.contributions(readings) if readings else {}
         uncertainty = expit(linear.bias + sum(contributions.values(), np.zeros(len(readings))))
-        return cls(examples, uncertainty, uncertainty, uncertainty < threshold, threshold, contributions, pretrained)
+        return cls(
+            examples=examples,
+            uncertainty=uncertainty,
+            cross_fitted=uncertainty,
+            accepted=uncertainty < threshold,
+            threshold=threshold,
+            contributions=contributions,
+            pretrained=pretrained,
+        )
 
     @cached_property
     def wrong(self) -> np.ndarray:
         return wrong_of(self.examples)
 
     def metrics(self) -> dict[str, Any]:
-        wrong, groups = self.wrong, groups_of(self.examples)
+        """Return the figures, with their intervals and the baselines', as plain JSON."""
+        wrong = self.wrong
+        groups = groups_of(self.examples)
         draws = resamples(groups)
-        drawn = np.array([prr(self.uncertainty[rows], wrong[rows]) for rows in draws])
-        accepted, errors = int(self.accepted.sum()), int(wrong[self.accepted].sum())
+        prr_by_draw = self._by_draw(prr, self.uncertainty, draws)
         baselines = {}
-        for name, scores in self._baselines().items():
-            theirs = np.array([prr(scores[rows], wrong[rows]) for rows in draws])
+        for name, scores in self._baseline_scores().items():
+            baseline_by_draw = self._by_draw(prr, scores, draws)
             baselines[name] = {
                 "prr": prr(scores, wrong),
                 "auroc": auroc(scores, wrong),
-                "intervals": {"prr": interval(theirs), "lead": interval(drawn - theirs)},
+                "intervals": {"prr": interval(baseline_by_draw), "lead": interval(prr_by_draw - baseline_by_draw)},
             }
+        accepted = int(self.accepted.sum())
+        errors = int(wrong[self.accepted].sum())
         return plain_json(
             {
                 "n": len(wrong),
@@ -68,42 +82,55 @@ class Assessment:
                 "coverage": accepted / len(wrong),
                 "risk": errors / accepted if accepted else None,
                 "intervals": {
-                    "prr": interval(drawn),
-                    "auroc": interval([auroc(self.uncertainty[rows], wrong[rows]) for rows in draws]),
+                    "prr": interval(prr_by_draw),
+                    "auroc": interval(self._by_draw(auroc, self.uncertainty, draws)),
                     "risk": risk_interval(wrong[self.accepted], groups[self.accepted]),
                 },
                 "baselines": baselines,
-                "truncated": sum(each.truncated for each in self.examples),
+                "truncated": sum(example.truncated for example in self.examples),
             }
         )
 
-    def _baselines(self) -> dict[str, np.ndarray]:
+    def _by_draw(self, metric: Metric, scores: np.ndarray, draws: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the metric of these scores on each bootstrap draw."""
+        return np.array([metric(scores[rows], self.wrong[rows]) for rows in draws])
+
+    def _baseline_scores(self) -> dict[str, np.ndarray]:
+        """Return the scores that need no labels: perplexity, and the pretrained probe's if there is one."""
         readings = readings_of(self.examples)
-        baselines = {"perplexity": np.concatenate([reading[PERPLEXITY] for reading in readings])}
-        return baselines | ({"pretrained": self.pretrained.linear.logits(readings)} if self.pretrained else {})
+        scores = {"perplexity": np.concatenate([reading[PERPLEXITY] for reading in readings])}
+        if self.pretrained:
+            scores["pretrained"] = self.pretrained.linear.logits(readings)
+        return scores
 
 
 def outcomes_of(examples: Sequence[Example], refusals: Sequence[Refusal]) -> dict[str, Any]:
-    """Here `accuracy` is of answers and refusals together."""
-    wrong, rightly = sum(each.wrong for each in examples), sum(each.is_right for each in refusals)
-    outcomes = {"right": len(examples) - wrong, "wrong": wrong}
-    outcomes |= {"rightly_refused": rightly, "needlessly_refused": len(refusals) - rightly}
-    return {"outcomes": outcomes, "accuracy": (outcomes["right"] + rightly) / sum(outcomes.values())}
+    """Return the count of each outcome, and the `accuracy` of answers and refusals together."""
+    wrong = sum(example.wrong for example in examples)
+    right = len(examples) - wrong
+    rightly_refused = sum(refusal.is_right for refusal in refusals)
+    outcomes = {
+        "right": right,
+        "wrong": wrong,
+        "rightly_refused": rightly_refused,
+        "needlessly_refused": len(refusals) - rightly_refused,
+    }
+    return {"outcomes": outcomes, "accuracy": (right + rightly_refused) / sum(outcomes.values())}
 
 
 def without_answers(threshold: float) -> dict[str, Any]:
-    """The metrics where every answer is a refusal."""
+    """Return the metrics where every answer is a refusal."""
     absent = dict.fromkeys(("answer_accuracy", "prr", "auroc", "ece", "risk"))
     return {"n": 0, "threshold": threshold, "coverage": 0.0, "intervals": {}, "baselines": {}, "truncated": 0} | absent
 
 
 def digest_of(examples: Sequence[Example]) -> str:
-    """Tells later whether a probe is being measured on the very rows that it was fitted on."""
-    return digest([each.key for each in examples])
+    """Return a digest that tells later whether a probe is measured on the very rows that it was fitted on."""
+    return digest([example.key for example in examples])
 
 
 def plain_json(value: Any) -> Any:
-    """A figure that does not exist, such as the PRR of answers that are all right, becomes None."""
+    """Return the value with None for each figure that does not exist, such as the PRR of only right answers."""
     if isinstance(value, dict):
         return {name: plain_json(item) for name, item in value.items()}
     if isinstance(value, list | tuple):

@@ -16,28 +16,28 @@ _ENOUGH_ACCEPTED = 10  # a clean run of fewer answers says nothing
 
 
 class Graded(NamedTuple):
+    """Scored answers, each with its label and its group."""
+
     uncertainty: np.ndarray
     wrong: np.ndarray
     groups: np.ndarray
 
 
-def _candidates(uncertainty: np.ndarray) -> np.ndarray:
-    """One threshold in each gap between the uncertainties, and 1."""
-    levels = np.unique(uncertainty)
-    return np.append((levels[:-1] + levels[1:]) / 2, 1.0)
+class _Counts(NamedTuple):
+    """For each of some thresholds: how many answers it accepts, and how many of those are wrong."""
 
-
-def _counts(uncertainty: np.ndarray, wrong: np.ndarray, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How many answers each threshold accepts, and how many of those are wrong."""
-    return np.searchsorted(np.sort(uncertainty), thresholds), np.searchsorted(np.sort(uncertainty[wrong]), thresholds)
+    accepted: np.ndarray
+    errors: np.ndarray
 
 
 def threshold_for_risk(uncertainty: np.ndarray, wrong: np.ndarray, risk: float) -> float | None:
-    """The one that accepts most while at most `risk` of the accepted are wrong."""
+    """Return the threshold that accepts most while at most `risk` of the accepted are wrong, or None if none does."""
     thresholds = _candidates(uncertainty)
-    accepted, errors = _counts(uncertainty, wrong, thresholds)
-    safe = thresholds[errors <= risk * accepted + 1e-9]
-    return float(safe[-1]) if len(safe) else None
+    counts = _counts(uncertainty, wrong, thresholds)
+    within_risk = thresholds[counts.errors <= risk * counts.accepted + 1e-9]
+    if not len(within_risk):
+        return None
+    return float(within_risk[-1])
 
 
 def estimate(
@@ -71,6 +71,7 @@ def estimate(
 def _accepted_held_out(
     uncertainty: np.ndarray, wrong: np.ndarray, folds: Sequence[np.ndarray], risk: float
 ) -> np.ndarray:
+    """Return whether each row is accepted by the threshold that the other folds chose."""
     accepted = np.zeros(len(wrong), bool)
     for held in folds:
         threshold = threshold_for_risk(np.delete(uncertainty, held), np.delete(wrong, held), risk)
@@ -79,55 +80,101 @@ def _accepted_held_out(
 
 
 def risk_interval(wrong: np.ndarray, groups: np.ndarray) -> list[float] | None:
-    """Of accepted answers: Clopper and Pearson's, for as many independent ones as their groups are seen to be worth."""
+    """Return Clopper and Pearson's interval for the risk of these accepted answers, or None if there are none.
+
+    It counts as many independent answers as their groups are seen to be worth.
+    """
     if not len(wrong):
         return None
-    _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     risk = wrong.mean()
-    scatter = np.square(np.bincount(group_of, wrong - risk)).sum() / len(wrong) ** 2
-    worth = min(len(wrong), risk * (1 - risk) / scatter) if scatter > 1e-12 else len(wrong) ** 2 / (sizes @ sizes)
-    errors, rights, tail = risk * worth, (1 - risk) * worth, (1 - CONFIDENCE) / 2
+    size = _effective_size(wrong, groups)
+    errors = risk * size
+    rights = (1 - risk) * size
+    tail = (1 - CONFIDENCE) / 2
     low = beta.ppf(tail, errors, rights + 1) if errors else 0
-    return [float(low), float(beta.isf(tail, errors + 1, rights) if rights else 1)]
+    high = beta.isf(tail, errors + 1, rights) if rights else 1
+    return [float(low), float(high)]
+
+
+def _effective_size(wrong: np.ndarray, groups: np.ndarray) -> float:
+    """Return how many independent answers would measure the risk as closely as these grouped ones do."""
+    _, group_of_row, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    risk = wrong.mean()
+    excess_errors = np.bincount(group_of_row, wrong - risk)
+    variance_of_risk = np.square(excess_errors).sum() / len(wrong) ** 2
+    if variance_of_risk <= 1e-12:  # the groups do not differ, which tells nothing: take Kish's effective size
+        return len(wrong) ** 2 / (sizes @ sizes)
+    return min(len(wrong), risk * (1 - risk) / variance_of_risk)
 
 
 def certify(guide: Graded, held_out: Graded, risk: float) -> float | None:
-    """A threshold whose true risk is at most `risk`, except in one calibration of twenty; or None.
+    """Return a threshold whose true risk is at most `risk`, except in one calibration of twenty; or None.
 
     Thresholds are tested on `held_out` in rising order up to the first failure, which needs no correction for their
     number. The order must not depend on those rows, so `guide` fixes it: it begins where success looks likeliest.
     """
     thresholds = _candidates(guide.uncertainty)
-    start = _p_values(*_independent_counts(guide, thresholds), risk).argmin()
-    p_values = _p_values(*_independent_counts(held_out, thresholds[start:]), risk)
-    passed = int(np.cumprod(p_values <= 1 - CONFIDENCE).sum())
-    return float(thresholds[start + passed - 1]) if passed else None
+    likeliest = _p_values(_effective_counts(guide, thresholds), risk).argmin()
+    tested = thresholds[likeliest:]
+    passes = _p_values(_effective_counts(held_out, tested), risk) <= 1 - CONFIDENCE
+    certified = None
+    for threshold, has_passed in zip(tested, passes, strict=True):
+        if not has_passed:
+            break
+        certified = float(threshold)
+    return certified
 
 
 def labels_to_certify(rows: Graded, risk: float) -> int | None:
-    """About how many held-out labels would do, if rates and groups stay as they are here; None if no number would."""
-    accepted, errors = _independent_counts(rows, _candidates(rows.uncertainty))
-    rates = (errors + 0.5) / (accepted + 1)  # a clean run of a few rows is not a rate of zero
+    """Return about how many held-out labels would do, if rates and groups stay as here; None if no number would."""
+    counts = _effective_counts(rows, _candidates(rows.uncertainty))
+    rates = (counts.errors + 0.5) / (counts.accepted + 1)  # a clean run of a few rows is not a rate of zero
     for labels in np.geomspace(len(rows.wrong) / 2, _MOST_LABELS, 80):
-        sizes = np.floor(labels * accepted / len(rows.wrong))
-        if ((rates < risk) & (_p_values(sizes, np.ceil(rates * sizes), risk) <= 1 - CONFIDENCE)).any():
+        accepted = np.floor(labels * counts.accepted / len(rows.wrong))
+        expected = _Counts(accepted, errors=np.ceil(rates * accepted))
+        passes = _p_values(expected, risk) <= 1 - CONFIDENCE
+        if (passes & (rates < risk)).any():
             return round(labels)
     return None
 
 
-def _independent_counts(rows: Graded, thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `_counts`, but what they are worth if a group's answers are all right or all wrong: Kish's effective size.
+def _candidates(uncertainty: np.ndarray) -> np.ndarray:
+    """Return one threshold in each gap between the uncertainties, and 1."""
+    levels = np.unique(uncertainty)
+    return np.append((levels[:-1] + levels[1:]) / 2, 1.0)
+
+
+def _counts(uncertainty: np.ndarray, wrong: np.ndarray, thresholds: np.ndarray) -> _Counts:
+    accepted = np.searchsorted(np.sort(uncertainty), thresholds)
+    errors = np.searchsorted(np.sort(uncertainty[wrong]), thresholds)
+    return _Counts(accepted, errors)
+
+
+def _effective_counts(rows: Graded, thresholds: np.ndarray) -> _Counts:
+    """Return what the counts are worth if a group's answers are all right or all wrong: Kish's effective size.
 
     Whether they are cannot be told from the few errors of a sample that might pass, so the worst is assumed.
     """
-    accepted, errors = _counts(rows.uncertainty, rows.wrong, thresholds)
-    rising = rows.groups[np.argsort(rows.uncertainty)]
-    order, earlier = np.argsort(rising, stable=True), np.zeros(len(rising))
-    earlier[order] = np.arange(len(rising)) - np.searchsorted(rising[order], rising[order])
-    squared_sizes = np.append(1, np.cumsum(2 * earlier + 1))[accepted]
-    return accepted * (accepted / squared_sizes), errors * (accepted / squared_sizes)
+    counts = _counts(rows.uncertainty, rows.wrong, thresholds)
+    groups_as_accepted = rows.groups[np.argsort(rows.uncertainty)]
+    # An answer that joins n others of its group adds 2n + 1 to the sum of the groups' squared sizes.
+    squared_sizes = np.cumsum(2 * _earlier_in_group(groups_as_accepted) + 1)
+    squared_sizes = np.append(1, squared_sizes)  # the 1 is for a threshold that accepts nothing
+    worth_of_one = counts.accepted / squared_sizes[counts.accepted]
+    return _Counts(counts.accepted * worth_of_one, counts.errors * worth_of_one)
 
 
-def _p_values(accepted: np.ndarray, errors: np.ndarray, risk: float) -> np.ndarray:
-    """The binomial chance of so few errors at this risk, extended to counts that are not whole."""
+def _earlier_in_group(groups: np.ndarray) -> np.ndarray:
+    """Return, for each row, how many rows of its group come before it."""
+    order = np.argsort(groups, stable=True)
+    sorted_groups = groups[order]
+    first_of_group = np.searchsorted(sorted_groups, sorted_groups)
+    earlier = np.zeros(len(groups))
+    earlier[order] = np.arange(len(groups)) - first_of_group
+    return earlier
+
+
+def _p_values(counts: _Counts, risk: float) -> np.ndarray:
+    """Return the binomial chance of so few errors at this risk, extended to counts that are not whole."""
+    accepted, errors = counts
     return np.where(errors < accepted, betainc(accepted - errors, errors + 1, 1 - risk), 1)
