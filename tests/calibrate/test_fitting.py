@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 from scipy.stats import binomtest
 
 from featuregap_rag.calibrate.data.rows import Row
@@ -147,7 +148,10 @@ def test_a_claim_head_finds_a_planted_fault_and_an_answer_that_gives_nothing():
         row = Row("q", ["c"], id=f"{index // 3}/{kind}", group=str(index // 3), faults=faults)
         examples.append(Example(row, "a", kind != "right", reading))
     _, verdicts = fit_claim_head(examples, validate=True)
-    said = [(each.claims.max() > 0, each.unanswered > 0) for each in verdicts]
+    said = []
+    for verdict in verdicts:
+        answers_the_question = expit(-verdict.wrong) / expit(-verdict.unbacked)
+        said.append((verdict.claims.max() > 0, answers_the_question < 0.5))
     assert np.mean(np.equal(said, [(False, False), (True, False), (False, True)] * 300)) > 0.97
     faulty = zip(verdicts[1::3], examples[1::3], strict=True)
     assert np.mean([each.claims.argmax() == example.row.faults[0][0] // 4 for each, example in faulty]) > 0.97
