@@ -19,6 +19,7 @@ HAN = "\u3400-\u9fff"
 SEGMENTED = "\u0590-\u1dff\u3040-\ud7ff\uf900-\ufaff\U00020000-\U0003ffff"
 WORD = re.compile(r"\w+")
 _WORD_OR_RUN = re.compile(rf"(?P<run>[{SEGMENTED}]{{1,500}})|[^\W{SEGMENTED}]+")
+_WINDOW = 8_000  # characters that are cut into sentences at once: pairing quotation marks takes their square
 _INLINE_CODE = re.compile(r"`[^`\n]+`")
 # After an abbreviation that the rules lack, or inside a name such as ferret.Client.
 _NO_SENTENCE_START = re.compile(r"\s{0,3}[a-zа-я]|(?<=[A-Za-z\d]\.)[A-Za-z\d_]")
@@ -55,11 +56,21 @@ def sentence_cuts(text: str, language: Language) -> list[int]:
     """Return where each sentence starts, and the text's length. Code in backticks is never cut."""
     masked = _INLINE_CODE.sub(lambda code: "X" * len(code[0]), text)
     cuts = [0]
-    for boundary in get_sentence_boundaries(language.code, masked):
-        start = boundary["start_index"]
-        if start and not _NO_SENTENCE_START.match(masked, start):
+    for start in _sentence_starts(masked, language):
+        if not _NO_SENTENCE_START.match(masked, start):
             cuts.append(start)
     return [*cuts, len(text)]
+
+
+def _sentence_starts(text: str, language: Language) -> Iterator[int]:
+    """Yield the start of each sentence but the first. A long text is read in windows, each from a sentence's start."""
+    offset = 0
+    while offset < len(text):
+        window_end = offset + _WINDOW
+        boundaries = get_sentence_boundaries(language.code, text[offset:window_end])
+        starts = [offset + boundary["start_index"] for boundary in boundaries if boundary["start_index"]]
+        yield from starts
+        offset = starts[-1] if starts and window_end < len(text) else window_end
 
 
 def sentence_spans(text: str, language: Language | None = None) -> list[Span]:

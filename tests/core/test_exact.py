@@ -111,6 +111,7 @@ def test_the_same_thing_in_another_form_is_no_fault(context, answer):
         (PLAIN, "It opens at nine. [Guide](https://museum.example/a)", "https://museum.example/a"),
         (PLAIN, "According to [the guide](https://museum.example/a), it opens at nine.", "https://museum.example/a"),
         (PLAIN, "It opens at nine.\n\nSources:\n- https://museum.example/a", "https://museum.example/a"),
+        (PLAIN, "See [the hours](https://museum.example/a).", "https://museum.example/a"),
         (PLAIN, "It opens at nine [source](https://museum.example/a).", "https://museum.example/a"),
         (PLAIN, "It opens at nine ([hours](https://museum.example/a)).", "https://museum.example/a"),
         (PLAIN, "It opens at nine.\n\nSource: hours.pdf", "hours.pdf"),

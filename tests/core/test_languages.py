@@ -100,6 +100,12 @@ def test_a_short_texts_language_is_told(code, text):
     assert Language.of(text).code == code
 
 
+def test_a_very_long_line_is_cut_like_a_short_one():
+    sentences = [f"Dr. Oster counted {number} boats." for number in range(1000)]
+    line = " ".join(sentences)
+    assert [line[start:end] for start, end in sentence_spans(line)] == sentences
+
+
 def test_chinese_and_thai_are_cut_into_words():
     assert {"渡轮", "乘客", "240"} <= set(words_of(CASES["zh"][1]))
     assert len(words_of("เรือข้ามฟากสร้างขึ้นเมื่อปี")) > 3

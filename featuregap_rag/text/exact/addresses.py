@@ -80,6 +80,8 @@ class Addresses:
         leading = before[: gaps[-1]].split() if gaps else []
         if not leading or leading[-1].endswith("("):
             return True
+        if leading[-1].casefold() == "see" and not self._shows_addresses:
+            return True
         is_part_of_the_sentence = before[gaps[-1]].islower() or self._language.is_stopword(leading[-1])
         return not is_part_of_the_sentence
 

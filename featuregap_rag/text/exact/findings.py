@@ -30,7 +30,7 @@ class Check(Enum):
     CURRENCY = CERTAIN, "it says {said}, and the evidence is in {shown}"
     PERCENTAGE = CERTAIN, "it says {said}, and the evidence says {shown}: one is a count and one a percentage"
     SIGN = CERTAIN, "it says {said}, and the evidence has the other sign: {shown}"
-    SIGN_IN_DATA = 3.0, "it says {said}, and the data have a minus: {shown}"
+    SIGN_IN_DATA = 1.5, "it says {said}, and the data have a minus: {shown}"
     DIRECTION = CERTAIN, "it says {said}, and the evidence's change goes the other way: {shown}"
     DATE = CERTAIN, "it says {said}, and the evidence has day and month the other way round: {shown}"
     GUESSED = 2.0, "its writer was unsure of words that are not in the evidence"
