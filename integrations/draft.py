@@ -121,7 +121,8 @@ class Draft:
         self.restart()
         self.evidence = evidence
         self._is_local = is_local
-        if reads_ahead and evidence.passages and self.is_sampled:
+        is_awaited = self.is_sampled and not self._setup.in_background
+        if reads_ahead and is_awaited and evidence.passages:
             options: dict[str, Any] = {"history": evidence.history, "writer": self.writer}
             self._ahead = self._setup.scorer.read_ahead(evidence.question, evidence.context, **options)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from featuregap_rag.text.asking import LONGEST_QUESTION
 from featuregap_rag.text.passages import PASSAGE_SEPARATOR
 from featuregap_rag.text.words import words_of
 
@@ -42,7 +43,7 @@ def _cut(forms: Iterable[str], text: str) -> str:
 
 def claims_in(arguments: Any, question: str) -> list[str]:
     """Return what a call's arguments claim. A result needs a name or a few keywords to say what it is about."""
-    asked = squash(question).casefold()
+    asked = squash(question[-LONGEST_QUESTION:]).casefold()
     claims = []
     for text in texts_in(parsed(arguments)):
         fewest_words = 2 if _DIGIT.search(text) else _SHORTEST_CLAIM

@@ -27,7 +27,8 @@ _GAP = "\0"  # where a passage stood
 _MARKUP = re.compile(r"[{}\[\]<>]")
 _BYTES_PER_TOKEN_OF_WINDOW = 1.5  # earlier turns may fill about half of the window
 _SHORTEST_QUOTE = 12  # characters; a grader's "yes" is not looked for in a prompt
-_MOST_SEARCHES = 1000  # in one system prompt, since each is a pass over the text
+_MOST_FACTS = 1000  # sentences
+_MOST_MISSES = 100  # texts that do not follow the one before, since each costs a pass over the system prompt
 _MOST_CLAIMS = 256  # of the model's latest arguments, which are looked for in each result
 
 
@@ -191,13 +192,30 @@ def facts_in(messages: Sequence[Message], other_texts: Sequence[str]) -> str:
     if not text or len(text) > LONGEST_PROMPT:
         return ""
     quotable = [other.strip() for other in other_texts if len(other.strip()) >= _SHORTEST_QUOTE]
-    for other in quotable[:_MOST_SEARCHES]:
-        text = text.replace(other, _GAP)
+    text = _with_gaps(text, quotable)
     lines = ["" if _GAP in line and _MARKUP.search(line) else line for line in text.split("\n")]
     text = "\n".join(lines).replace(_GAP, PASSAGE_SEPARATOR)
     others = squash(" ".join(quotable))  # a prompt may have wrapped, escaped or shortened them
-    sentences = standing_facts(text).splitlines()[:_MOST_SEARCHES]
+    sentences = standing_facts(text).splitlines()[:_MOST_FACTS]
     return "\n".join(sentence for sentence in sentences if squash(sentence) not in others)
+
+
+def _with_gaps(text: str, quotes: Sequence[str]) -> str:
+    """Return the text with a gap where each quote stood. They mostly come in their order."""
+    kept = []
+    missed: list[str] = []
+    position = 0
+    for quote in quotes:
+        start = text.find(quote, position) if len(missed) < _MOST_MISSES else -1
+        if start < 0:
+            missed.append(quote)
+            continue
+        kept.append(text[position:start])
+        position = start + len(quote)
+    text = _GAP.join([*kept, text[position:]])
+    for quote in missed[:_MOST_MISSES]:
+        text = text.replace(quote, _GAP)
+    return text
 
 
 def _is_said(passage: Passage, said: Sequence[str]) -> bool:

@@ -56,7 +56,16 @@ class FeatureGapCallback(Tracker, Observing):
         sample: float = 1.0,
     ) -> None:
         self._setup = Setup(
-            scorer, None, on_score, log, writer, field, guards=False, retrieval_tools=retrieval_tools, sample=sample
+            scorer,
+            None,
+            on_score,
+            log,
+            writer,
+            field,
+            guards=False,
+            retrieval_tools=retrieval_tools,
+            background=bool(background),
+            sample=sample,
         )
         super().__init__(self._setup.rule, most_open=max_runs * _OPEN_RUNS_PER_KEPT)
         self._background = background
