@@ -103,7 +103,7 @@ def _effective_size(wrong: np.ndarray, groups: np.ndarray) -> float:
     excess_errors = np.bincount(group_of_row, wrong - risk)
     variance_of_risk = np.square(excess_errors).sum() / len(wrong) ** 2
     if variance_of_risk <= 1e-12:  # the groups do not differ, which tells nothing: take Kish's effective size
-        return len(wrong) ** 2 / (sizes @ sizes)
+        return float(len(wrong) ** 2 / (sizes @ sizes))
     return min(len(wrong), risk * (1 - risk) / variance_of_risk)
 
 

@@ -31,14 +31,18 @@ class Framing:
 
     def task(self, row: Row, sources: tuple[str, ...]) -> Task:
         """Return the task that reads the row's answer, or writes one if it has none."""
+        passages = passages_of(row.context)
+        history = row.history or ()
+        if self.checker and row.answer is not None:
+            prompt = self.template.to_check(row.question, passages, history)
+        else:
+            prompt = self.template.fill(row.question, passages, history)
+
         sampling = Sampling()
-        fill = self.template.fill
         if row.answer is None:
             sampling = Sampling(max_new_tokens=self.max_new_tokens, temperature=self.temperature, seed=0)
-        elif self.checker:
-            fill = self.template.to_check
         return Task(
-            prompt=fill(row.question, passages_of(row.context), row.history or ()),
+            prompt=prompt,
             sources=sources,
             answer=row.answer,
             sampling=sampling,
