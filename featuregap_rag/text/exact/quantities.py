@@ -193,7 +193,7 @@ def _quantity(text: str, place: int, term: Term, language: Language) -> Quantity
     units: Units = frozenset()
     prefix = _CURRENCY_BEFORE.search(before, max(len(before) - 5, 0))
     if prefix:
-        named = names.get(prefix["currency"].lower()) or names.get(prefix["currency"][-1], ())
+        named = names.get(prefix["currency"].lower()) or names.get(prefix["currency"][-1]) or units
         units = frozenset(unit for unit in named if unit.kind == MONEY)
     if prefix and units:
         start -= len(prefix[0])

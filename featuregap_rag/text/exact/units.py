@@ -54,8 +54,8 @@ def unit_names(language: Language) -> dict[str, Units]:
     """Return the units by their names in lower case, in English and in the languages of a question and its context."""
     units = {name: Unit(kind, name) for kind, names in _UNITS.items() for name in names.split()}
     found: dict[str, set[Unit]] = defaultdict(set)
-    for name, unit in _ALSO.items():
-        found[name].add(units[unit])
+    for name, unit_name in _ALSO.items():
+        found[name].add(units[unit_name])
     for locale in {*_ENGLISH_VARIANTS, language.code, language.asked_in} - {UNKNOWN}:
         for unit_name, unit in units.items():
             for name in _names(f"unit/{unit_name}", locale):
@@ -66,7 +66,7 @@ def unit_names(language: Language) -> dict[str, Units]:
     return {name: frozenset(meanings) for name, meanings in found.items() if not language.is_stopword(name)}
 
 
-def _currency_names(code: str, locale: str) -> set[str]:
+def _currency_names(code: str, locale: str) -> frozenset[str]:
     names = _names(f"currency/{code} precision-integer", locale) | {code.lower()}
     if locale in _ENGLISH_VARIANTS:
         names |= {name.rpartition(" ")[2] for name in names}  # "dollars" for "US dollars"
