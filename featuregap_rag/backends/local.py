@@ -12,6 +12,7 @@ from ..engine.fingerprint import state_of
 from ..engine.model import LanguageModel
 from ..engine.scheduling.calls import Job
 from ..engine.scheduling.worker import Worker
+from ..engine.task import Task
 from ..errors import FeatureGapError, describe
 from ..probe.choice import choose_probes
 from ..probe.probe import Method, Probe
@@ -43,6 +44,7 @@ class LocalBackend(Backend):
         self._start(model)
 
     def _start(self, model: LanguageModel) -> None:
+        """Choose the probes for the model, and give it a worker with an empty cache."""
         probes = choose_probes(model.name, model.fingerprint, self._probe, self._method)
         own = probes["self"].info
         self._model = model
@@ -99,10 +101,11 @@ class LocalBackend(Backend):
         self._responder.warn(request)
         pieces: SimpleQueue[str | None] = SimpleQueue()
         replies: dict[int, Reply] = {}
-        call, process = self._submit([request], replies, pieces.put), os.getpid()
+        call = self._submit([request], replies, pieces.put)
+        process = os.getpid()
         call.add_done_callback(lambda _: pieces.put(None))
         try:
-            while (piece := pieces.get()) is not None:
+            for piece in iter(pieces.get, None):
                 yield piece
                 if os.getpid() != process:
                     yield unscored(self.info, request, "error", "this stream began before the process was forked")
@@ -117,10 +120,12 @@ class LocalBackend(Backend):
         self._responder.warn(request)
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
         replies: dict[int, Reply] = {}
-        on_the_loop = asyncio.get_running_loop().call_soon_threadsafe
-        call = asyncio.wrap_future(
-            self._submit([request], replies, lambda piece: on_the_loop(pieces.put_nowait, piece))
-        )
+        loop = asyncio.get_running_loop()
+
+        def show(piece: str) -> None:
+            loop.call_soon_threadsafe(pieces.put_nowait, piece)
+
+        call = asyncio.wrap_future(self._submit([request], replies, show))
         call.add_done_callback(lambda _: pieces.put_nowait(None))
         try:
             while (piece := await pieces.get()) is not None:
@@ -133,9 +138,11 @@ class LocalBackend(Backend):
     def read_ahead(self, request: Request) -> ReadAhead:
         if not self._cache_bytes:
             return ReadAhead()
-        return LocalReadAhead(
-            self._model, self._worker, lambda: [self._responder.task(part) for part in self._windows(request)]
-        )
+
+        def make_tasks() -> list[Task]:
+            return [self._responder.task(window) for window in self._windows(request)]
+
+        return LocalReadAhead(self._model, self._worker, make_tasks)
 
     def _submit(
         self,
@@ -143,6 +150,7 @@ class LocalBackend(Backend):
         replies: dict[int, Reply],
         show: Callable[[str], object] = id,
     ) -> Future[None]:
+        """Hand the requests to the worker. Once the returned future is done, `replies` has theirs by index."""
         self._refresh()
 
         def job(index: int) -> Job[None]:
@@ -153,21 +161,32 @@ class LocalBackend(Backend):
             except Exception as error:
                 replies[index] = unscored(self.info, requests[index], "error", describe(error))
 
-        # Rows that share a context go side by side, so that it is read once however small the cache is.
-        return self._worker.submit(map(job, sorted(range(len(requests)), key=lambda at: requests[at].context or [])))
+        # Requests that share a context go side by side, so that it is read once however small the cache is.
+        order = sorted(range(len(requests)), key=lambda index: requests[index].context or [])
+        return self._worker.submit(map(job, order))
 
     def _reply(self, request: Request | ChatRequest, show: Callable[[str], object]) -> Job[Reply]:
-        replies = []
-        for part in (windows := self._windows(request)):
-            task = self._responder.task(part)
-            if part is not request:
-                task = replace(task, whole_context=join_passages(request.context))
-            replies.append(self._responder.reply(part, task, (yield from read_task(self._model, task, show))))
+        """Return the reply to one request, whose context may be read in several windows."""
+        windows = self._windows(request)
         if not windows:
             return unscored(self.info, request, "too_long", "the context is past the limit for reading in windows")
-        return replies[0] if windows[0] is request else least_uncertain(replies, request)  # type: ignore[arg-type]
+        if windows[0] is request:
+            return (yield from self._read(request, self._responder.task(request), show))
+        assert isinstance(request, Request)
+        whole_context = join_passages(request.context)
+        replies = []
+        for window in windows:
+            task = replace(self._responder.task(window), whole_context=whole_context)
+            reply = yield from self._read(window, task, show)
+            replies.append(reply)
+        return least_uncertain(replies, request)
+
+    def _read(self, request: Request | ChatRequest, task: Task, show: Callable[[str], object]) -> Job[Reply]:
+        result = yield from read_task(self._model, task, show)
+        return self._responder.reply(request, task, result)
 
     def _windows(self, request: Request | ChatRequest) -> Sequence[Request | ChatRequest]:
+        """Return a request for each window of a reread, if windows are on; otherwise the request itself."""
         if self._window_tokens and isinstance(request, Request) and request.answer is not None:
             return split_into_windows(request, self.info.template, self._model.encoder, self._window_tokens)
         return [request]

@@ -19,37 +19,49 @@ _MAX_SENTENCES = 64  # where answers are read whole, each costs a reading of the
 
 
 class Responder:
+    """Holds a probe for each kind of writer, and gives each warning once."""
+
     def __init__(self, probes: dict[Writer, Probe], info: ScorerInfo) -> None:
-        self._probes, self._info = probes, info
+        self._probes = probes
+        self._info = info
         self._warned: set[str] = set()
 
     def task(self, request: Request | ChatRequest) -> Task:
+        """Return what the engine must do for the request."""
         length = request.sampling.max_new_tokens or self._info.max_new_tokens
         sampling = request.sampling.model_copy(update={"max_new_tokens": length})
         probe = self._probes[_writer(request)]
-        sources, reads = tuple(probe.sources), probe.info.reads
+        sources = tuple(probe.sources)
+        reads = probe.info.reads
         if isinstance(request, Request):
-            template = probe.info.template
-            prompt = template.fill(request.question, request.context, request.history)
-            if probe.checker and request.answer is not None:
-                prompt = template.to_check(request.question, request.context, request.history)
-            return Task(prompt, sources, request.answer, sampling, (), reads, request.logprobs, probe.checker)
+            return Task(
+                _prompt_of(request, probe),
+                sources,
+                answer=request.answer,
+                sampling=sampling,
+                reads=reads,
+                logprobs=request.logprobs,
+                checker=probe.checker,
+            )
         messages = [message.model_dump() for message in request.messages]
-        found = self._info.prompt_in(messages, request.question, request.context)
-        if found and (self._info.any_prompt or not request.tools):
-            return Task(found, sources, None, sampling, request.tools, reads, checker=probe.checker)
-        return Task(list(messages), (), None, sampling, request.tools)
+        prompt = self._info.prompt_in(messages, request.question, request.context)
+        if prompt and (self._info.any_prompt or not request.tools):
+            return Task(prompt, sources, sampling=sampling, tools=request.tools, reads=reads, checker=probe.checker)
+        return Task(list(messages), sources=(), sampling=sampling, tools=request.tools)  # answered, but not scored
 
     def reply(self, request: Request | ChatRequest, task: Task, result: Result) -> Reply:
+        """Return the reply to the request, with the score of its task's result."""
         probe = self._probes[_writer(request)]
         mode: Mode = "same_pass" if task.answer is None else "reread"
-        status, detail = result.status, result.detail
-        score = None
+        status = result.status
+        detail = result.detail
         if status == "scored" and (result.trace or result.reading) and isinstance(task.prompt, Prompt):
-            score = self._score(probe, task.prompt, result, mode, isinstance(request, ChatRequest))
-        elif status == "scored" and isinstance(request, ChatRequest):
-            status, detail = "no_context", self._why_unread(request)
-        score = score or probe.label.unscored(status, detail or status, mode, result.answer, result.truncated)
+            score = self._score(probe, task.prompt, result, mode, is_chat=isinstance(request, ChatRequest))
+        else:
+            if status == "scored" and isinstance(request, ChatRequest):
+                status = "no_context"
+                detail = self._why_unread(request)
+            score = probe.label.unscored(status, detail or status, mode, result.answer, result.truncated)
         return Reply(
             score=score,
             input_tokens=result.input_tokens,
@@ -59,14 +71,17 @@ class Responder:
         )
 
     def warn(self, request: Request | ChatRequest) -> None:
-        """Of what is known before the model runs. Call it on the caller's thread, where the caller's filters apply."""
+        """Warn of what is known before the model runs. Call it on the caller's thread, where their filters apply."""
         writer = _writer(request)
         probe = self._probes[writer]
-        for warning in filter(None, (writer_warning(probe, writer), prior_warning(probe, self._info.model))):
-            self._warn_once(warning)
+        for warning in (writer_warning(probe, writer), prior_warning(probe, self._info.model)):
+            if warning:
+                self._warn_once(warning)
 
     def _why_unread(self, request: ChatRequest) -> str:
-        if self._info.template.match([message.model_dump() for message in request.messages]) and not request.tools:
+        """Return why a chat was answered but not scored."""
+        messages = [message.model_dump() for message in request.messages]
+        if self._info.template.match(messages) and not request.tools:
             return "the prompt's context or question is empty, or is not the given one"
         if self._info.any_prompt:
             return "no question and passages were found in the messages"
@@ -79,14 +94,15 @@ class Responder:
             self._warn_once("this model's attention cannot be read, so scores lack that signal; load it with SDPA")
         sentences = []
         if not probe.claims and result.trace:
-            sentences = _sentences_alone(probe, result.trace)
+            sentences = _score_sentences(probe, result.trace)
         score = score_of(probe, result.reading, prompt.question, prompt.passages, result.answer, mode, sentences)
-        if detail := language_warning(probe, Language.of(prompt.question, prompt.context), self._info.model):
-            self._warn_once(detail)
-        # A user's labels vouch for the probabilities under the prompt that they were read with.
-        is_as_fitted = not is_chat or bool(probe.info.template.match(prompt.messages))
-        found = {"truncated": result.truncated, "detail": detail}
-        return score.model_copy(update=found | {"calibrated": score.calibrated and is_as_fitted and not detail})
+        warning = language_warning(probe, Language.of(prompt.question, prompt.context), self._info.model)
+        if warning:
+            self._warn_once(warning)
+        # A calibrated probe is valid for the prompt that it was calibrated with.
+        has_own_prompt = not is_chat or bool(probe.info.template.match(prompt.messages))
+        calibrated = score.calibrated and has_own_prompt and not warning
+        return score.model_copy(update={"truncated": result.truncated, "detail": warning, "calibrated": calibrated})
 
     def _warn_once(self, message: str) -> None:
         if message not in self._warned:
@@ -94,14 +110,28 @@ class Responder:
             warnings.warn(message, FeatureGapWarning, stacklevel=6)
 
 
-def _sentences_alone(probe: Probe, trace: Trace) -> list[Sentence]:
-    """A probe that reads answers whole is applied to each sentence's positions."""
+def _prompt_of(request: Request, probe: Probe) -> Prompt:
+    template = probe.info.template
+    if probe.checker and request.answer is not None:
+        return template.to_check(request.question, request.context, request.history)
+    return template.fill(request.question, request.context, request.history)
+
+
+def _score_sentences(probe: Probe, trace: Trace) -> list[Sentence]:
+    """Return each sentence's score, by applying a probe that reads answers whole to that sentence's positions."""
     spans = sentence_spans(trace.answer)
     if not 1 < len(spans) <= _MAX_SENTENCES:
         return []
-    scores = (probe.uncertainty(probe.contributions(read(trace.part(span), probe.sources))) for span in spans)
-    return [Sentence(start=start, end=end, uncertainty=each) for (start, end), each in zip(spans, scores, strict=True)]
+    sentences = []
+    for start, end in spans:
+        reading = read(trace.part((start, end)), probe.sources)
+        uncertainty = probe.uncertainty(probe.contributions(reading))
+        sentences.append(Sentence(start=start, end=end, uncertainty=uncertainty))
+    return sentences
 
 
 def _writer(request: Request | ChatRequest) -> Writer:
-    return request.writer if isinstance(request, Request) and request.answer is not None else "self"
+    """Return who wrote the request's answer; "self" if the model is yet to write it."""
+    if isinstance(request, Request) and request.answer is not None:
+        return request.writer
+    return "self"

@@ -17,6 +17,7 @@ _TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")  # Transformers 
 _SWITCH = re.compile(r"(?<!\S)/\w{1,30}(?=[.,]?(?:\s|$))")  # such as SmolLM3's /no_think
 _PLACEHOLDER = "\ue000system\ue000"
 
+# Trial messages. Their numbers are looked for in the rendered text, to learn what a template shows.
 _USER = {"role": "user", "content": "0451"}
 _SYSTEM = {"role": "system", "content": "8128"}
 _TOOL = {"name": "tool_6174", "arguments": {}}
@@ -42,7 +43,7 @@ class ChatTemplate:
 
     @cached_property
     def _wants_parts(self) -> bool:
-        """Some templates of models that also see images drop a message that is a plain string."""
+        """Whether content must be a list of parts. Some templates of models that see images drop a plain string."""
         return not self._shows(_USER["content"], [_USER], False) and self._shows(_USER["content"], [_USER], True)
 
     @cached_property
@@ -54,6 +55,7 @@ class ChatTemplate:
         return self._shows(str(_TOOL["name"]), [_USER, _CALL, _RESULT], self._wants_parts)
 
     def _shows(self, text: str, messages: Sequence[Message], as_parts: bool) -> bool:
+        """Return whether the template renders these messages, and the text appears in the result."""
         try:
             return text in self._apply(messages, (), as_parts, _REREADING_DAY)
         except (TemplateError, TypeError):
@@ -72,9 +74,10 @@ class ChatTemplate:
         return {**message, "content": "\n".join(lines).lstrip("\n")}
 
     def _apply_keeping_system(self, messages: Sequence[Message], tools: Sequence[Message], day: date) -> str:
-        """Some templates cut their switches out of the system message, even out of a passage's URL.
+        """Return the rendered messages, with the system message unchanged.
 
-        Such a template is given only the switches that stand alone, and the message is put back unchanged.
+        Some templates cut their switches out of it, even out of a passage's URL. Such a template is given only the
+        switches that stand alone, and the message is put back afterwards.
         """
         text = self._apply(messages, tools, self._wants_parts, day)
         system = messages[0]["content"].strip()

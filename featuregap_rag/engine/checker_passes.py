@@ -18,8 +18,8 @@ def check(model: LanguageModel, checker: Checker, given: CheckerInput, depth: in
     """Return the checker's findings. `depth` is that at which other passes cache the same context, if any do."""
     steps = _steps(checker, given, given.claim_ids + given.end_ids)
     run = yield from read_steps(model, steps, _depth(checker, depth), model.shares_passes(given.length))
-    notes = run.notes_until(len(steps))
-    states = torch.stack([notes["states", layer].float().cpu() for layer in checker.layers], 1)
+    activations = run.activations_until(len(steps))
+    states = torch.stack([activations["states", layer].float().cpu() for layer in checker.layers], 1)
     of_claims = states[len(given.question_ids) : -len(given.end_ids)]
     head = model.adapter_of(checker).head
     return {
@@ -36,8 +36,8 @@ def check_ahead(model: LanguageModel, checker: Checker, given: CheckerInput, dep
 
 def _steps(checker: Checker, given: CheckerInput, answer_ids: list[int]) -> list[Step]:
     needs = Needs(checker.layers, logits=False, checker=checker)
-    marks = [RecordedToken(token, 0, needs) for token in given.question_ids + answer_ids]
-    return [*given.context_ids, *marks]
+    recorded = [RecordedToken(token, 0, needs) for token in given.question_ids + answer_ids]
+    return [*given.context_ids, *recorded]
 
 
 def _depth(checker: Checker, depth: int) -> int:

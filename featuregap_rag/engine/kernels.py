@@ -9,6 +9,7 @@ from torch.nn.functional import scaled_dot_product_attention
 _CPU = torch.cpu.get_capabilities()
 _ROWS_AT_ONCE = {"cpu": 64}  # whose scores stay in the processor's cache
 _ROWS_AT_ONCE_ELSEWHERE = 512
+_PREPACKED_ROWS = 256  # the size of pass for which oneDNN chooses its layout
 
 
 def cpu_has_bfloat16() -> bool:
@@ -24,21 +25,34 @@ def attend(
     softcap: float | None = None,
     sinks: torch.Tensor | None = None,
 ) -> torch.Tensor:
-    """Causal attention from a sequence's last positions. All are (head, position, width); heads may share keys."""
+    """Return causal attention from a sequence's last positions.
+
+    Queries, keys, values and the result are all (head, position, width). Several heads may share keys.
+    """
     heads, rows, width = queries.shape
     if window:
-        keys, values = keys[:, -(window + rows - 1) :], values[:, -(window + rows - 1) :]
-    is_plain = not softcap and sinks is None and keys.shape[1] <= (window or keys.shape[1])
+        reach = window + rows - 1
+        keys = keys[:, -reach:]
+        values = values[:, -reach:]
+    key_heads, length, _ = keys.shape
+    fits_window = not window or length <= window
+    is_plain = fits_window and not softcap and sinks is None
     if is_plain and rows == 1:  # heads that share keys go in as rows, so that the keys are read once
-        grouped = queries.reshape(1, len(keys), -1, width)
-        return scaled_dot_product_attention(grouped, keys[None], values[None], scale=scaling).reshape(heads, 1, -1)
-    # Without AMX, the fused kernel multiplies bfloat16 through MKL, at half the speed of oneDNN.
-    is_slow = queries.is_cpu and queries.dtype == torch.bfloat16 and cpu_has_bfloat16() and not _CPU.get("amx_bf16")
-    if is_plain and not is_slow:
-        mask = causal_lower_right(rows, keys.shape[1])
-        whole = queries[None], keys[None], values[None]
-        return scaled_dot_product_attention(*whole, mask, scale=scaling, enable_gqa=heads > len(keys))[0]
+        grouped = queries.reshape(1, key_heads, -1, width)
+        output = scaled_dot_product_attention(grouped, keys[None], values[None], scale=scaling)
+        return output.reshape(heads, 1, -1)
+    if is_plain and not _is_fused_kernel_slow(queries):
+        mask = causal_lower_right(rows, length)
+        output = scaled_dot_product_attention(
+            queries[None], keys[None], values[None], mask, scale=scaling, enable_gqa=heads > key_heads
+        )
+        return output[0]
     return _in_blocks(queries * scaling, keys, values, window, softcap, sinks)
+
+
+def _is_fused_kernel_slow(queries: torch.Tensor) -> bool:
+    """Return whether it would multiply bfloat16 through MKL, at half the speed of oneDNN, as it does without AMX."""
+    return queries.is_cpu and queries.dtype == torch.bfloat16 and cpu_has_bfloat16() and not _CPU.get("amx_bf16")
 
 
 def _in_blocks(
@@ -49,28 +63,35 @@ def _in_blocks(
     softcap: float | None,
     sinks: torch.Tensor | None,
 ) -> torch.Tensor:
+    """Attend as `attend` does, a few rows at a time. The queries are already scaled."""
     heads, rows, width = queries.shape
+    key_heads, length, _ = keys.shape
     size = min(_ROWS_AT_ONCE.get(queries.device.type, _ROWS_AT_ONCE_ELSEWHERE), rows)
-    future = queries.new_full((size, size), -torch.inf).triu_(1)
-    blocks = []
+    causal_mask = queries.new_full((size, size), -torch.inf).triu_(1)
+    outputs = []
     for first in range(0, rows, size):
         count = min(size, rows - first)
-        end = keys.shape[1] - rows + first + count
+        # These rows see the keys from `start` to `end`.
+        end = length - rows + first + count
         start = max(end - count + 1 - window, 0) if window else 0
-        block = queries[:, first : first + count].reshape(len(keys), -1, width)
+        block = queries[:, first : first + count].reshape(key_heads, -1, width)
         scores = (block @ keys[:, start:end].mT).view(heads, count, -1)
         if softcap:
             scores.div_(softcap).tanh_().mul_(softcap)
-        scores[:, :, -count:] += future[:count, :count]
-        if window and end - start > window:
+        scores[:, :, -count:] += causal_mask[:count, :count]
+        if window and end - start > window:  # the later rows no longer see the earliest keys
             scores += scores.new_full(scores.shape[1:], -torch.inf).tril_(end - start - count - window)
-        if sinks is None:
-            weights = torch.softmax(scores, -1, out=scores)
-        else:
-            weights = torch.cat([scores, sinks.view(-1, 1, 1).expand(-1, count, 1)], -1).softmax(-1)[..., :-1]
-        weights = weights.reshape(len(keys), -1, end - start).to(values.dtype)
-        blocks.append((weights @ values[:, start:end]).view(heads, count, -1))
-    return torch.cat(blocks, 1)
+        weights = _softmax(scores, sinks).reshape(key_heads, -1, end - start).to(values.dtype)
+        outputs.append((weights @ values[:, start:end]).view(heads, count, -1))
+    return torch.cat(outputs, 1)
+
+
+def _softmax(scores: torch.Tensor, sinks: torch.Tensor | None) -> torch.Tensor:
+    """Return the attention weights, perhaps in the scores' memory. A head's sink takes its share, and is dropped."""
+    if sinks is None:
+        return torch.softmax(scores, -1, out=scores)
+    sink_column = sinks.view(-1, 1, 1).expand(-1, scores.shape[1], 1)
+    return torch.cat([scores, sink_column], -1).softmax(-1)[..., :-1]
 
 
 class _Prepacked(torch.nn.Linear):
@@ -80,13 +101,19 @@ class _Prepacked(torch.nn.Linear):
 
 @torch.no_grad()
 def prepack(module: Any, layers: torch.nn.ModuleList) -> None:
-    """Give the layers' matrices, for good, the layout that oneDNN otherwise makes anew in every pass."""
-    if not (cpu_has_bfloat16() and all(each.is_cpu for each in module.parameters()) and module.dtype == torch.bfloat16):
+    """Give the layers' matrices, for good, the layout that oneDNN otherwise makes anew in every pass.
+
+    Only a bfloat16 model on a processor that has bfloat16 is changed.
+    """
+    is_on_cpu = all(parameter.is_cpu for parameter in module.parameters())
+    if not (cpu_has_bfloat16() and is_on_cpu and module.dtype == torch.bfloat16):
         return
     for part in layers.modules():
         if type(part) is torch.nn.Linear and part.weight.dtype == torch.bfloat16:
-            packed = torch.ops.mkldnn._reorder_linear_weight(part.weight, 256)
-            part.weight, part.__class__ = torch.nn.Parameter(packed, requires_grad=False), _Prepacked
-    for each in (*module.parameters(), *module.buffers()):
-        if not each.is_mkldnn:
-            each.data = each.data.clone()  # the checkpoint's whole file stays in memory while any tensor maps it
+            packed = torch.ops.mkldnn._reorder_linear_weight(part.weight, _PREPACKED_ROWS)
+            part.weight = torch.nn.Parameter(packed, requires_grad=False)
+            part.__class__ = _Prepacked
+    # The checkpoint's whole file stays in memory while any tensor maps it.
+    for tensor in (*module.parameters(), *module.buffers()):
+        if not tensor.is_mkldnn:
+            tensor.data = tensor.data.clone()

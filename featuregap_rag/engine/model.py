@@ -26,16 +26,17 @@ from .kernels import cpu_has_bfloat16, prepack
 from .twin import can_be_twinned, twin_of
 
 _UNSTATED_WINDOW = 32_768
-_OPENING_TOKENS = 4
+_OPENING_TOKENS = 4  # written at load, to see whether the model begins to think
 
 
 def pick_device() -> str:
+    """Return this machine's kind of accelerator, or "cpu"."""
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     return accelerator.type if accelerator else "cpu"
 
 
 def pick_dtype(device: str, model_type: str = "") -> torch.dtype:
-    """Half precision only where the hardware has it: emulated bfloat16 is seven times slower than float32."""
+    """Return half precision only where the hardware has it: emulated bfloat16 is seven times slower than float32."""
     if device == "cpu":
         return torch.bfloat16 if cpu_has_bfloat16() else torch.float32
     if device.startswith("cuda") and torch.cuda.is_bf16_supported(including_emulation=False):
@@ -44,27 +45,28 @@ def pick_dtype(device: str, model_type: str = "") -> torch.dtype:
 
 
 class LanguageModel:
+    """A loaded model, its encoder, and what the engine has to know about its architecture."""
+
     def __init__(self, module: Any, tokenizer: Any, name: str, revision: str | None = None) -> None:
         self.module = module
-        self.name, self.revision = name, revision  # the commit on the hub, if we loaded it from there
+        self.name = name
+        self.revision = revision  # the commit on the hub, if we loaded it from there
         self.is_borrowed = False  # it is a user's object, which may change
         self.encoder = Encoder(tokenizer)
-        base = (
-            module.get_base_model() if hasattr(module, "peft_config") and hasattr(module, "get_base_model") else module
-        )
-        self.config = config = base.config.get_text_config(decoder=True)
+        base = _without_peft(module)
+        config = base.config.get_text_config(decoder=True)
         if module.dtype == torch.float16 and architecture.overflows_in_float16(config.model_type):
             raise FeatureGapError(f"{config.model_type} models overflow in float16; load it in bfloat16 or float32")
+        self.config = config
         self.penalties = architecture.penalties(base.generation_config)
-        self.rope_switch, self.windows = architecture.rope_switch(config), architecture.windows(config)
+        self.rope_switch = architecture.rope_switch(config)
+        self.windows = architecture.windows(config)
         self.layers = decoder_layers(base, config.num_hidden_layers)
         self.window: int = getattr(config, "max_position_embeddings", None) or _UNSTATED_WINDOW
-        self.arguments = frozenset(inspect.signature(base.forward).parameters)
+        self.forward_arguments = frozenset(inspect.signature(base.forward).parameters)
         self._can_twin = can_be_twinned(module)
         self._shared_pass_limit = architecture.shared_pass_limit(base, config) if self._can_twin else 0
-        stated = base.generation_config.eos_token_id
-        ends = {tokenizer.eos_token_id, *(stated if isinstance(stated, list) else [stated])}
-        self.end_ids: list[int] = sorted(ends - {None})
+        self.end_ids = _end_ids(tokenizer, base.generation_config)
         self._adapters: WeakKeyDictionary[Checker, Adapter] = WeakKeyDictionary()
         self.encoder.own_opening = self._own_opening()
 
@@ -79,10 +81,11 @@ class LanguageModel:
         *,
         for_training: bool = False,
     ) -> "LanguageModel":
-        """From a hub name, a folder or a loaded model. A loaded model stays where and as it is."""
+        """Load a model from a hub name or a folder, or take a loaded one, which stays where and as it is."""
         is_name = isinstance(model, str | os.PathLike)
         name = os.fspath(model) if is_name else getattr(model, "name_or_path", "")
-        if is_name and (name.startswith(".") or Path(name).is_absolute()) and not Path(name).is_dir():
+        is_path = is_name and (name.startswith(".") or Path(name).is_absolute())
+        if is_path and not Path(name).is_dir():
             raise FeatureGapError(f"cannot load the model {name!r}: there is no such folder")
         if tokenizer is None and not name:
             raise FeatureGapError("this model has no name to find its tokenizer by; pass tokenizer=")
@@ -92,16 +95,14 @@ class LanguageModel:
                 revision = resolve_revision(name, revision)
                 commit = getattr(revision, "resolved", revision)
             if is_name:
-                kind = PreTrainedConfig.get_config_dict(name, revision=revision)[0].get("model_type", "")
-                device = str(device or pick_device())
-                dtype = dtype or pick_dtype(pick_device() if device == "auto" else device, kind)
-                loader = architecture.auto_class(kind)
-                model = loader.from_pretrained(name, revision=revision, dtype=dtype, device_map=device)
+                model = _from_pretrained(name, revision, device, dtype)
             if tokenizer is None:
                 tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
         except Exception as error:  # the hub, the weight readers and the configs each raise their own kinds
             raise FeatureGapError(f"cannot load the model {name!r}: {describe(error)[:300]}") from error
-        loaded = cls(model, tokenizer, str(Path(name).resolve()) if name and Path(name).is_dir() else name, commit)
+        if name and Path(name).is_dir():
+            name = str(Path(name).resolve())
+        loaded = cls(model, tokenizer, name, commit)
         loaded.is_borrowed = not is_name
         if is_name and not for_training:  # prepacked layers give no gradients
             # On a thread that ends, and its OpenMP team with it: an idle second team slows the scorer's own.
@@ -110,22 +111,26 @@ class LanguageModel:
         return loaded
 
     def shares_passes(self, length: int) -> bool:
-        """Whether a sequence of this length can be cached, read in chunks and batched. If not, it runs alone."""
+        """Return whether a sequence of this length can be cached, read in chunks and batched. If not, it runs solo."""
         return length <= self._shared_pass_limit
 
     def adapter_of(self, checker: Any) -> Adapter:
+        """Return the checker's adapter on this model. It is made once."""
         if checker not in self._adapters:
             self._adapters[checker] = Adapter(checker, self.layers)
         return self._adapters[checker]
 
     @cached_property
     def twin(self) -> Any:
+        """The same model, attending through our function."""
         return twin_of(self.module).eval()
 
     @property
-    def module_alone(self) -> Any:
-        """For a sequence that runs alone. Only the twin tells its attention."""
-        return self.twin if self._can_twin and self.config._attn_implementation != "eager" else self.module
+    def solo_module(self) -> Any:
+        """The module for a sequence that runs solo: the twin where possible, since only it records attention."""
+        if self._can_twin and self.config._attn_implementation != "eager":
+            return self.twin
+        return self.module
 
     @property
     def device(self) -> torch.device:
@@ -140,24 +145,28 @@ class LanguageModel:
         return take_fingerprint(self.module, self.encoder.tokenizer)
 
     def _prepack(self) -> None:
-        _ = self.fingerprint  # which needs the weights as they were stored
+        _ = self.fingerprint  # taken first, since it needs the weights as they were stored
         if self.shares_passes(1):  # other architectures may read a layer's weights themselves
             prepack(self.module, self.layers)
 
     @torch.inference_mode()
     def _own_opening(self) -> str:
-        """A template that knows of thinking may leave it to the model, and only the model can say if it thinks."""
+        """Return the tag with which the model begins to think unprompted, or "".
+
+        A template that knows of thinking may leave it to the model, and only the model can say if it thinks.
+        """
         template = str(self.encoder.tokenizer.chat_template)
         if not has_closing_tag(template):
             return ""
         prompt = self.encoder.messages([{"role": "user", "content": "Is 391 a prime number?"}])
         if before_answer(prompt.ending, template, "") or has_closing_tag(prompt.ending):
-            return ""
+            return ""  # the template has opened or closed the block itself
         written: list[int] = []
         for _ in range(_OPENING_TOKENS):
             ids = torch.tensor([prompt.ids + written], device=self.device)
             with evaluating(self.module):
-                written.append(int(self.module(input_ids=ids, use_cache=False).logits[0, -1].argmax()))
+                token = self.module(input_ids=ids, use_cache=False).logits[0, -1].argmax()
+            written.append(int(token))
         return opening_of(self.encoder.tokenizer.decode(written))
 
 
@@ -175,7 +184,33 @@ def evaluating(module: Any) -> Iterator[None]:
 
 
 def decoder_layers(model: Any, count: int) -> torch.nn.ModuleList:
+    """Return the model's list of `count` decoder layers, whatever its architecture calls it."""
     for module in model.get_decoder().modules():
         if isinstance(module, torch.nn.ModuleList) and len(module) == count:
             return module
     raise FeatureGapError(f"cannot find the {count} decoder layers of {type(model).__name__}")
+
+
+def _from_pretrained(name: str, revision: str | None, device: str | None, dtype: Any) -> Any:
+    """Load the weights. A device or a dtype that is not given is picked for this machine."""
+    config, _ = PreTrainedConfig.get_config_dict(name, revision=revision)
+    model_type = config.get("model_type", "")
+    device = str(device or pick_device())
+    if not dtype:
+        dtype = pick_dtype(pick_device() if device == "auto" else device, model_type)
+    loader = architecture.auto_class(model_type)
+    return loader.from_pretrained(name, revision=revision, dtype=dtype, device_map=device)
+
+
+def _without_peft(module: Any) -> Any:
+    if hasattr(module, "peft_config") and hasattr(module, "get_base_model"):
+        return module.get_base_model()
+    return module
+
+
+def _end_ids(tokenizer: Any, generation_config: Any) -> list[int]:
+    """Return the tokens that end a reply, according to either the tokenizer or the checkpoint."""
+    stated = generation_config.eos_token_id
+    if not isinstance(stated, list):
+        stated = [stated]
+    return sorted({tokenizer.eos_token_id, *stated} - {None})

@@ -17,17 +17,21 @@ class EnoughLayers(Exception):
 @dataclass
 class PassState:
     runs: Sequence[Run]
-    is_alone: bool
-    depth: int
-    windows: Mapping[int, int]  # by layer
-    needs: Needs  # of all its marks
-    marked: torch.Tensor  # their places in the pass
-    slides: bool = False  # the model asked for a mask with a window
-    layer: int = 0
-    calls: int = 0  # of the attention function
-    notes: Activations = field(default_factory=dict)
-    looks: dict[int, AttentionSpec] = field(default_factory=dict)
+    is_solo: bool
+    depth: int  # of its deepest run
+    windows: Mapping[int, int]  # how far back each sliding layer looks
+    needs: Needs  # of all its recorded tokens
+    recorded: torch.Tensor  # their places in the pass
+    has_sliding_mask: bool = False  # the model asked for a mask with a window
+    layer: int = 0  # the one that is running
+    attention_calls: int = 0
+    activations: Activations = field(default_factory=dict)
+    attention_specs: dict[int, AttentionSpec] = field(default_factory=dict)  # by layer
+
+    def is_current(self) -> bool:
+        """Return whether the calling code runs inside this pass."""
+        return CURRENT_PASS.get(None) is self
 
 
 # Hooks are shared by every thread that uses the model; this tells them whose pass they are in.
-CURRENT: ContextVar[PassState] = ContextVar("featuregap_record")
+CURRENT_PASS: ContextVar[PassState] = ContextVar("featuregap_pass")

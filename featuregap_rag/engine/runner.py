@@ -1,4 +1,4 @@
-"""Turns tasks into traces: refuses what cannot be read, and keeps one row's fault to itself."""
+"""Turns tasks into results. It refuses what cannot be read, and keeps one task's fault from the others."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -24,14 +24,20 @@ from .task import EMPTY, NO_CONTEXT, NOT_FINITE, Result, Task
 # Tokenising megabytes takes seconds, so text far past the window is refused by its length alone.
 MAX_CHARS = 2_000_000
 _MAX_CHARS_PER_TOKEN = 32
-_GROUP_TASKS, _READING_CHARS, _WRITING_CHARS = 32, 8_000, 48_000  # only writing gains from many contexts at once
+
+# A group is full at this many tasks, or characters of distinct prompts. Only writing gains from many contexts at once.
+_GROUP_TASKS = 32
+_GROUP_READING_CHARS = 8_000
+_GROUP_WRITING_CHARS = 48_000
 
 
 def do_task(model: LanguageModel, task: Task, show: Callable[[str], object] = id) -> Job[Result]:
-    """`show` gets each piece of an answer that is being written."""
-    prompt, needs, pieces = _prepare(model, task), _needs(model, task), []
+    """Write or reread the task's answer, and return it with its trace. `show` gets each piece that is written."""
+    prompt = _prepare(model, task)
+    needs = _needs(model, task)
     if isinstance(prompt, Result):
         return prompt
+    pieces = []
 
     def keep_and_show(piece: str) -> None:
         pieces.append(piece)
@@ -47,9 +53,12 @@ def do_task(model: LanguageModel, task: Task, show: Callable[[str], object] = id
 
 
 def do_task_ahead(model: LanguageModel, task: Task) -> Job[Node | None]:
+    """Cache the prompt and the beginning of an answer. Return the node at which they end; None if they cannot be."""
     answer = (task.answer or "").strip()
-    prompt = _prepare(model, replace(task, answer=answer or "."))
-    return None if isinstance(prompt, Result) else (yield from read_ahead(model, prompt, answer, _needs(model, task)))
+    prompt = _prepare(model, replace(task, answer=answer or "."))  # an answer that has not begun is not refused
+    if isinstance(prompt, Result):
+        return None
+    return (yield from read_ahead(model, prompt, answer, _needs(model, task)))
 
 
 def check_task(model: LanguageModel, task: Task, answer: str, split: SplitAnswer) -> Job[Result]:
@@ -68,7 +77,7 @@ def check_task(model: LanguageModel, task: Task, answer: str, split: SplitAnswer
 
 
 def check_task_ahead(model: LanguageModel, task: Task, split: SplitAnswer) -> Job[Node | None]:
-    """As `check_task`, for the beginning of an answer, of which the cache keeps the work."""
+    """Cache the checker's work on the beginning of an answer. Return the node at which it ends, or None."""
     assert task.checker is not None
     given = _checker_input(model, task, task.answer or "", split)
     if isinstance(given, Result):
@@ -79,7 +88,7 @@ def check_task_ahead(model: LanguageModel, task: Task, split: SplitAnswer) -> Jo
 def run_tasks(
     model: LanguageModel, tasks: Sequence[Task], work: Callable[[LanguageModel, Task], Job[Result]] = do_task
 ) -> Iterator[dict[int, Result]]:
-    """Results by the task's index, a group at a time, on this thread.
+    """Do the tasks on this thread, and yield their results by the task's index, a group at a time.
 
     Groups share nothing, so a run that leaves out those already done gives the rest to the last digit.
     """
@@ -98,46 +107,63 @@ def run_tasks(
 
 
 def _groups(tasks: Sequence[Task]) -> Iterator[list[int]]:
-    """Tasks that begin alike follow one another, and those on one context stay together."""
-    chats = (task.prompt.messages if isinstance(task.prompt, Prompt) else task.prompt for task in tasks)
-    texts = [[message["content"] for message in chat] for chat in chats]
-    order = sorted(range(len(tasks)), key=lambda at: (tasks[at].answer is not None, texts[at], tasks[at].answer or ""))
+    """Yield the tasks' indices in groups. Those that begin alike are adjacent, and a context is never split."""
+    texts = [_message_texts(task) for task in tasks]
+
+    def sort_key(index: int) -> tuple[bool, list[str], str]:
+        answer = tasks[index].answer
+        return answer is not None, texts[index], answer or ""
+
+    def context_of(index: int) -> str | int:
+        return getattr(tasks[index].prompt, "context", index)  # bare messages share theirs with no other task
+
+    order = sorted(range(len(tasks)), key=sort_key)
     group: list[int] = []
-    size = 0
-    for _, alike in groupby(order, lambda at: getattr(tasks[at].prompt, "context", at)):
-        group += alike
-        size += sum(map(len, texts[group[-1]]))
-        if len(group) >= _GROUP_TASKS or size >= (
-            _WRITING_CHARS if tasks[group[-1]].answer is None else _READING_CHARS
-        ):
+    chars = 0
+    for _, on_one_context in groupby(order, context_of):
+        group += on_one_context
+        last = group[-1]
+        chars += sum(map(len, texts[last]))
+        most_chars = _GROUP_WRITING_CHARS if tasks[last].answer is None else _GROUP_READING_CHARS
+        if len(group) >= _GROUP_TASKS or chars >= most_chars:
             yield group
-            group, size = [], 0
+            group = []
+            chars = 0
     if group:
         yield group
 
 
+def _message_texts(task: Task) -> list[str]:
+    messages = task.prompt.messages if isinstance(task.prompt, Prompt) else task.prompt
+    return [message["content"] for message in messages]
+
+
 def _prepare(model: LanguageModel, task: Task) -> Encoded | Result:
-    """The prompt's tokens; or the result, where no pass is needed."""
-    prompt, answer = task.prompt, task.answer or ""
-    if isinstance(prompt, Prompt) and not prompt.context:
-        return Result(answer, "no_context", NO_CONTEXT)
-    if isinstance(prompt, Prompt) and not prompt.question:
-        return Result(answer, "error", "the question is empty")
-    if refusal := _too_many_characters(model, task, answer):
+    """Return the prompt's tokens; or the result, if the task is refused without a pass."""
+    answer = task.answer or ""
+    if isinstance(task.prompt, Prompt):
+        if not task.prompt.context:
+            return Result(answer, "no_context", NO_CONTEXT)
+        if not task.prompt.question:
+            return Result(answer, "error", "the question is empty")
+    refusal = _too_many_characters(model, task, answer)
+    if refusal:
         return refusal
     if task.answer is not None and not answer.strip():
         return Result(answer, "empty_answer", EMPTY)
     try:
         encoded = _encode(model.encoder, task)
-        answer_length = len(model.encoder.answer(encoded, answer)[0]) if answer else 0
+        answer_ids = model.encoder.answer(encoded, answer)[0] if answer else []
     except Exception as error:
         return Result(answer, "error", f"cannot tokenise the text: {describe(error)}")
-    return _too_many_tokens(model, answer, len(encoded.ids) + max(answer_length, 1)) or encoded
+    length = len(encoded.ids) + max(len(answer_ids), 1)
+    return _too_many_tokens(model, answer, length) or encoded
 
 
 def _checker_input(model: LanguageModel, task: Task, answer: str, split: SplitAnswer) -> CheckerInput | Result:
     """Return the tokens that the checker reads; or the result, if they cannot be read."""
-    if refusal := _too_many_characters(model, task, answer):
+    refusal = _too_many_characters(model, task, answer)
+    if refusal:
         return refusal
     try:
         given = CheckerInput.of(model.encoder, _encode(model.encoder, task), split.claims)
@@ -147,8 +173,7 @@ def _checker_input(model: LanguageModel, task: Task, answer: str, split: SplitAn
 
 
 def _too_many_characters(model: LanguageModel, task: Task, answer: str) -> Result | None:
-    messages = task.prompt.messages if isinstance(task.prompt, Prompt) else task.prompt
-    size = len(answer) + sum(len(message["content"]) for message in messages)
+    size = len(answer) + sum(map(len, _message_texts(task)))
     if size <= min(MAX_CHARS, model.window * _MAX_CHARS_PER_TOKEN):
         return None
     return Result(answer, "too_long", f"{size:,} characters are far past the model's {model.window:,} tokens")
@@ -169,6 +194,7 @@ def _shared_depth(model: LanguageModel, task: Task) -> int:
 
 
 def _encode(encoder: Encoder, task: Task) -> Encoded:
+    """Return the prompt's tokens. A prompt whose question or context the template loses can still be answered."""
     if not isinstance(task.prompt, Prompt):
         return encoder.messages(task.prompt, task.tools)
     try:
@@ -180,4 +206,6 @@ def _encode(encoder: Encoder, task: Task) -> Encoded:
 
 
 def _needs(model: LanguageModel, task: Task) -> Needs:
-    return needs_of(task.sources, len(model.layers)) if isinstance(task.prompt, Prompt) else Needs()
+    if isinstance(task.prompt, Prompt):
+        return needs_of(task.sources, len(model.layers))
+    return Needs()

@@ -20,10 +20,13 @@ NOT_FINITE = "the model's states or logits are not finite; try a wider dtype"
 
 @dataclass(frozen=True)
 class Task:
-    """Read `answer` under `prompt`, or write one. Bare messages in place of a prompt are answered but not read."""
+    """An `answer` to read under `prompt`; without one, the model writes it.
+
+    Bare messages in place of a prompt are answered but not read.
+    """
 
     prompt: Prompt | list[Message]
-    sources: tuple[str, ...]  # what its reading is to hold
+    sources: tuple[str, ...]  # the signals that its reading is to hold
     answer: str | None = None
     sampling: Sampling = field(default_factory=Sampling)
     tools: Sequence[Message] = ()
@@ -35,6 +38,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Result:
+    """A task's answer, with what was recorded about it. If `status` is not "scored", `detail` says why."""
+
     answer: str
     status: Status
     detail: str | None = None

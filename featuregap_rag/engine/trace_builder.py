@@ -1,43 +1,43 @@
-"""Gathers one row's share of the passes, and makes its trace."""
+"""Gathers what the passes recorded about one answer, and makes its trace."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from ..signals.trace import Trace
 from ..text.words import Span
 from .attention import attention_regions, summarise_attention
 from .encoding import Encoded
-from .runs import STATISTICS, Activations, Run, joined, rows_of
+from .runs import STATISTICS, Activations, Run, concatenate, select_rows
 
 
 @dataclass
 class TraceBuilder:
     encoded: Encoded
-    depth: int
+    depth: int  # of the model
     question_statistics: torch.Tensor | None
     rows: list[Activations]  # from the last prompt token on
     skipped: int = 0  # tokens between the prompt and the answer
 
     def restart(self, skipped: int) -> None:
-        """What was written so far is thinking, and the answer begins after it."""
-        self.rows, self.skipped = [], skipped
+        """Forget the rows so far: the `skipped` tokens were thinking, and the answer begins after them."""
+        self.rows = []
+        self.skipped = skipped
 
-    def finish(self, answer: str, spans: Sequence[Span], last: Run) -> Trace:
-        encoded, notes = self.encoded, rows_of(joined(self.rows), slice(len(spans) + 1))
+    def finish(self, answer: str, spans: Sequence[Span], last_run: Run) -> Trace:
+        """Return the trace of the answer, whose tokens lie at `spans`."""
+        encoded = self.encoded
         assert encoded.prompt is not None
-        states = {layer: each for (kind, layer), each in notes.items() if kind == "states"}
+        activations = select_rows(concatenate(self.rows), slice(len(spans) + 1))
+        states = {layer: tensor for (kind, layer), tensor in activations.items() if kind == "states"}
         device = next(iter(states.values())).device
-        length = len(encoded.ids) + self.skipped + len(spans)
-        regions = attention_regions(encoded, length, len(spans), device) if last.looks else None
-        attention = [
-            summarise_attention(notes["queries", layer], keys[:, :length], look, regions, encoded.context).to(device)
-            for layer, look in last.looks.items()
-            if regions is not None and (keys := last.seen(look.slot)[0]).shape[1] >= length  # not if it keeps a window
-        ]
-        asked = self.question_statistics
-        unrecorded = encoded.recorded_question.start - encoded.question.start
+        attention = self._attention(activations, len(spans), last_run, device)
+        question_spans = []
+        if self.question_statistics is not None:
+            unrecorded = encoded.recorded_question.start - encoded.question.start
+            question_spans = list(encoded.question_spans[unrecorded:])
         return Trace(
             question=encoded.prompt.question,
             context=encoded.prompt.context,
@@ -45,9 +45,33 @@ class TraceBuilder:
             spans=list(spans),
             depth=self.depth,
             layers=tuple(states),
-            states=torch.stack([each.to(device) for each in states.values()]),
-            statistics=notes[STATISTICS].cpu().numpy() if STATISTICS in notes else None,
-            attention=torch.cat(attention).cpu().numpy() if attention else None,
-            question_spans=[] if asked is None else list(encoded.question_spans[unrecorded:]),
-            question_statistics=None if asked is None else asked.cpu().numpy(),
+            states=torch.stack([tensor.to(device) for tensor in states.values()]),
+            statistics=_as_array(activations.get(STATISTICS)),
+            attention=_as_array(attention),
+            question_spans=question_spans,
+            question_statistics=_as_array(self.question_statistics),
         )
+
+    def _attention(
+        self, activations: Activations, answer_length: int, last_run: Run, device: torch.device
+    ) -> torch.Tensor | None:
+        """Return the attention measures of the recorded layers as (head, row, measure); None if none can be read."""
+        if not last_run.attention_specs:
+            return None
+        length = len(self.encoded.ids) + self.skipped + answer_length
+        regions = attention_regions(self.encoded, length, answer_length, device)
+        summaries = []
+        for layer, spec in last_run.attention_specs.items():
+            keys = last_run.keys_and_values(spec.slot)[0]
+            if keys.shape[1] < length:  # the layer keeps only a window of them
+                continue
+            queries = activations["queries", layer]
+            summary = summarise_attention(queries, keys[:, :length], spec, regions, self.encoded.context)
+            summaries.append(summary.to(device))
+        return torch.cat(summaries) if summaries else None
+
+
+def _as_array(tensor: torch.Tensor | None) -> np.ndarray | None:
+    if tensor is None:
+        return None
+    return tensor.cpu().numpy()

@@ -14,21 +14,24 @@ _ABSOLUTE_ROUNDING = 2**-24
 
 @dataclass(frozen=True)
 class Fingerprint:
-    digests: dict[str, str]
+    digests: dict[str, str]  # of the architecture, the tokenizer and the chat template
     weights: np.ndarray  # a few values of every tensor; NaN where one cannot be read
 
     def difference(self, other: "Fingerprint") -> str | None:
-        """What differs, in a word or two; None for the same model."""
+        """Return what differs, in a word or two; None for the same model."""
         for part, digest in self.digests.items():
             if other.digests.get(part) != digest:
                 return part.replace("_", " ")
         if self.weights.shape != other.weights.shape:
             return "architecture"
         allowed = _RELATIVE_ROUNDING * np.abs(self.weights) + _ABSOLUTE_ROUNDING
-        return "weights" if (np.abs(self.weights - other.weights) > allowed).any() else None
+        if (np.abs(self.weights - other.weights) > allowed).any():
+            return "weights"
+        return None
 
 
 def digest(value: Any) -> str:
+    """Return a short hash of a JSON value."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 

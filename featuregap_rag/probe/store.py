@@ -27,41 +27,58 @@ from .verdict import VERDICTS
 ProbeSource = str | os.PathLike[str] | Probe
 
 SHIPPED = Path(__file__).parent / "shipped"
-INFO_FILE, TENSOR_FILE = "probe.json", "probe.safetensors"
+INFO_FILE = "probe.json"
+TENSOR_FILE = "probe.safetensors"
 COMPANION_FOLDER = "other-writers"
 
-_MAX_INFO_BYTES, _MAX_TENSOR_BYTES = 2**22, 2**28
+_MAX_INFO_BYTES = 2**22
+_MAX_TENSOR_BYTES = 2**28
 _REPOSITORY = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _HEAD_PARTS = ("centre", "scale", "weights")
 
 
 def probe_files(probe: Probe) -> dict[str, bytes]:
-    """The files' contents, by their paths in the folder."""
-    tensors = {f"{name}.{part}": getattr(head, part) for name, head in probe.heads.items() for part in _HEAD_PARTS}
-    tensors |= {f"directions.{name}": directions for name, directions in probe.directions.items()}
+    """Return the contents of the probe's files, by their paths in its folder."""
+    tensor_file = safetensors.numpy.save(_tensors_of(probe))
+    info = probe.info.model_dump(mode="json")
+    info["signals"] = {name: {"source": head.source, "clipped": head.clipped} for name, head in probe.heads.items()}
+    info["fingerprint"] = probe.fingerprint.digests if probe.fingerprint else None
+    files = {}
+    if probe.companion:
+        info["companion"] = probe.companion.id
+        for name, content in probe_files(probe.companion).items():
+            files[f"{COMPANION_FOLDER}/{name}"] = content
+    info["tensors_sha256"] = hashlib.sha256(tensor_file).hexdigest()
+    files[TENSOR_FILE] = tensor_file
+    files[INFO_FILE] = json.dumps(info, indent=1, ensure_ascii=False).encode() + b"\n"
+    return files
+
+
+def _tensors_of(probe: Probe) -> dict[str, np.ndarray]:
+    """Return the probe's arrays by their stored names, in their stored precision."""
+    tensors = {}
+    for name, head in probe.heads.items():
+        for part in _HEAD_PARTS:
+            tensors[f"{name}.{part}"] = getattr(head, part)
+    for name, directions in probe.directions.items():
+        tensors[f"directions.{name}"] = directions
     if probe.claims:
         group = "checker" if probe.checker else "claims"
-        tensors |= {f"{group}.{name}": tensor for name, tensor in probe.claims.tensors.items()}
+        for name, tensor in probe.claims.tensors.items():
+            tensors[f"{group}.{name}"] = tensor
     if probe.fingerprint:
         tensors["fingerprint"] = probe.fingerprint.weights
-    blob = safetensors.numpy.save({name: _as_stored(name, value) for name, value in tensors.items()})
-    info = probe.info.model_dump(mode="json") | {
-        "signals": {name: {"source": head.source, "clipped": head.clipped} for name, head in probe.heads.items()},
-        "fingerprint": probe.fingerprint and probe.fingerprint.digests,
-        **({"companion": probe.companion.id} if probe.companion else {}),
-        "tensors_sha256": hashlib.sha256(blob).hexdigest(),
-    }
-    beside = probe_files(probe.companion) if probe.companion else {}
-    files = {f"{COMPANION_FOLDER}/{name}": content for name, content in beside.items()}
-    return files | {TENSOR_FILE: blob, INFO_FILE: json.dumps(info, indent=1, ensure_ascii=False).encode() + b"\n"}
+    return {name: _as_stored(name, tensor) for name, tensor in tensors.items()}
 
 
 def _as_stored(name: str, tensor: np.ndarray) -> np.ndarray:
-    """Half precision is enough for an adapter, which is most of a probe's size."""
-    return np.ascontiguousarray(tensor, np.float16 if name.startswith("checker.adapter.") else np.float32)
+    if name.startswith("checker.adapter."):  # most of a probe's size, and half precision is enough for it
+        return np.ascontiguousarray(tensor, np.float16)
+    return np.ascontiguousarray(tensor, np.float32)
 
 
 def load_probe(source: ProbeSource) -> Probe:
+    """Return the probe with its companion, or raise an error that says why it cannot be read."""
     if isinstance(source, Probe):
         return source
     folder = _folder_of(source)
@@ -78,7 +95,8 @@ def load_probe(source: ProbeSource) -> Probe:
         return replace(probe, companion=load_probe(folder / COMPANION_FOLDER))
     except ValidationError as error:
         first = error.errors()[0]
-        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+        field = ".".join(map(str, first["loc"]))
+        cause = f"{field}: {first['msg']}"
     except KeyError as error:
         cause = f"{error} is missing"
     except (OSError, ValueError, TypeError, AttributeError, RecursionError, SafetensorError) as error:
@@ -87,7 +105,7 @@ def load_probe(source: ProbeSource) -> Probe:
 
 
 def shipped_probe(fingerprint: Fingerprint, method: Method, writer: Writer) -> Probe | None:
-    """The one pretrained on this very model or, for `auto`, the prior."""
+    """Return the probe that was pretrained on this very model; failing that, the prior, which only `auto` has."""
     if fingerprint is NO_MODEL:
         return load_probe(SHIPPED / LOGPROBS) if method == "auto" else None
     prior = None
@@ -104,17 +122,19 @@ def shipped_probe(fingerprint: Fingerprint, method: Method, writer: Writer) -> P
 
 
 def _folder_of(source: str | os.PathLike[str]) -> Path:
+    """Return the probe's folder. A repository on the hub is downloaded first."""
     folder = Path(source).expanduser()
     if (folder / INFO_FILE).exists():
         return folder
     if folder.exists():
         raise FeatureGapError(f"{source} is not a probe: it is no folder with a {INFO_FILE}")
-    if not (isinstance(source, str) and _REPOSITORY.fullmatch(source)) or folder.parent.exists():
+    is_repository = isinstance(source, str) and _REPOSITORY.fullmatch(source) and not folder.parent.exists()
+    if not is_repository:
         raise FeatureGapError(f"the probe folder {source} does not exist")
     from huggingface_hub import snapshot_download
 
     try:
-        return Path(snapshot_download(source, allow_patterns=[f"*{INFO_FILE}", f"*{TENSOR_FILE}"]))
+        return Path(snapshot_download(str(source), allow_patterns=[f"*{INFO_FILE}", f"*{TENSOR_FILE}"]))
     except Exception as error:
         cause = describe(error)[:200]
         raise FeatureGapError(f"the probe {source} is neither a folder nor on the Hugging Face hub: {cause}") from error
@@ -126,23 +146,20 @@ def _read(path: Path, limit: int) -> bytes:
     return path.read_bytes()
 
 
-def _assemble(stored: dict[str, Any], blob: bytes) -> Probe:
+def _assemble(stored: dict[str, Any], tensor_file: bytes) -> Probe:
+    """Return the probe that the two files describe, after checking that they agree."""
     info = ProbeInfo.model_validate(stored)
-    if hashlib.sha256(blob).hexdigest() != stored["tensors_sha256"]:
+    if hashlib.sha256(tensor_file).hexdigest() != stored["tensors_sha256"]:
         raise ValueError(f"{TENSOR_FILE} does not have the checksum that {INFO_FILE} records")
-    tensors = safetensors.numpy.load(blob)
+    tensors = safetensors.numpy.load(tensor_file)
     claims = _claim_judge(tensors) if info.reads == "claims" else None
     if claims and not set(VERDICTS) <= set(stored["signals"]):
         raise ValueError("its verdicts on claims have no signals")
     heads = {}
     for name, signal in stored["signals"].items():
-        centre, scale, weights = parts = [tensors[f"{name}.{part}"] for part in _HEAD_PARTS]
-        if not (is_known_source(signal["source"]) or (claims and signal["source"] in VERDICTS)):
-            raise ValueError(f"this release knows no signal {signal['source']!r}")
-        if not (np.isfinite(np.stack(parts)).all() and (scale > 0).all()):
-            raise ValueError(f"the signal {name} has values that are not finite")
-        heads[name] = Head(signal["source"], centre, scale, weights, bool(signal["clipped"]))
-    if set(heads) != {name.removesuffix(".weights") for name in tensors if name.endswith(".weights")} or not heads:
+        heads[name] = _head(name, signal, tensors, reads_claims=bool(claims))
+    with_weights = {name.removesuffix(".weights") for name in tensors if name.endswith(".weights")}
+    if not heads or set(heads) != with_weights:
         raise ValueError("its two files list different signals")
     fingerprint = None
     if info.model is not None or "fingerprint" in tensors:
@@ -150,9 +167,24 @@ def _assemble(stored: dict[str, Any], blob: bytes) -> Probe:
     return Probe(info, heads, fingerprint, tensors_under("directions", tensors), claims)
 
 
+def _head(name: str, signal: dict[str, Any], tensors: dict[str, np.ndarray], reads_claims: bool) -> Head:
+    """Return one signal's head, after checking that its source is known and its values can be used."""
+    centre, scale, weights = [tensors[f"{name}.{part}"] for part in _HEAD_PARTS]
+    source = signal["source"]
+    is_known = is_known_source(source) or (reads_claims and source in VERDICTS)
+    if not is_known:
+        raise ValueError(f"this release knows no signal {source!r}")
+    is_finite = np.isfinite(np.stack([centre, scale, weights])).all()
+    if not (is_finite and (scale > 0).all()):
+        raise ValueError(f"the signal {name} has values that are not finite")
+    return Head(source, centre, scale, weights, bool(signal["clipped"]))
+
+
 def _claim_judge(tensors: dict[str, np.ndarray]) -> ClaimJudge:
-    if checker := tensors_under("checker", tensors):
-        return Checker.from_tensors(checker)
+    """Return the checker or the claim head, whichever is stored."""
+    checker_tensors = tensors_under("checker", tensors)
+    if checker_tensors:
+        return Checker.from_tensors(checker_tensors)
     head = ClaimHead(**tensors_under("claims", tensors))
     head.check()
     return head

@@ -11,23 +11,27 @@ from ..model import LanguageModel
 from .calls import Job
 from .scheduler import Scheduler
 
-_FORK_PATIENCE = 5.0  # seconds
+_FORK_PATIENCE = 5.0  # seconds that a fork waits for each worker to pause
 
 
 class Worker:
     def __init__(self, model: LanguageModel, cache_bytes: int) -> None:
-        self._model, self._cache_bytes = model, cache_bytes
+        self._model = model
+        self._cache_bytes = cache_bytes
         self._reset()
         with _forking:
             _workers.add(self)
 
     def _reset(self) -> None:
+        """Begin with no calls, no cache and no thread, as a forked child must too."""
         self._scheduler = Scheduler(self._model, self._cache_bytes, self._pause)
         self._thread: threading.Thread | None = None
-        self._starting, self._working = threading.Lock(), threading.Lock()
+        self._starting = threading.Lock()  # so that no call arrives while the thread decides to end
+        self._working = threading.Lock()  # held by the thread, except where a fork is safe
         self._is_stopping = False
 
     def submit(self, jobs: Iterable[Job[None]]) -> Future[None]:
+        """Queue the jobs, start the thread if none runs, and return the future of their call."""
         with self._starting:
             if self._thread is None:
                 thread = threading.Thread(target=self._serve, name="featuregap", daemon=True)
@@ -45,12 +49,14 @@ class Worker:
                     self._scheduler.abort(error)
 
     def _has_work(self) -> bool:
+        """Return whether the thread is to go on. If not, the next `submit` starts another."""
         with self._starting:
             if self._scheduler.is_idle:
                 self._thread = None
             return self._thread is not None
 
     def _pause(self) -> None:
+        """Let a waiting fork happen, and end the work if Python is exiting."""
         self._working.release()
         with _forking:
             self._working.acquire()
@@ -63,33 +69,34 @@ _forking = threading.Lock()
 _paused: list[Worker] = []
 
 
-def _before_fork() -> None:
-    """A child inherits locks but not the threads that hold them, so no worker may be inside a tokenizer or a kernel."""
+def _pause_workers() -> None:
+    """Wait until no worker is inside a tokenizer or a kernel: a child inherits locks, but not their threads."""
     _forking.acquire()
     _paused[:] = [worker for worker in _workers if worker._working.acquire(timeout=_FORK_PATIENCE)]
 
 
-def _in_the_parent() -> None:
+def _resume_workers() -> None:
     while _paused:
         _paused.pop()._working.release()
     _forking.release()
 
 
-def _in_the_child() -> None:
-    _in_the_parent()
+def _reset_workers() -> None:
+    _resume_workers()
     for worker in _workers:
         worker._reset()
 
 
 @atexit.register
-def _stop() -> None:
-    """A thread that is inside PyTorch when Python ends would abort the process."""
+def _stop_workers() -> None:
+    """End the threads. One that is inside PyTorch when Python ends would abort the process."""
     for worker in list(_workers):
-        if thread := worker._thread:
+        thread = worker._thread
+        if thread:
             worker._is_stopping = True
             thread.join()
             worker._is_stopping = False
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_parent=_in_the_parent, after_in_child=_in_the_child)
+    os.register_at_fork(before=_pause_workers, after_in_parent=_resume_workers, after_in_child=_reset_workers)
