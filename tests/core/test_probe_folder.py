@@ -92,8 +92,8 @@ def test_a_signal_that_the_model_cannot_give_is_left_out_and_named(tiny_probe):
 
 def test_a_newer_format_asks_for_an_upgrade(copy):
     stored = json.loads((copy / "probe.json").read_text())
-    (copy / "probe.json").write_text(json.dumps(stored | {"format_version": 3}))
-    with pytest.raises(FeatureGapError, match=r"format 3.*upgrade"):
+    (copy / "probe.json").write_text(json.dumps(stored | {"format_version": 99}))
+    with pytest.raises(FeatureGapError, match=r"format 99.*upgrade"):
         Scorer.load(probe=copy)
 
 
