@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from featuregap_rag.backends.judge import Judge, Opinion
+from featuregap_rag.backends.judge_band import check_share, sent_to_judge
 from featuregap_rag.errors import FeatureGapError, FeatureGapWarning
 from featuregap_rag.probe.choice import choose_probes, model_for, writer_warning
 from featuregap_rag.probe.probe import Method
@@ -22,7 +24,9 @@ from .readings.examples import grade_answers, read_answers, writer_of
 from .readings.extraction import open_reader
 from .readings.framing import Framing
 from .report import render_report
+from .report.mistakes import mistake_rates, with_perfect_judge, with_verdicts
 from .saving import check_page, write_page
+from .traffic.judging import opinions_on
 from .traffic.labels import read_labelled
 
 
@@ -33,7 +37,9 @@ def evaluate(
     *,
     method: Method = "auto",
     grader: str = "match",
+    judge: str | None = None,
     judge_url: str | None = None,
+    judge_share: float = 0.2,
     retriever: Any = None,
     columns: Mapping[str, str] | None = None,
     writer: Writer | None = None,
@@ -43,8 +49,16 @@ def evaluate(
     dtype: Any = None,
     ray: bool = False,
 ) -> dict[str, Any]:
-    """The metrics that `featuregap evaluate --json` prints. Without `probe`, the model's shipped one is measured."""
-    judge = make_grader(grader, judge_url)
+    """The metrics that `featuregap evaluate --json` prints. Without `probe`, the model's shipped one is measured.
+
+    With `judge`, the share of the answers that the probe is least sure of is sent to it, as `Scorer.with_judge` would.
+    """
+    check_share(judge_share)
+    if judge is not None and judge_url is None:
+        raise FeatureGapError("a judge needs its server: pass --judge-url")
+    server = Judge(judge, judge_url) if judge is not None and judge_url is not None else None
+    is_the_graders_url = server is None or grader.startswith("judge:")
+    grading = make_grader(grader, judge_url if is_the_graders_url else None)
     if report is not None:
         check_page(Path(report))
     labelled = read_labelled(rows, columns, needs_context=retriever is None, writer=writer)
@@ -58,7 +72,7 @@ def evaluate(
     fingerprint = reader.facts.fingerprint
     chosen = choose_probes(reader.facts.name, fingerprint, given, method)[wrote]
     info = chosen.info
-    examples, left_out, refusals = grade_answers(read, read_answers(read, reader, Framing.of(chosen)), judge)
+    examples, left_out, refusals = grade_answers(read, read_answers(read, reader, Framing.of(chosen)), grading)
     if not (examples or refusals):
         raise FeatureGapError(f"no row of {source} could be scored and graded: {left_out}")
     if warning := writer_warning(chosen, wrote):
@@ -72,6 +86,25 @@ def evaluate(
     metrics = (assessment.metrics() if examples else without_answers(info.threshold)) | outcomes_of(examples, refusals)
     left_out |= {"unlabelled": len(labelled.rest)} if labelled.rest else {}
     metrics |= {"left_out": left_out, "probe_id": chosen.id, "not_random": labelled.not_random}
+    metrics["labelled_by"] = labelled.by_models
+    if examples:
+        metrics |= mistake_rates(assessment.accepted, assessment.wrong)
+        metrics["with_perfect_judge"] = with_perfect_judge(assessment)
+    if examples and server:
+        metrics["with_judge"] = _tried(server, judge_share, assessment)
     if report is not None:
         write_page(Path(report), render_report(assessment, metrics, chosen))
     return metrics
+
+
+def _tried(judge: Judge, share: float, assessment: Assessment) -> dict[str, Any]:
+    """Ask the judge about its share, and return the figures. Where it fails, the probe's verdict stands."""
+    sent = sent_to_judge(assessment.uncertainty.tolist(), assessment.threshold, share)
+    examples = [assessment.examples[index] for index in sent]
+    opinions = opinions_on([replace(example.row, answer=example.answer) for example in examples], judge)
+    is_right = {}
+    for index, opinion in zip(sent, opinions, strict=True):
+        if isinstance(opinion, Opinion):
+            is_right[index] = opinion.is_right
+    tried = {"model": judge.model, "share": share, "failed": len(sent) - len(is_right)}
+    return tried | with_verdicts(assessment, is_right)

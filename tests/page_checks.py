@@ -33,6 +33,12 @@ def check_deployment(_page, _scores, printed):
     assert printed == "scored\n"
 
 
+def check_judge(page, _scores, _printed):
+    first = page.scorer.score(page.question, page.passages, INVENTED)  # it has not yet earned a call
+    assert not first.judged
+    assert "over its cap" in first.detail
+
+
 def check_langchain(page, _scores, _printed):
     (row,) = read_lines(Path("traffic.jsonl"))
     assert row["metadata"] == {"ticket": 4711}

@@ -21,6 +21,7 @@ from .exits import Commands
 from .inspect import inspect
 from .label import label
 from .pretrain import pretrain
+from .review import review
 from .score import score
 from .serve import serve
 
@@ -33,7 +34,7 @@ _app = typer.Typer(
     pretty_exceptions_enable=False,  # they can show users' text
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
-for _command in (cache, calibrate, check, demo, drift, evaluate, inspect, label, pretrain, score, serve):
+for _command in (cache, calibrate, check, demo, drift, evaluate, inspect, label, pretrain, review, score, serve):
     _app.command()(_command)
 
 

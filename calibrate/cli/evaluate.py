@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ..terminal import json_line
+from ..terminal import json_line, printable
 from . import options
 from .exits import CHECK_FAILED
 
@@ -23,7 +23,9 @@ def evaluate(
     device: options.Device = None,
     dtype: options.Dtype = None,
     grader: options.Grader = "match",
+    judge: options.Judge = None,
     judge_url: options.JudgeUrl = None,
+    judge_share: options.JudgeShare = 0.2,
     retriever: options.Retriever = None,
     columns: options.Columns = None,
     writer: options.Writer = None,
@@ -35,7 +37,7 @@ def evaluate(
     min_coverage: Annotated[float | None, typer.Option(help="Likewise.")] = None,
     max_risk: Annotated[float | None, typer.Option(help="Likewise, above this.")] = None,
 ) -> None:
-    """Measure a probe on graded rows."""
+    """Measure a probe, and any judge beside it, on graded rows."""
     from ..evaluation import evaluate
     from ..report.summary import summarise
 
@@ -48,15 +50,18 @@ def evaluate(
             device=device,
             dtype=dtype,
             grader=grader,
+            judge=judge,
             judge_url=judge_url,
+            judge_share=judge_share,
             retriever=retriever,
             columns=options.column_names(columns),
             writer=writer,
             ray=ray,
             report=report,
         )
-    typer.echo(json_line(metrics) if as_json else "\n".join(summarise(metrics)))
-    _check_bars(metrics, min_prr=min_prr, min_auroc=min_auroc, min_coverage=min_coverage, max_risk=max_risk)
+    typer.echo(json_line(metrics) if as_json else printable("\n".join(summarise(metrics))))
+    in_use = metrics | metrics.get("with_judge", {})
+    _check_bars(in_use, min_prr=min_prr, min_auroc=min_auroc, min_coverage=min_coverage, max_risk=max_risk)
 
 
 def _check_bars(metrics: dict[str, Any], **given: float | None) -> None:

@@ -37,9 +37,11 @@ Columns = Annotated[
 Writer = Annotated[score.Writer | None, Option(help="Who wrote the given answers.  [default: other, or the log's]")]
 Retriever = Annotated[str | None, Option(metavar="MODULE:NAME", help="Fetches passages for rows that have none.")]
 Grader = Annotated[str, Option(help="match, entailment[:MODEL] or judge:MODEL.")]
+Judge = Annotated[str | None, Option(metavar="MODEL", help="The judge's model, at --judge-url.")]
 JudgeUrl = Annotated[
     str | None, Option(help="An OpenAI-compatible server for the judge; its key is FEATUREGAP_JUDGE_KEY.")
 ]
+JudgeShare = Annotated[float, Option(min=0, max=1, help="The most that the judge gets, as a share of all answers.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 Probe = Annotated[

@@ -1,10 +1,9 @@
-"""One offline HTML file. Users' text enters it only through the template's escaping, or the display's."""
+"""One offline HTML file."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from scipy.special import expit, logit
 
 from featuregap_rag import display
@@ -14,9 +13,10 @@ from featuregap_rag.probe.probe import Probe
 from ..fitting.assessment import Assessment
 from ..fitting.metrics import reliability
 from ..readings.examples import Example
-from ..terminal import printable
 from . import charts, summary
 from .card import probe_facts
+from .mistakes import mistake_rates, with_perfect_judge
+from .templates import render
 
 _MISTAKES = 10  # of each kind
 _MOST_STEPS = 500
@@ -24,9 +24,8 @@ _SHARES = [0, 0.25, 0.5, 0.75, 1]
 
 
 def render_report(assessment: Assessment, metrics: Mapping[str, Any], probe: Probe) -> str:
-    environment = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
-    environment.filters["excerpt"] = _excerpt
-    return environment.get_template("report.html").render(
+    return render(
+        "report.html",
         summary=summary,
         frame=charts,
         metrics=metrics,
@@ -45,6 +44,10 @@ def _ranking(assessment: Assessment, probe: Probe) -> dict[str, Any]:
     by_labels = fitted.get("by_labels")
     return {
         "outlook": summary.outlook(fitted),
+        "by_share": [
+            {"share": 0, **mistake_rates(assessment.accepted, assessment.wrong)},
+            *with_perfect_judge(assessment),
+        ],
         "steps": steps,
         "first_step": next(index for index, step in enumerate(steps) if step["threshold"] == assessment.threshold),
         "risk": charts.Chart({"risk": risks}, "Questions answered", "Wrong among them", _SHARES, risk_ticks, True),
@@ -101,8 +104,3 @@ def _drawn(example: Example, probe: Probe, uncertainty: float) -> str:
     ]
     moved = score.model_copy(update={"uncertainty": uncertainty, "sentences": sentences})
     return display.html(moved.with_threshold(score.threshold), passages)
-
-
-def _excerpt(text: object, limit: int = 600) -> str:
-    whole = str(text)
-    return printable(whole if len(whole) <= limit else f"{whole[:limit]}… ({len(whole) - limit:,} more characters)")

@@ -18,12 +18,69 @@ _WORTHWHILE_GAIN = 0.02  # of PRR
 
 
 def summarise(metrics: Metrics) -> list[str]:
-    return [verdict(metrics), *outcomes(metrics), *quality(metrics), *notes(metrics)]
+    return [headline(metrics), *plain_facts(metrics), *perfect_judge(metrics), *quality(metrics), *notes(metrics)]
 
 
-def verdict(metrics: Metrics) -> str:
+def headline(metrics: Metrics) -> str:
+    """Return the two mistakes in a hundred. They follow from the figures that every stored probe has."""
     if not metrics["n"]:
         return "Every answer is a refusal, so there is nothing to score."
+    right = _answer_accuracy(metrics)
+    wrong_passed = metrics["coverage"] * (metrics["risk"] or 0)
+    right_withheld = right - (metrics["coverage"] - wrong_passed)
+    rates = {
+        "right_withheld": right_withheld / right if right > 0 else None,
+        "wrong_passed": wrong_passed / (1 - right) if right < 1 else None,
+    }
+    return f"{_mistakes(rates).capitalize()}."
+
+
+def plain_facts(metrics: Metrics) -> Iterator[str]:
+    """Yield what a team should read before any measure of the ranking."""
+    if metrics["n"]:
+        yield _coverage(metrics)
+    yield from _outcomes(metrics)
+    yield from _named_judge(metrics)
+    for model, count in metrics.get("labelled_by", {}).items():
+        yield f"{count} of the labels are model-labelled, by {model}: the figures show agreement with that model."
+
+
+def perfect_judge(metrics: Metrics) -> Iterator[str]:
+    for step in metrics.get("with_perfect_judge", []):
+        yield f"At best, with a judge on {step['share']:.0%} of the answers: {_mistakes(step)}."
+
+
+def in_a_hundred(share: float | None) -> str:
+    return "–" if share is None else f"{100 * share:z.0f}"
+
+
+def _mistakes(rates: Metrics) -> str:
+    parts = []
+    if rates["right_withheld"] is not None:
+        parts.append(f"of 100 right answers, {in_a_hundred(rates['right_withheld'])} are withheld")
+    if rates["wrong_passed"] is not None:
+        parts.append(f"of 100 wrong answers, {in_a_hundred(rates['wrong_passed'])} pass")
+    return "; ".join(parts)
+
+
+def _named_judge(metrics: Metrics) -> Iterator[str]:
+    tried = metrics.get("with_judge")
+    if not tried:
+        return
+    model = tried["model"]
+    yield f"With {model} on {100 * tried['share']:g}% of the answers: {_mistakes(tried)}."
+    effect = "it helps here" if tried["judge_agrees"] > tried["probe_agrees"] else "it does not help here"
+    yield (
+        f"Of the {tried['judged']} that it judged, it agrees with {tried['judge_agrees']} labels and the probe with "
+        f"{tried['probe_agrees']}, so {effect}."
+    )
+    if tried["failed"]:
+        yield f"It failed on {tried['failed']} more, where the probe's verdict stands."
+    if model in metrics.get("labelled_by", {}):
+        yield "It is measured against its own labels, which flatters it."
+
+
+def _coverage(metrics: Metrics) -> str:
     wrong = f"{1 - _answer_accuracy(metrics):.0%}"
     if metrics["risk"] is None:
         return f"Answers no question at the threshold {metrics['threshold']:.2f}; {wrong} of all answers are wrong."
@@ -34,7 +91,7 @@ def verdict(metrics: Metrics) -> str:
     )
 
 
-def outcomes(metrics: Metrics) -> Iterator[str]:
+def _outcomes(metrics: Metrics) -> Iterator[str]:
     counts = metrics.get("outcomes", {})
     if counts.get("rightly_refused") or counts.get("needlessly_refused"):
         yield (

@@ -183,7 +183,8 @@ def _logged(rows: Sequence[Row], probe_id: str | None) -> list[Seen]:
         if row.score is None:
             seen.append(Seen(row, row.answer or "", None))
         elif row.score.uncertainty is not None:
-            uncertainty = row.score.uncertainty if row.score.probe_id == probe_id else None
+            by_the_probe = row.score.probe_uncertainty if row.score.judged else row.score.uncertainty
+            uncertainty = by_the_probe if row.score.probe_id == probe_id else None
             seen.append(Seen(row, row.answer or row.score.answer, uncertainty))
     return seen
 

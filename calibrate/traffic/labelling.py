@@ -25,6 +25,7 @@ class Judgement(NamedTuple):
     correct: bool | None  # None skips the row
     marked: Collection[int] = ()  # the wrong ones among `sentences_of(row)`, from 0
     chosen: bool = False  # the row was not drawn at random
+    judge: str | None = None  # the model that made it; None for a person
 
     def as_label(self) -> Label:
         """Return the line for the labels' file."""
@@ -36,15 +37,21 @@ class Judgement(NamedTuple):
             label["correct"] = self.correct
         if self.marked and self.correct is False:
             label["faults"] = [list(span) for at, span in enumerate(sentences_of(self.row)) if at in self.marked]
+        if self.judge:
+            label["judge"] = self.judge
         return label
 
 
 class Labelling:
-    """A log's rows and their labels. Rows come in the order of their keys, which ignores score and time."""
+    """A log's rows and their labels. Rows come in the order of their keys, which ignores score and time.
+
+    A row that only a model has labelled is still offered to a person, whose label replaces it.
+    """
 
     def __init__(self, rows: Sequence[Row], path: Path) -> None:
         self.path = path
         self.labels = {key_of(label): label for label in read_labels(path)} if path.exists() else {}
+        self._overruled: dict[str, Label] = {}  # models' labels, for `undo` to put back
         usable = [row for row in rows if row.answer and row.context and (not row.score or row.score.status == "scored")]
         if not usable:
             raise FeatureGapError("there is nothing to label: no row has a scored answer and its passages")
@@ -52,11 +59,15 @@ class Labelling:
 
     @property
     def left(self) -> int:
-        return len(self.rows.keys() - self.labels.keys())
+        return sum(not self._is_by_a_person(key) for key in self.rows)
 
     def offers(self, count: int) -> list[Row]:
         """Return the next rows to judge."""
-        return list(islice((row for key, row in self.rows.items() if key not in self.labels), count))
+        return list(islice((row for key, row in self.rows.items() if not self._is_by_a_person(key)), count))
+
+    def lacks_verdict(self, key: str) -> bool:
+        """Return whether the row has no label, or only the note that a model failed on it."""
+        return not self._is_by_a_person(key) and "correct" not in self.labels.get(key, {})
 
     def count(self, correct: bool) -> int:
         return sum(label.get("correct") is correct for label in self.labels.values())
@@ -67,13 +78,25 @@ class Labelling:
         for judgement in judgements:
             key = key_of(judgement.row)
             is_chosen = labels[key].get("chosen") if key in labels else judgement.chosen
+            if "judge" in labels.get(key, {}):
+                self._overruled[key] = labels.pop(key)  # the new one goes last, where `undo` looks
             labels[key] = judgement.as_label()
             if is_chosen:
                 labels[key]["chosen"] = True
         self._save(self._with_reached_rows_counted(labels))
 
     def undo(self) -> None:
-        self._save(dict(list(self.labels.items())[:-1]))
+        """Take back the last label by a person."""
+        labels = dict(self.labels)
+        key = next(filter(self._is_by_a_person, reversed(labels)), None)
+        if key in self._overruled:
+            labels[key] = self._overruled.pop(key)
+        elif key is not None:
+            del labels[key]
+        self._save(labels)
+
+    def _is_by_a_person(self, key: str) -> bool:
+        return key in self.labels and "judge" not in self.labels[key]
 
     def _with_reached_rows_counted(self, labels: dict[str, Label]) -> dict[str, Label]:
         """A chosen row joins the random ones once their order has reached it, or they would lack its kind."""

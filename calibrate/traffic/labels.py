@@ -5,7 +5,7 @@ import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,7 @@ class Labelled:
     rows: list[Row]
     rest: list[Row]  # logged rows among them that nobody has judged
     not_random: int = 0  # how many labels were set aside, since their rows were picked by their scores
+    by_models: dict[str, int] = field(default_factory=dict)  # how many of the rows each judge labelled
     _log: Path | None = None
 
     def unlabelled(self, count: int, writer: str) -> list[Row]:
@@ -73,18 +74,20 @@ def read_labelled(
     rest = [row for row in rows if is_unlabelled(row)]
     log = None
     if isinstance(data, list):
-        chosen = _chosen(data)
+        lines: Iterable[Any] = data
     else:
         path = Path(data)
         if not labelled and labels_path(path).exists():
             return read_labelled(labels_path(path), columns, needs_context, writer)
-        chosen = _chosen(line for _, line in json_lines(path)) if path.suffix in _LOG_SUFFIXES else set()
+        lines = (line for _, line in json_lines(path)) if path.suffix in _LOG_SUFFIXES else ()
         log = _log_beside(path)
+    chosen, judges = _origins(lines)
     at_random = [row for row in labelled if key_of(row) not in chosen]
     if labelled and not at_random:
         raise FeatureGapError(f"no row of {name_of(data)} was drawn at random; label a few more")
     kept = _of_one_writer(at_random, writer)
-    return Labelled(name_of(data), kept or rows, rest, len(labelled) - len(at_random), log)
+    by_models = Counter(judges[key] for key in map(key_of, kept) if key in judges)
+    return Labelled(name_of(data), kept or rows, rest, len(labelled) - len(at_random), dict(by_models), log)
 
 
 def _of_one_writer(rows: list[Row], writer: Writer | None) -> list[Row]:
@@ -107,5 +110,15 @@ def _log_beside(labels: Path) -> Path | None:
     return None
 
 
-def _chosen(labels: Iterable[Any]) -> set[str]:
-    return {key_of(label) for label in labels if isinstance(label, Mapping) and label.get("chosen") is True}
+def _origins(labels: Iterable[Any]) -> tuple[set[str], dict[str, str]]:
+    """Return the keys of the chosen rows, and by its key the model that labelled a row."""
+    chosen = set()
+    judges = {}
+    for label in labels:
+        if not isinstance(label, Mapping):
+            continue
+        if label.get("chosen") is True:
+            chosen.add(key_of(label))
+        if "log_format" in label and isinstance(label.get("judge"), str):
+            judges[key_of(label)] = label["judge"]
+    return chosen, judges

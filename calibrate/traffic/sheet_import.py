@@ -42,7 +42,7 @@ def news_in(labelling: Labelling, path: Path) -> list[Judgement]:
 
     def is_new(each: Judgement) -> bool:
         old, new = labelling.labels.get(key_of(each.row), {}), each.as_label()
-        return any(old.get(name) != new.get(name) for name in ("correct", "skipped", "faults"))
+        return any(old.get(name) != new.get(name) for name in ("correct", "skipped", "faults", "judge"))
 
     return [each for each in judgements.values() if is_new(each)]
 

@@ -41,7 +41,7 @@ def fit(cli, write_rows, tiny_folder, tmp_path):
 def test_calibrate_then_inspect_score_and_evaluate(fit, cli, write_rows, tmp_path, method):
     result, probe = fit(ROWS, "--method", method), tmp_path / "probe"
     assert result.exit_code == 0
-    assert result.stdout.startswith("Answers ")
+    assert result.stdout.startswith("Of 100 right answers, ")
     assert (tmp_path / "probe-report.html").exists()
     assert "context_comprehension" in cli("inspect", probe).stdout
     fresh = write_rows([*labelled_rows(70, seed=1), {**ROWS[0], "context": ""}])
