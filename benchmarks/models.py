@@ -61,5 +61,5 @@ def examples_of(model: str, rows: Rows, grader: str = "match", template: Templat
 
 
 @cache
-def lessons_of(model: str, share: float) -> PracticeExamples:
+def practice_of(model: str, share: float) -> PracticeExamples:
     return read_practice(reader_of(model), Framing(), make_grader("match"), share)

@@ -9,7 +9,7 @@ from featuregap_rag.calibrate.data.practice.held_out import held_out_answers
 from featuregap_rag.calibrate.fitting.first_probes import as_pretrained
 from featuregap_rag.calibrate.fitting.probes import Recipe
 from featuregap_rag.calibrate.graders import make_grader
-from featuregap_rag.calibrate.pretraining import fit_for_other_writers, fit_lessons, train_for
+from featuregap_rag.calibrate.pretraining import fit_for_other_writers, fit_practice, train_for
 from featuregap_rag.calibrate.readings.curriculum import given_sources
 from featuregap_rag.calibrate.readings.examples import make_examples
 from featuregap_rag.calibrate.readings.framing import Framing
@@ -19,7 +19,7 @@ from featuregap_rag.probe.probe import Probe
 from featuregap_rag.probe.store import SHIPPED
 from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
 
-from .models import DEFAULT, OLMO, SMALL, lessons_of, reader_of, shipped
+from .models import DEFAULT, OLMO, SMALL, practice_of, reader_of, shipped
 from .priors import FAMILIES, logprob_probe, priors
 from .sets import SIZES, load
 
@@ -61,7 +61,7 @@ def main(name: str) -> None:
     elif name == DEFAULT:
         ship(_NAMES[DEFAULT], with_checker(DEFAULT))
     else:
-        probe = fit_lessons(lessons_of(name, _SHARES[name]), reader_of(name), Framing(), "match").probe
+        probe = fit_practice(practice_of(name, _SHARES[name]), reader_of(name), Framing(), "match").probe
         ship(_NAMES[name], probe)
         ship(_NAMES[name], probe.companion)
 

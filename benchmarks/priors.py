@@ -18,7 +18,7 @@ from featuregap_rag.probe.verdict import VERDICTS
 from featuregap_rag.score import Writer
 from featuregap_rag.signals import claims
 
-from .models import DEFAULT, OLMO, SMALL, lessons_of, shipped
+from .models import DEFAULT, OLMO, SMALL, practice_of, shipped
 
 FAMILIES = {DEFAULT: 0.25, SMALL: 0.25, OLMO: 0.1}  # each one's share of the practice set
 _TWINS_SHARE = 0.5
@@ -27,7 +27,7 @@ _SURPRISE = claims.MEASURE_NAMES.index("surprise")
 
 
 def priors(models: Sequence[str]) -> list[Probe]:
-    families = [_lessons(model) for model in models]
+    families = [_practice(model) for model in models]
     given, own = ([each for family in families for each in family[side]] for side in (0, 1))
     head, given, own = fit_shared_claim_head(given, _comparable(own), with_states=False)
     probes = (as_pretrained(_fitted(*each), head, **_ANY_MODEL) for each in (("self", own), ("other", given)))
@@ -36,8 +36,8 @@ def priors(models: Sequence[str]) -> list[Probe]:
 
 def logprob_probe(models: Sequence[str]) -> Probe:
     """Twins teach it what the words give away, so they come as from a writer that was sure of every token."""
-    own = as_served([each for model in models for each in _lessons(model)[1]])
-    given = as_served(lessons_of(SMALL, _TWINS_SHARE).given, is_sure=True)  # of that model, only the tokenizer shows
+    own = as_served([each for model in models for each in _practice(model)[1]])
+    given = as_served(practice_of(SMALL, _TWINS_SHARE).given, is_sure=True)  # of that model, only the tokenizer shows
     head, _, own = fit_shared_claim_head(given, own, with_states=False)
     languages = {code: True for model in models for code, reads in shipped(model).info.languages.items() if reads}
     probe = _fitted("self", _comparable(own))
@@ -67,12 +67,12 @@ def _tokens(example: Example, is_sure: bool) -> list[dict]:
     return [*tokens, {"token": example.answer[done:], "logprob": 0.0}]
 
 
-def _lessons(model: str) -> tuple[list[Example], list[Example]]:
+def _practice(model: str) -> tuple[list[Example], list[Example]]:
     """Twins of different models are no pair, so ids begin with the model's name."""
-    lessons = lessons_of(model, FAMILIES[model])
+    practice = practice_of(model, FAMILIES[model])
     given, own = (
         [replace(each, row=replace(each.row, id=f"{model} {each.row.id}")) for each in without(part, [claims.STATES])]
-        for part in (lessons.given, lessons.own)
+        for part in (practice.given, practice.own)
     )
     return given, thinned(own)
 

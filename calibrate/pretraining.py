@@ -91,13 +91,13 @@ def pretrain(
         practice = read_held_out_practice(reader, framing, judge, share, questions)
     else:
         practice = read_practice(reader, framing, judge, share, questions)
-    pretrained = fit_lessons(practice, reader, framing, judge.name)
+    pretrained = fit_practice(practice, reader, framing, judge.name)
     if out is not None:
         pretrained.save(out, report)
     return pretrained
 
 
-def fit_lessons(practice: PracticeExamples, reader: Reader, framing: Framing, grader: str) -> Calibration:
+def fit_practice(practice: PracticeExamples, reader: Reader, framing: Framing, grader: str) -> Calibration:
     """Fit the probe for the model's own answers, with the one for other writers as its companion."""
     check_enough([example.wrong for example in practice.given], " (the rest are past the model's window)")
     directions = _directions(practice, reader, framing)
