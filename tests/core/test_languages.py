@@ -5,6 +5,7 @@ import pytest
 from featuregap_rag import FeatureGapWarning
 from featuregap_rag.calibrate.graders import Verdict, make_grader
 from featuregap_rag.text.answers.claims import split_claims
+from featuregap_rag.text.answers.statements import statements_of
 from featuregap_rag.text.language import ENGLISH, Language
 from featuregap_rag.text.terms import terms_of
 from featuregap_rag.text.words import sentence_spans, words_of
@@ -49,8 +50,8 @@ def test_a_language_is_told_and_cut_into_sentences(code):
 @pytest.mark.parametrize("code", CASES)
 def test_a_refusal_claims_nothing(code):
     question, _, answer, refusal = CASES[code]
-    assert not split_claims(refusal, question).each
-    assert split_claims(answer.format(1987), question).each
+    assert not statements_of(split_claims(refusal, question), question).claims
+    assert statements_of(split_claims(answer.format(1987), question), question).claims
 
 
 @pytest.mark.parametrize("code", CASES)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.dress import CONTEXT, DRESS, QUESTION, RIGHT, WRONG, dressed
+from tests.dress import CONTEXT, MANNERS, QUESTION, RIGHT, SYNTAX, WRONG, dressed
 from tests.support import assert_clearly
 
 PRICES = "| Ticket | Price |\n|---|---|\n| Adult | 9 euros |\n| Child | 4 euros |\n| Bicycle | 2 euros |"
@@ -21,14 +21,16 @@ FACTS = [
 
 
 @pytest.mark.parametrize(("answer", "is_right"), [(RIGHT, True), (WRONG, False)])
-def test_no_dress_moves_the_score(default_scorer, answer, is_right):
-    bare, *others = default_scorer.score_batch(
-        (QUESTION, CONTEXT, dressed(each, answer)) for each in ["ANSWER", *DRESS]
-    )
+def test_syntax_does_not_move_the_score_nor_manners_the_verdict(default_scorer, answer, is_right):
+    def scores(styles):
+        return default_scorer.score_batch((QUESTION, CONTEXT, dressed(style, answer)) for style in styles)
+
+    bare, *marked_up = scores(["ANSWER", *SYNTAX])
     assert_clearly(bare, accepted=is_right)
-    assert [each.uncertainty for each in others] == pytest.approx([bare.uncertainty] * len(DRESS), abs=1e-3)
-    for score in others:
+    for score in marked_up:
+        assert score.uncertainty == pytest.approx(bare.uncertainty, abs=1e-3)
         assert [score.answer[claim.start : claim.end] for claim in score.sentences] == [answer]
+    assert [score.answer for score in scores(MANNERS) if score.accepted != is_right] == []
 
 
 @pytest.mark.parametrize(
