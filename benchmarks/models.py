@@ -14,7 +14,7 @@ from featuregap_rag.calibrate.readings.reader import Reader
 from featuregap_rag.probe.probe import Method, Probe
 from featuregap_rag.probe.store import shipped_probe
 from featuregap_rag.score import Writer
-from featuregap_rag.text.prompt import DEFAULT_TEMPLATE, Template
+from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE, Template
 
 from .workers import ParallelReader
 

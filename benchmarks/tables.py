@@ -4,8 +4,10 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from . import cost_tables, drift, few_labels_tables, natural_tables, practice_tables, quality_tables, transfer_tables
 from .comparison import tables as comparison_tables
+from .cost import tables as cost_tables
+from .quality import drift, few_labels_tables, natural_tables, practice_tables, transfer_tables
+from .quality import own_answers_tables as quality_tables
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 TABLES: dict[str, Callable[[], Iterable[Sequence[object]]]] = (

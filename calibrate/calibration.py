@@ -16,7 +16,7 @@ from featuregap_rag.probe.probe import Method, Probe
 from featuregap_rag.probe.store import INFO_FILE, ProbeSource, load_probe, probe_files, shipped_probe
 from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
 from featuregap_rag.score import Writer
-from featuregap_rag.text.prompt import Template
+from featuregap_rag.text.prompts.prompt import Template
 
 from .data.checks import check_enough, check_rows
 from .data.files import Data

@@ -14,7 +14,7 @@ from featuregap_rag.probe.probe import Probe
 from featuregap_rag.probe.store import shipped_probe
 from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS
 from featuregap_rag.signals.reading import SIGNALS
-from featuregap_rag.text.prompt import Template
+from featuregap_rag.text.prompts.prompt import Template
 
 from .calibration import Calibration, fit_examples
 from .data.documents import facts_in

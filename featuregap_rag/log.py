@@ -15,9 +15,9 @@ from pydantic_core import to_jsonable_python
 
 from .errors import FeatureGapError, describe
 from .score import Score, Writer
-from .text.history import History, history_of
 from .text.logprobs import Logprobs, logprobs_of
 from .text.passages import Context, passages_of, sources_of
+from .text.prompts.history import History, history_of
 
 LOG_FORMAT = 2
 #: Every line opens with this, which is how a reader tells a torn line from a broken row in another file.

@@ -13,10 +13,10 @@ from .sampling import Sampling
 from .score import Score, Writer
 from .telemetry import each_recorded, recorded
 from .text.answers.structured import answer_text
-from .text.history import History, history_of
 from .text.logprobs import Logprobs, logprobs_of
 from .text.passages import Context, passages_of
-from .text.prompt import Message
+from .text.prompts.history import History, history_of
+from .text.prompts.prompt import Message
 
 if TYPE_CHECKING:
     from .probe.store import ProbeSource

@@ -8,7 +8,7 @@ from typing import Any
 from featuregap_rag import FeatureGapError, Scorer, telemetry
 from featuregap_rag.backends.protocol import Reply
 from featuregap_rag.score import METADATA_KEY
-from featuregap_rag.text.prompt import Message, Prompt
+from featuregap_rag.text.prompts.prompt import Message, Prompt
 
 from .evidence import Evidence
 from .sources import with_sources

@@ -47,7 +47,6 @@ MANNERS = [
     '```json\n{"answer": "ANSWER", "sources": ["fleet.pdf"], "confidence": 0.9}\n```',
     f"**Question:** {QUESTION}\n**Answer:** ANSWER",
 ]
-DRESS = SYNTAX + MANNERS
 
 
 def dressed(dress, answer):

@@ -9,7 +9,7 @@ from featuregap_rag.calibrate.readings.examples import readings_of
 
 from .. import store
 from ..models import LARGE, MEDIUM, folder_of
-from ..quality import columns_of
+from ..quality.own_answers import columns_of
 from ..tables import markdown
 from . import tables
 from .cost import added_times

@@ -19,9 +19,9 @@ from featuregap_rag.probe.linear import Linear
 from featuregap_rag.probe.verdict import VERDICTS
 from featuregap_rag.signals.claims import PLACES
 from featuregap_rag.signals.reading import mean_state_name
-from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 
-from ..timing import seconds
+from ..cost.timing import seconds
 from .generation import in_order
 from .reader import last_states, lookback
 from .unsupervised import Baselines

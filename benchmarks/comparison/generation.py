@@ -12,7 +12,7 @@ from featuregap_rag.engine.model import LanguageModel
 from featuregap_rag.engine.task import Result, Task
 from featuregap_rag.sampling import Sampling
 from featuregap_rag.signals.reading import PERPLEXITY
-from featuregap_rag.text.prompt import DEFAULT_TEMPLATE, Template
+from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE, Template
 from featuregap_rag.text.words import Span
 
 SAMPLES = 5

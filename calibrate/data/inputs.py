@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from featuregap_rag.errors import FeatureGapError, describe
 from featuregap_rag.retrieval import as_search
 from featuregap_rag.text.passages import passages_of
-from featuregap_rag.text.prompt import DEFAULT_TEMPLATE, Template
+from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE, Template
 
 from ..progress import progress_bar
 from .files import list_faults

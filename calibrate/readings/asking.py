@@ -6,7 +6,7 @@ from featuregap_rag.engine.task import Task
 from featuregap_rag.sampling import Sampling
 from featuregap_rag.signals.reading import PERPLEXITY
 from featuregap_rag.text.language import Language
-from featuregap_rag.text.prompt import Template
+from featuregap_rag.text.prompts.prompt import Template
 from featuregap_rag.text.words import content_stems
 
 from ..data.documents import Fact

@@ -8,7 +8,7 @@ import numpy as np
 from featuregap_rag.engine.task import Task
 from featuregap_rag.signals.reading import Reading, mean_state_names
 from featuregap_rag.signals.states import PAPER_FEATURES
-from featuregap_rag.text.prompt import Template, Turn
+from featuregap_rag.text.prompts.prompt import Template, Turn
 
 from .examples import Example
 from .extraction import extract

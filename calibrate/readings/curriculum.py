@@ -9,7 +9,7 @@ from statistics import fmean
 from featuregap_rag.signals import claims
 from featuregap_rag.signals.reading import PERPLEXITY, SIGNALS, mean_state_name, mean_state_names
 from featuregap_rag.signals.states import spread_layers
-from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 
 from ..data.practice import practice_prompts, practice_twins
 from ..data.practice.corruptions import corrupted_practice, corrupted_rows, extractive_practice

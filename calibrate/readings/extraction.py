@@ -7,7 +7,7 @@ from featuregap_rag.engine.task import Result, Task
 from featuregap_rag.probe.choice import revision_for
 from featuregap_rag.probe.fingerprint import LOGPROBS
 from featuregap_rag.probe.probe import Probe
-from featuregap_rag.text.prompt import Prompt
+from featuregap_rag.text.prompts.prompt import Prompt
 
 from ..progress import progress_bar
 from .cache import open_cache

@@ -9,7 +9,7 @@ from featuregap_rag.sampling import DEFAULT_MAX_NEW_TOKENS, Sampling
 from featuregap_rag.score import Reads
 from featuregap_rag.text.logprobs import logprobs_of
 from featuregap_rag.text.passages import passages_of
-from featuregap_rag.text.prompt import DEFAULT_TEMPLATE, Template
+from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE, Template
 
 from ..data.rows import Row
 

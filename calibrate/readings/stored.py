@@ -7,7 +7,7 @@ import safetensors.numpy
 
 from featuregap_rag.engine.task import Result, Task
 from featuregap_rag.probe.fingerprint import digest
-from featuregap_rag.text.prompt import Prompt
+from featuregap_rag.text.prompts.prompt import Prompt
 
 _READING_VERSION = 5  # raise it when a stored reading would come out differently
 

@@ -10,7 +10,7 @@ from featuregap_rag.engine.checking.inputs import CheckerInput
 from featuregap_rag.engine.encoding import Encoded, Encoder
 from featuregap_rag.signals.checker import REPLY_KINDS
 from featuregap_rag.text.answers.claims import split_claims
-from featuregap_rag.text.prompt import Template
+from featuregap_rag.text.prompts.prompt import Template
 
 from ..data.rows import Row
 from .curriculum import Document, TrainingAnswer

@@ -17,7 +17,7 @@ from ..data.practice.natural_part import NaturalQuestion, natural_questions
 from ..data.rows import Row
 
 # How far into the training each natural batch joins in: a later one was written against the mistakes made until then.
-_BATCH_STARTS = {1: 0.0, 2: 0.45, 3: 0.72}
+_BATCH_STARTS = {1: 0.0, 2: 0.45, 3: 0.62}
 _GROUPS_WITHOUT_CONTEXT = 40
 _FRAMED_SHARE = 0.12
 _FOREIGN_SHARE = 0.15

@@ -13,7 +13,7 @@ from transformers import DynamicCache
 from featuregap_rag.engine.model import LanguageModel
 from featuregap_rag.probe.checker import Checker
 from featuregap_rag.probe.fingerprint import digest
-from featuregap_rag.text.prompt import Template
+from featuregap_rag.text.prompts.prompt import Template
 
 from ..progress import progress_bar
 from .batches import Batch, batches_of
@@ -25,7 +25,7 @@ _RECIPE = 1  # raise it when the same documents would give other weights
 _ADAPTER_RATE = 3.5e-4
 _HEAD_RATE = 1e-3
 _WARM_UP_DOCUMENTS = 8
-_COOL_DOWN_SHARE = 0.3  # of the documents, over which the rates fall to zero
+_COOL_DOWN_SHARE = 0.5  # of the documents, over which the rates fall to zero
 _SAMPLE_BATCHES = 6  # that the head's inputs are standardised by
 _DOCUMENTS_AHEAD = 5
 _SAVE_EVERY = 60.0  # seconds

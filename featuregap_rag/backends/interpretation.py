@@ -15,7 +15,7 @@ from ..text.answers.claims import SplitAnswer, split_claims
 from ..text.answers.statements import statements_of
 from ..text.exact.checks import exact_findings
 from ..text.exact.findings import CERTAIN, Finding
-from ..text.prompt import Prompt
+from ..text.prompts.prompt import Prompt
 
 _MAX_ANSWER_CHARS = 200_000  # parsing as many takes some seconds
 _MAX_ANSWER_LINES = 2_000  # each is a claim, or more

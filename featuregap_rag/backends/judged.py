@@ -9,7 +9,7 @@ from contextlib import aclosing
 from ..errors import FeatureGapError, describe
 from ..score import Score, Sentence
 from ..text.answers.claims import split_claims
-from ..text.history import history_of
+from ..text.prompts.history import history_of
 from .judge import Case, Judge, Opinion
 from .judge_band import AWAITS_JUDGE, Band
 from .protocol import Backend, ChatRequest, ReadAhead, Reply, Request, ScorerInfo

@@ -10,7 +10,7 @@ from ..signals.trace import TOKEN_MEASURES, Trace
 from ..text.alignment import aligned
 from ..text.exact.guesses import guessed_words
 from ..text.logprobs import TokenLogprob
-from ..text.prompt import Prompt
+from ..text.prompts.prompt import Prompt
 from ..text.words import Span
 from .interpretation import claims_of, with_findings, with_reading
 

@@ -10,10 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from ..sampling import Sampling
 from ..score import ProbeLabel, Score, Status, Writer
-from ..text.finding import find_prompt
 from ..text.logprobs import TokenLogprob
 from ..text.passages import PASSAGE_SEPARATOR
-from ..text.prompt import Message, Prompt, Template
+from ..text.prompts.finding import find_prompt
+from ..text.prompts.prompt import Message, Prompt, Template
 
 MAX_ROWS_PER_CALL = 32  # over HTTP
 

@@ -9,7 +9,7 @@ from ..engine.scheduling.cache import Node
 from ..engine.scheduling.calls import Job
 from ..engine.task import CLAIMS_NOTHING, NO_CONTEXT, Result, Task
 from ..text.answers.claims import SplitAnswer
-from ..text.prompt import Prompt
+from ..text.prompts.prompt import Prompt
 from .interpretation import claims_of, has_certain_fault, with_findings, with_reading
 
 

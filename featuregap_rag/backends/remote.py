@@ -14,7 +14,7 @@ from tenacity import AsyncRetrying, RetryCallState, Retrying, retry_if_exception
 
 from ..errors import FeatureGapError, describe
 from ..sampling import DEFAULT_MAX_NEW_TOKENS
-from ..text.prompt import DEFAULT_TEMPLATE
+from ..text.prompts.prompt import DEFAULT_TEMPLATE
 from .protocol import (
     MAX_ROWS_PER_CALL,
     NO_PROBE,

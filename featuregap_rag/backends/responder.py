@@ -10,7 +10,7 @@ from ..score import Mode, Score, Sentence, Writer
 from ..signals.reading import read
 from ..signals.trace import Trace
 from ..text.language import Language
-from ..text.prompt import Prompt
+from ..text.prompts.prompt import Prompt
 from ..text.words import sentence_spans
 from .protocol import ChatRequest, Reply, Request, ScorerInfo
 from .scoring import score_of

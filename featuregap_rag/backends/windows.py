@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..engine.encoding import Encoder
 from ..engine.runner import MAX_CHARS
 from ..text.passages import PASSAGE_SEPARATOR
-from ..text.prompt import Template
+from ..text.prompts.prompt import Template
 from ..text.sources import explained
 from .protocol import Reply, Request
 

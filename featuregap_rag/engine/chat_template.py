@@ -10,7 +10,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from ..errors import FeatureGapError
-from ..text.prompt import Message
+from ..text.prompts.prompt import Message
 
 _REREADING_DAY = date(2025, 1, 1)  # today's date would move the score of a given answer at midnight
 _TODAY = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")  # Transformers lets no function be passed in its place

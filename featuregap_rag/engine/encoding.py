@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import FeatureGapError
-from ..text.prompt import Message, Place, Prompt
+from ..text.prompts.prompt import Message, Place, Prompt
 from ..text.thinking import before_answer
 from ..text.words import Span, sentence_relevance
 from .chat_template import ChatTemplate

@@ -10,7 +10,7 @@ from ..errors import describe
 from ..signals.reading import needs_of
 from ..signals.trace import Needs
 from ..text.answers.claims import SplitAnswer
-from ..text.prompt import Prompt
+from ..text.prompts.prompt import Prompt
 from .checker_passes import check, check_ahead
 from .checking.inputs import CheckerInput
 from .encoding import Encoded, Encoder, Unplaced

@@ -10,7 +10,7 @@ from ..score import Reads, Status
 from ..signals.reading import Reading
 from ..signals.trace import Trace
 from ..text.logprobs import TokenLogprob
-from ..text.prompt import Message, Prompt
+from ..text.prompts.prompt import Message, Prompt
 
 EMPTY = "the answer is empty"
 NO_CONTEXT = "the context is empty"

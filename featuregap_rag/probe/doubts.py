@@ -16,9 +16,9 @@ def doubtful_words(verdict: Verdict, claim: int, answer: str) -> list[Span]:
     """Return the spans in the answer of the claim's most doubted words; the whole claim if they are many."""
     start, end = verdict.spans[claim]
     odds_by_character = np.full(end - start, -np.inf)
-    is_in_claim = verdict.places[:, 0] == claim
-    places = verdict.places[is_in_claim].tolist()
-    odds_by_token = verdict.tokens[is_in_claim].tolist()
+    rows = verdict.tokens_of(claim)
+    places = verdict.places[rows].tolist()
+    odds_by_token = verdict.tokens[rows].tolist()
     for (_, token_start, token_end), odds in zip(places, odds_by_token, strict=True):
         odds_by_character[token_start - start : token_end - start] = odds
 

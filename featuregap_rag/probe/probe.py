@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from ..score import ProbeLabel, Reads, Sentence, Writer
 from ..signals.exact import EXACT
 from ..signals.reading import Reading
-from ..text.prompt import Template
+from ..text.prompts.prompt import Template
 from .checker import Checker
 from .claim_head import ClaimHead
 from .doubts import LEAST_SHARE_OF_THRESHOLD, doubtful_words

@@ -1,6 +1,7 @@
 """What the checker, or a claim head, finds in one answer."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Verdict:
     unbacked: float  # that some claim is not backed
     wrong: float  # that either this is so, or the question is not answered
 
-    @property
+    @cached_property
     def spans(self) -> list[Span]:
         """Where each claim stands in the untouched answer."""
         _, starts, ends = self.places.T
@@ -31,6 +32,11 @@ class Verdict:
         claim_starts = np.minimum.reduceat(starts, firsts).tolist()
         claim_ends = np.maximum.reduceat(ends, firsts).tolist()
         return list(zip(claim_starts, claim_ends, strict=True))
+
+    def tokens_of(self, claim: int) -> slice:
+        """Return the rows of `places` and `tokens` that belong to a claim."""
+        start, end = np.searchsorted(self.places[:, 0], [claim, claim + 1]).tolist()
+        return slice(start, end)
 
     def as_reading(self) -> Reading:
         return {

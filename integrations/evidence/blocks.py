@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from featuregap_rag.text.history import text_of
+from featuregap_rag.text.prompts.history import text_of
 
 from .passages import Document, Passage, result_passages
 

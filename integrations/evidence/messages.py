@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from featuregap_rag.text.history import text_of
 from featuregap_rag.text.passages import PASSAGE_SEPARATOR
+from featuregap_rag.text.prompts.history import text_of
 
 from . import blocks
 from .passages import Passage

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from featuregap_rag.text.asking import LONGEST_QUESTION
 from featuregap_rag.text.passages import PASSAGE_SEPARATOR
+from featuregap_rag.text.prompts.asking import LONGEST_QUESTION
 from featuregap_rag.text.words import words_of
 
 from .passages import Passage, squash

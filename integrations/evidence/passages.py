@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from featuregap_rag.text import marks
 from featuregap_rag.text.passages import PASSAGE_SEPARATOR
+from featuregap_rag.text.prompts import marks
 
 _NAMING_KEYS = ("source", "title")  # LangChain's loaders keep a document's id under `source`
 _NOT_TEXT = re.compile(r"\\[nrt]|[\W_]")

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from featuregap_rag import Scorer
-from featuregap_rag.text.finding import LONGEST_PROMPT, find_prompt, question_in
-from featuregap_rag.text.history import history_of
 from featuregap_rag.text.passages import PASSAGE_SEPARATOR, passages_of
-from featuregap_rag.text.prompt import Prompt
-from featuregap_rag.text.showing import is_speech
-from featuregap_rag.text.standing import standing_facts
+from featuregap_rag.text.prompts.finding import LONGEST_PROMPT, find_prompt, question_in
+from featuregap_rag.text.prompts.history import history_of
+from featuregap_rag.text.prompts.prompt import Prompt
+from featuregap_rag.text.prompts.showing import is_speech
+from featuregap_rag.text.prompts.standing import standing_facts
 
 from .messages import Message
 from .own_words import claims_in, without

@@ -8,7 +8,7 @@ from langchain_core.runnables import ensure_config
 
 from featuregap_rag import Scorer
 from featuregap_rag.score import METADATA_KEY
-from featuregap_rag.text.history import text_of
+from featuregap_rag.text.prompts.history import text_of
 
 from ..draft import Draft
 from ..evidence import Evidence

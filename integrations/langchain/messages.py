@@ -8,8 +8,8 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolCall, ToolMessage
 
 from featuregap_rag import FeatureGapError
-from featuregap_rag.text.history import history_of, text_of
 from featuregap_rag.text.passages import PASSAGE_SEPARATOR
+from featuregap_rag.text.prompts.history import history_of, text_of
 
 from .. import evidence
 from ..evidence import blocks

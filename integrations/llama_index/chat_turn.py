@@ -14,8 +14,8 @@ from llama_index.core.tools import ToolOutput
 
 from featuregap_rag.policy import Retrieve
 from featuregap_rag.score import METADATA_KEY
-from featuregap_rag.text.history import history_of
 from featuregap_rag.text.passages import Context
+from featuregap_rag.text.prompts.history import history_of
 
 from ..draft import Setup
 from ..turn import Verdict

@@ -15,8 +15,8 @@ from featuregap_rag import FeatureGapError
 from featuregap_rag.backends.protocol import ChatMessage, ChatRequest, Request
 from featuregap_rag.sampling import Sampling
 from featuregap_rag.score import Writer
-from featuregap_rag.text.history import history_of
 from featuregap_rag.text.logprobs import TokenLogprob
+from featuregap_rag.text.prompts.history import history_of
 
 _ESCAPE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
 

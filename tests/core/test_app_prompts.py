@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from featuregap_rag.text.finding import find_prompt
-from featuregap_rag.text.history import history_of
-from featuregap_rag.text.standing import standing_facts
+from featuregap_rag.text.prompts.finding import find_prompt
+from featuregap_rag.text.prompts.history import history_of
+from featuregap_rag.text.prompts.standing import standing_facts
 from tests.core.prompt_shapes import CITING, SHAPES
 from tests.support import DISTRACTOR, PASSAGE, QUESTION, assert_clearly, counting_passes, prompt_passes
 

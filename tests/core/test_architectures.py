@@ -13,7 +13,7 @@ from featuregap_rag import FeatureGapError, Scorer
 from featuregap_rag.calibrate.readings.local_reader import LocalReader
 from featuregap_rag.engine.model import LanguageModel, pick_dtype
 from featuregap_rag.probe.store import INFO_FILE, SHIPPED, load_probe
-from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 from tests.core.test_exactness import ROWS, results_of
 from tests.support import PASSAGE, QUESTION, RIGHT, SMALL_MODEL, tiny_model, tiny_tokenizer
 

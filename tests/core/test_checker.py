@@ -17,7 +17,7 @@ from featuregap_rag.calibrate.training.curriculum import TrainingAnswer, trainin
 from featuregap_rag.calibrate.training.network import CheckerNetwork, load_for_training
 from featuregap_rag.probe.store import SHIPPED, load_probe
 from featuregap_rag.signals.checker import FAULTS, REPLY
-from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 from tests.support import (
     DISTRACTOR,
     PASSAGE,

@@ -15,7 +15,7 @@ from featuregap_rag.text.answers.claims import split_claims
 from featuregap_rag.text.exact.checks import exact_findings
 from featuregap_rag.text.exact.findings import CERTAIN
 from featuregap_rag.text.logprobs import logprobs_of
-from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 
 PLAIN = "The museum opens at nine."
 DOCS = (

@@ -14,7 +14,7 @@ from featuregap_rag.engine.task import Task
 from featuregap_rag.sampling import Sampling
 from featuregap_rag.signals.reading import mean_state_names
 from featuregap_rag.signals.states import mean_state
-from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 from tests.support import DISTRACTOR, PASSAGE, QUESTION, tiny_model, tiny_tokenizer
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

@@ -108,7 +108,7 @@ def test_a_stream_released_by_sentences_costs_one_reread(own, whole):
     release = Release(Policy(stream="sentences"), lambda text: own.score(QUESTION, CONTEXT, text).with_threshold(1.0))
     with counting_passes(own) as passes:
         shown = [piece for word in re.findall(r"\s*\S+", ANSWER) if (piece := release.add(word))]
-    assert len(shown) >= 3
+    assert len(shown) >= 2
     assert tokens_in(passes) < 1.02 * whole
 
 

@@ -10,7 +10,7 @@ from featuregap_rag import Scorer
 from featuregap_rag.engine.model import LanguageModel
 from featuregap_rag.engine.runner import run_tasks
 from featuregap_rag.engine.task import Task
-from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 from tests.support import PASSAGE, QUESTION, RIGHT, tiny_model, tiny_tokenizer
 
 TURNS = "<s>{% for each in messages %}<|turn|>{{ each.role }}\n{{ each.content }}<|done|>{% endfor %}"

@@ -10,7 +10,7 @@ from featuregap_rag.engine.task import Task
 from featuregap_rag.signals.claims import MEASURE_NAMES, MEASURES
 from featuregap_rag.signals.support import word_support
 from featuregap_rag.text.logprobs import TokenLogprob
-from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 
 
 def measures(question, context, claim):

@@ -5,7 +5,7 @@ import re
 from featuregap_rag import Score
 from featuregap_rag.backends.protocol import Backend, ChatRequest, ReadAhead, Reply, ScorerInfo, unscored
 from featuregap_rag.score import ProbeLabel, Sentence
-from featuregap_rag.text.prompt import Template
+from featuregap_rag.text.prompts.prompt import Template
 from featuregap_rag.text.sources import explained
 
 LABEL = ProbeLabel(probe_id="literal", threshold=0.5, calibrated=False)

@@ -11,7 +11,7 @@ from fastapi.responses import JSONResponse, StreamingResponse
 from featuregap_rag import Score
 from featuregap_rag.backends.protocol import Backend, Reply, ScorerInfo
 from featuregap_rag.score import ProbeLabel, Sentence, Source
-from featuregap_rag.text.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 from tests.integrations.literal import Ahead
 from tests.support import PASSAGE, QUESTION
 

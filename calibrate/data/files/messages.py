@@ -3,7 +3,7 @@
 from typing import Any
 
 from featuregap_rag.errors import FeatureGapError
-from featuregap_rag.text.history import history_of
+from featuregap_rag.text.prompts.history import history_of
 
 from .records import BadRow
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any, Literal
 
-from featuregap_rag.text.prompt import Template
+from featuregap_rag.text.prompts.prompt import Template
 from featuregap_rag.text.words import Span
 
 from ..rows import Row

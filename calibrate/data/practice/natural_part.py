@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any
 
-from featuregap_rag.text.history import history_of
+from featuregap_rag.text.prompts.history import history_of
 
 from ..rows import Row
 

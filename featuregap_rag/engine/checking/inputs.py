@@ -11,7 +11,7 @@ import numpy as np
 
 from ...signals.checker import token_measures, token_places
 from ...text.answers.claims import Claim
-from ...text.prompt import Prompt
+from ...text.prompts.prompt import Prompt
 from ...text.words import Span
 from ..encoding import Encoded, Encoder
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ...text.prompt import Message
+from ...text.prompts.prompt import Message
 
 ToolCall = dict[str, Any]
 _Schemas = Mapping[str, Mapping[str, Any]]  # each tool's parameters, by its name

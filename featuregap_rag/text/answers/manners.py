@@ -1,7 +1,7 @@
 """Tells a clause that claims something from manners and refusals, in six languages.
 
-A logistic regression over words and pairs of words; `python -m benchmarks.manners` fits it. The question's own words
-are masked, so that "the context does not mention _" is one phrase whatever was asked.
+A logistic regression over words and pairs of words; `python -m benchmarks.shipping.manners` fits it.
+The question's own words are masked, so that "the context does not mention _" is one phrase whatever was asked.
 """
 
 import json

@@ -10,7 +10,7 @@ CERTAIN = 4.0
 
 
 class Check(Enum):
-    """The log-odds that each finding adds, and its reason. `benchmarks/exact_checks.py` measures them."""
+    """The log-odds that each finding adds, and its reason. `benchmarks/quality/exact_checks.py` measures them."""
 
     ADDRESS = CERTAIN, "the address {said} is not in the evidence"
     EMAIL = CERTAIN, "the e-mail address {said} is not in the evidence"

@@ -9,9 +9,9 @@ from typing import Annotated, Any, TypeVar
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
-from featuregap_rag.text.finding import find_prompt
-from featuregap_rag.text.history import text_of
 from featuregap_rag.text.passages import PASSAGE_SEPARATOR, passages_of
+from featuregap_rag.text.prompts.finding import find_prompt
+from featuregap_rag.text.prompts.history import text_of
 
 from ...evidence import Evidence, EvidenceRule, Message, Passage, react
 from ..bodies import Few, Json

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from featuregap_rag import Score
 from featuregap_rag.backends.protocol import MAX_ROWS_PER_CALL
 from featuregap_rag.score import METADATA_KEY
-from featuregap_rag.text.history import text_of
+from featuregap_rag.text.prompts.history import text_of
 
 from ...draft import Draft
 from ...evidence import EvidenceRule, Message, ToolCall, blocks, read_message

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from featuregap_rag.text.history import text_of
+from featuregap_rag.text.prompts.history import text_of
 
 from ...evidence import Message, ToolCall, blocks, read_message
 from ..bodies import Json

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from featuregap_rag.backends.protocol import Backend, ChatRequest, Reply
 from featuregap_rag.score import METADATA_KEY
-from featuregap_rag.text.history import text_of
+from featuregap_rag.text.prompts.history import text_of
 
 from ..bodies import Few, Json
 from ..responses import openai_error

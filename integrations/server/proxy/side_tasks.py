@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from featuregap_rag.text import marks
-from featuregap_rag.text.finding import LONGEST_PROMPT
+from featuregap_rag.text.prompts import marks
+from featuregap_rag.text.prompts.finding import LONGEST_PROMPT
 
 from ...evidence import Message
 

@@ -1,0 +1,1 @@
+"""How well the probes tell wrong answers from right ones."""

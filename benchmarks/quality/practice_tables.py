@@ -1,0 +1,81 @@
+"""The tables on the practice set's `test` part."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from featuregap_rag.calibrate.fitting.metrics import auroc, ece
+
+from ..estimates import Line, mean_of, measure
+from ..models import DEFAULT, folder_of
+from ..store import Table, load, where
+
+_KINDS = {
+    "invented": "An invented value",
+    "addition": "An unsupported addition",
+    "no_evidence": "An answer without the evidence",
+    "repeats_question": "The question repeated",
+    "other_row": "Another row of a table",
+    "elsewhere": "A value from elsewhere in the context",
+    "condition_dropped": "A condition dropped",
+    "beside_point": "True, but beside the point",
+    "negated": "Negated or reversed",
+    "yes_no": "The wrong yes or no",
+    "arithmetic": "Wrong arithmetic",
+    "order": "Steps out of order",
+}
+_LENGTHS = {"Up to 25 words": (0, 25), "26 to 69 words": (26, 69), "70 words and more": (70, np.inf)}
+
+
+def _verdicts(part: Table) -> list[str]:
+    wrong, accepted = part["wrong"] == 1, part["shown"] == 1
+    ranking = mean_of([part], measure(auroc, "uncertainty"))
+    baseline = f"{measure(auroc, 'new_words')(part):.2f}"
+    return [str(wrong.sum()), f"{accepted[~wrong].mean():.0%}", f"{1 - accepted[wrong].mean():.0%}", ranking, baseline]
+
+
+def practice() -> Iterator[Line]:
+    table = load(f"{folder_of(DEFAULT)}/practice")
+    words, is_english = np.repeat(table["words"][::2], 2), table["language"] == "en"  # twins stay together
+    parts = {"All": table, "English": where(table, is_english), "Five other languages": where(table, ~is_english)}
+    parts |= {name: where(table, (words >= least) & (words <= most)) for name, (least, most) in _LENGTHS.items()}
+    yield "", "Pairs", "Right answers kept", "Wrong answers caught", "AUROC", "New words"
+    yield from ((name, *_verdicts(part)) for name, part in parts.items())
+
+
+def kinds() -> Iterator[Line]:
+    table = load(f"{folder_of(DEFAULT)}/practice")
+    yield "Kind of wrong", "Pairs", "Right twins kept", "Caught", "AUROC", "New words", "The answer alone"
+    for kind, name in _KINDS.items():
+        part = where(table, table["kind"] == kind)
+        yield name, *_verdicts(part), f"{measure(auroc, 'answer_alone')(part):.2f}"
+    yield "All", *_verdicts(table), f"{measure(auroc, 'answer_alone')(table):.2f}"
+
+
+def claims() -> Iterator[Line]:
+    table = load(f"{folder_of(DEFAULT)}/practice_claims")
+    yield "Claims", "Share marked wrong", "AUROC", "ECE"
+    ranking, calibration = mean_of([table], measure(auroc, "uncertainty")), measure(ece, "uncertainty")(table)
+    yield f"{len(table['id']):,}", f"{table['wrong'].mean():.0%}", ranking, f"{calibration:.3f}"
+
+
+def dress() -> Iterator[Line]:
+    table = load(f"{folder_of(DEFAULT)}/dress")
+    names, same = list(dict.fromkeys(table["dress"])), table["shown"] == table["bare_shown"]
+    yield "", *(name.replace("_", " ").capitalize().replace("Json", "JSON") for name in names)
+    yield "Verdict unchanged", *(f"{same[table['dress'] == name].mean():.0%}" for name in names)
+
+
+def replies() -> Iterator[Line]:
+    table = load("replies")
+    yield "Replies", "Count", "Status `refused`", "Shown"
+    for kind, name in (
+        ("claim_nothing", "That claim nothing"),
+        ("claim_something", "That seem to, but claim something"),
+    ):
+        part = where(table, table["kind"] == kind)
+        shown = f"{part['shown'].mean():.0%}" if kind == "claim_nothing" else ""
+        yield name, len(part["kind"]), f"{(part['status'] == 'refused').mean():.0%}", shown
+
+
+TABLES = {table.__name__: table for table in (practice, kinds, claims, dress, replies)}

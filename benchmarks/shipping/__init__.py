@@ -1,0 +1,1 @@
+"""The recipes of what ships in the package."""

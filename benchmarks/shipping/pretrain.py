@@ -1,0 +1,74 @@
+"""Fits the shipped probes with the code of `featuregap pretrain`.
+
+Run `python -m benchmarks.shipping.pretrain [MODEL…] [prior]`.
+"""
+
+import sys
+from dataclasses import replace
+
+from featuregap_rag.calibrate.calibration import fit_examples, folder_files
+from featuregap_rag.calibrate.data.files import read_rows
+from featuregap_rag.calibrate.data.practice.held_out import held_out_answers
+from featuregap_rag.calibrate.fitting.first_probes import as_pretrained
+from featuregap_rag.calibrate.fitting.probes import Recipe
+from featuregap_rag.calibrate.graders import make_grader
+from featuregap_rag.calibrate.pretraining import fit_for_other_writers, fit_practice, train_for
+from featuregap_rag.calibrate.readings.curriculum import given_sources
+from featuregap_rag.calibrate.readings.examples import make_examples
+from featuregap_rag.calibrate.readings.framing import Framing
+from featuregap_rag.calibrate.saving import write_together
+from featuregap_rag.probe.fingerprint import LOGPROBS
+from featuregap_rag.probe.probe import Probe
+from featuregap_rag.probe.store import SHIPPED
+from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
+
+from ..models import DEFAULT, OLMO, SMALL, practice_of, reader_of, shipped
+from ..sets import SIZES, load
+from .priors import FAMILIES, logprob_probe, priors
+
+_NAMES = {DEFAULT: "granite-4.0-350m", SMALL: "smollm2-135m", OLMO: "olmo-2-1b"}
+_SHARES = {DEFAULT: 1.0, SMALL: 1.0, OLMO: 0.25}  # of the practice set
+
+
+def ship(name: str, probe: Probe) -> None:
+    folder = SHIPPED / (name if name == LOGPROBS else f"{name}-{probe.info.method}-{probe.info.writer}")
+    write_together({folder / file: content for file, content in folder_files(replace(probe, companion=None)).items()})
+    print(folder.name, {key: probe.info.metrics.get(key) for key in ("n", "accuracy", "prr", "auroc", "ece")})
+
+
+def paper(model: str) -> Probe:
+    """The paper's method needs public rows: `python -m benchmarks.shipping.pretrain paper` fits the default model's."""
+    framing, rows = Framing(reads="whole"), [row for name in SIZES["pretrain"] for row in load(name, "pretrain")]
+    examples, _ = make_examples(read_rows(rows), reader_of(model), framing, make_grader("match"))
+    probe, _ = fit_examples(examples, reader_of(model), Recipe("paper", "self", framing), {"grader": "match"})
+    return replace(probe, info=probe.info.model_copy(update={"calibrated": False}))
+
+
+def with_checker(model: str) -> Probe:
+    """Return what `featuregap pretrain` writes for other writers' answers. Its training may be cached."""
+    framing = Framing(checker=train_for((model,), DEFAULT_TEMPLATE, 1.0))
+    reader = reader_of(model)
+    sources = given_sources(reader.facts.depth)
+    given, _ = make_examples(held_out_answers(), reader, framing, make_grader("match"), sources)
+    probe = fit_for_other_writers(given, reader, framing, shipped(model, "paper").directions)
+    return as_pretrained(probe, framing.checker, languages=shipped(model).info.languages | probe.info.languages)
+
+
+def main(name: str) -> None:
+    if name == "paper":
+        ship(_NAMES[DEFAULT], paper(DEFAULT))
+    elif name == "prior":
+        for probe in priors([*FAMILIES]):
+            ship("prior", probe)
+        ship(LOGPROBS, logprob_probe([*FAMILIES]))
+    elif name == DEFAULT:
+        ship(_NAMES[DEFAULT], with_checker(DEFAULT))
+    else:
+        probe = fit_practice(practice_of(name, _SHARES[name]), reader_of(name), Framing(), "match").probe
+        ship(_NAMES[name], probe)
+        ship(_NAMES[name], probe.companion)
+
+
+if __name__ == "__main__":
+    for each in sys.argv[1:] or [*_NAMES, "prior"]:
+        main(each)

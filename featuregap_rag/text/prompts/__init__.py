@@ -1,0 +1,1 @@
+"""Templates, and the way from messages to a question, a history and evidence."""
