@@ -159,6 +159,7 @@ def calibrate(
     used_grader = any(row.correct is None for row in labelled_rows)
     facts = outcomes_of(examples, refusals) | {
         "not_random": data.not_random,
+        "labelled_by": data.by_models,
         "unlabelled": len(recipe.unlabelled),
         "left_out": left_out,
         "grader": answer_grader.name if used_grader else "labels",
