@@ -26,7 +26,6 @@ from .fitting.first_probes import (
     as_pretrained,
     fit_shared_claim_head,
     is_telling,
-    thinned,
     without,
     without_idle_signals,
 )
@@ -46,8 +45,7 @@ from .saving import check_outputs
 
 _LEAST_SHARE = 0.05
 _CONTRASTED_ROWS = 32
-_WRONG_SHARE = 0.25  # that the probe for other writers expects, until it is calibrated
-_RIGHT_KEPT = 0.9  # by its threshold, of the held-out natural answers
+_RIGHT_KEPT = 0.9  # of the held-out natural answers, by the threshold for other writers
 
 
 def pretrain(
@@ -118,7 +116,7 @@ def fit_practice(practice: PracticeExamples, reader: Reader, framing: Framing, g
 
 def fit_for_other_writers(given: Sequence[Example], reader: Reader, framing: Framing, directions: Directions) -> Probe:
     """Fit a probe around the framing's checker, on natural answers that it was not trained on."""
-    examples = without(thinned(given, _WRONG_SHARE), SIGNALS)  # another writer's wording would sway those
+    examples = without(given, SIGNALS)  # another writer's wording would sway those
     recipe = Recipe("auto", "other", framing, directions=directions, claims=framing.checker, right_kept=_RIGHT_KEPT)
     probe, _ = fit_examples(examples, reader, recipe, {"grader": "the practice set's labels"})
     return without_idle_signals(probe, examples)

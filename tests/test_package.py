@@ -70,7 +70,9 @@ def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     assert (site / "featuregap_rag/calibrate/data/practice/train/a1.toml").exists()
 
 
-@pytest.mark.parametrize(("probe", "log"), [("probe-1", "log-1.jsonl"), ("probe-2", "probe-2.log.jsonl")])
+@pytest.mark.parametrize(
+    ("probe", "log"), [("probe-1", "log-1.jsonl"), ("probe-2", "probe-2.log.jsonl"), ("probe-3", "probe-3.log.jsonl")]
+)
 def test_a_stored_probe_gives_the_scores_in_its_log(probe, log):
     scorer = Scorer.load(probe=FIXTURES / probe, dtype="float32")
     for row in read_rows(FIXTURES / log):

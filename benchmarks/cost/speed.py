@@ -1,6 +1,7 @@
-"""What a caller waits for, each beside its baseline in one run: `python -m benchmarks.cost.speed [MODEL]`.
+"""What a caller waits for, each beside its baseline in one run: `python -m benchmarks.cost.speed PART [MODEL]`.
 
-It needs an idle machine, and `llama-bench` and `llama-quantize` on the `PATH` for the rows on llama.cpp.
+PART is `rereads` or `writing`. It needs an idle machine, and `llama-bench` and `llama-quantize` on
+the `PATH` for the rows on llama.cpp.
 """
 
 import gc
@@ -147,29 +148,33 @@ def _messages(context: str, question: str = QUESTION) -> list[dict[str, str]]:
     return DEFAULT_TEMPLATE.fill(question, context).messages
 
 
-def measure(name: str) -> Iterator[Result]:
+def rereads(name: str) -> Iterator[Result]:
     bench = Bench(Scorer.load(name))
     module = AutoModelForCausalLM.from_pretrained(name, dtype=bench.model.module.dtype, device_map=bench.model.device)
-    yield from bench.rereads(module, {_USUAL: 7, _LONG: 3})
+    yield from bench.rereads(module, {_USUAL: 7, _LONG: 2})
     yield bench.after_a_stream(5)
+
+
+def writing(name: str) -> Iterator[Result]:
+    bench = Bench(Scorer.load(name))
     yield from bench.answers({_USUAL: 7})
     yield bench.behind_a_long_one(5)
     if name == DEFAULT and shutil.which("llama-bench"):
         yield from Bench(Scorer.load(MEDIUM)).beside_llama_cpp({_USUAL: 5})
-    bench, module = Bench(Scorer.load(name, cache_bytes=0)), None
+    bench = Bench(Scorer.load(name, cache_bytes=0))
     gc.collect()
     yield bench.streams(3)
     yield from bench.memory((_USUAL, _LONG))  # last, since it slows malloc
 
 
-def main() -> None:
-    name, found = sys.argv[1] if sys.argv[1:] else DEFAULT, []
-    for row in measure(name):
+def main(part: str, name: str = DEFAULT) -> None:
+    found = []
+    for row in {"rereads": rereads, "writing": writing}[part](name):
         print(row, flush=True)
         found.append(row)
     if name == DEFAULT:
-        store.save("speed", found)
+        store.save(f"speed_{part}", found)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -29,8 +29,12 @@ def _ratios(name: str) -> Iterator[Line]:
             yield title, f"{row['tokens']:,.0f}", baseline, *amounts, f"{row['rounds']:.0f}{spread}"
 
 
-def cpu() -> Iterator[Line]:
-    return _ratios("speed")
+def rereads() -> Iterator[Line]:
+    return _ratios("speed_rereads")
+
+
+def writing() -> Iterator[Line]:
+    return _ratios("speed_writing")
 
 
 def gpu() -> Iterator[Line]:
@@ -51,4 +55,4 @@ def limits() -> Iterator[Line]:
     yield "Refusing a context of 20 MB", f"{load('refusal')['seconds'][0]:.2f} s"
 
 
-TABLES = {table.__name__: table for table in (cpu, gpu, server, limits)}
+TABLES = {table.__name__: table for table in (rereads, writing, gpu, server, limits)}

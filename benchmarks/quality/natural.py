@@ -30,8 +30,8 @@ from ..shipping.training import stage
 SETS = {
     "natural": ("natural", "test", None),
     "ragtruth": ("ragtruth", "test", None),
-    "ragtruth-json": ("ragtruth-json", "test", 25),
-    "mtrag": ("mtrag", "test", 60),
+    "ragtruth-json": ("ragtruth-json", "test", 30),
+    "mtrag": ("mtrag", "test", 40),
     "memerag-de": ("memerag", "de", 50),
     "memerag-es": ("memerag", "es", 50),
 }

@@ -68,10 +68,10 @@ def as_pretrained(probe: Probe, claims: ClaimJudge, **info: Any) -> Probe:
     return replace(probe, claims=claims, info=probe.info.model_copy(update=changed))
 
 
-def thinned(examples: Sequence[Example], wrong_share: float = _WRONG_SHARE) -> list[Example]:
-    """Return all right examples, and as many wrong ones as make up that share."""
+def thinned(examples: Sequence[Example]) -> list[Example]:
+    """Return all right examples, and as many wrong ones as a probe with a claim head is to expect."""
     right = [example for example in examples if not example.wrong]
     wrong = [example for example in examples if example.wrong]
-    count = round(len(right) * wrong_share / (1 - wrong_share))
+    count = round(len(right) * _WRONG_SHARE / (1 - _WRONG_SHARE))
     chosen = np.random.default_rng(0).permutation(len(wrong))[:count]
     return right + [wrong[index] for index in chosen]

@@ -27,6 +27,7 @@ def probe_facts(probe: Probe) -> dict[str, str]:
         "Fitted on": WHOSE_ANSWERS[info.writer] if is_local else "answers with their writer's log-probabilities",
         "Companion": companion and f"{companion.id}, for {WHOSE_ANSWERS[companion.info.writer]}",
         "Reads answers": "claim by claim" if info.reads == "claims" else "whole, with their manners and markup",
+        "Checker": probe.checker and f"an adapter and a token head, up to layer {max(probe.checker.layers) + 1}",
         "Prompts": is_local and prompts,
         "Languages": _languages(info, is_read=True),
         "Reads too poorly": _languages(info, is_read=False),
@@ -64,6 +65,9 @@ def model_card(probe: Probe) -> str:
     ]
     if probe.info.metrics:
         lines += ["## Measured out of fold", *(f"- {line}" for line in summarise(probe.info.metrics))]
+    if probe.checker and on_hub and not probe.info.calibrated:
+        command = f"featuregap pretrain --model {model} --out probe"
+        lines += ["## To make it again", "Run this, with any flags that it was made with:", _fenced(command)]
     if turns := prompt_turns(probe):
         lines += ["## Prompt", *map(_fenced, turns)]
     return "\n".join(lines) + "\n"

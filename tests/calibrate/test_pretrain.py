@@ -75,7 +75,11 @@ def test_facts_come_from_every_text_file_of_a_folder(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "content", "said"),
-    [("a.pdf", b"%PDF", "holds no .txt"), ("a.txt", b"hello there", "no sentence"), ("a.txt", b"\xff\xfe", "no sentence")],
+    [
+        ("a.pdf", b"%PDF", "holds no .txt"),
+        ("a.txt", b"hello there", "no sentence"),
+        ("a.txt", b"\xff\xfe", "no sentence"),
+    ],
 )
 def test_documents_that_give_nothing_are_refused_before_the_model_loads(name, content, said, tmp_path):
     (tmp_path / name).write_bytes(content)

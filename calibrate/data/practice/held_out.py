@@ -27,12 +27,17 @@ def is_short_held_out(twins: Twins) -> bool:
 
 
 def held_out_answers(share: float = 1.0) -> list[Row]:
-    """Return the right answer and one wrong answer of each held-out natural question."""
-    rows = []
-    for question in natural_questions():
-        if is_natural_held_out(question) and not question.claims_nothing and _is_used(question.right, share):
-            rows += [question.right, random.Random(question.right.id).choice(question.wrong)]
-    return rows
+    """Return the right answer to each held-out natural question, and a wrong one to every third.
+
+    A probe that is fitted on these expects one answer in four to be wrong.
+    """
+    questions = [
+        question
+        for question in natural_questions()
+        if is_natural_held_out(question) and not question.claims_nothing and _is_used(question.right, share)
+    ]
+    wrong = [random.Random(question.right.id).choice(question.wrong) for question in questions[::3]]
+    return [question.right for question in questions] + wrong
 
 
 def held_out_twins(share: float = 1.0) -> list[Twins]:
