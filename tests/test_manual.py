@@ -25,8 +25,8 @@ def scores(monkeypatch, default_scorer):
     """Every score that the code makes. The default model is loaded once, in a precision that all processors share."""
     made, score, load = [], Responder._score, Scorer.load
 
-    def noting(*arguments):
-        made.append(score(*arguments))
+    def noting(*arguments, **options):
+        made.append(score(*arguments, **options))
         return made[-1]
 
     def loading(model=DEFAULT_MODEL, probe=None, **options):
