@@ -1,5 +1,6 @@
 """Where in the passages each claim finds its best support, by BM25, and whether those that it cites back it."""
 
+import logging
 from collections.abc import Iterable, Sequence, Set
 from functools import lru_cache
 from typing import Any
@@ -41,6 +42,8 @@ class _Ranker:
 
     def __init__(self, texts: Sequence[list[str]]) -> None:
         from bm25s import BM25
+
+        logging.getLogger("bm25s").setLevel(logging.NOTSET)  # its import turns on debug lines in the app's log
 
         self._bm25 = BM25()
         self._bm25.index([words or ["-"] for words in texts or [[]]], show_progress=False)
