@@ -17,7 +17,6 @@ from featuregap_rag.text.prompts.prompt import Template
 
 from ..progress import progress_bar
 from .batches import Batch, batches_of
-from .correction import Guess, fit_correction, guess_of
 from .curriculum import Document
 from .losses import losses_of, total_loss
 from .network import CheckerNetwork
@@ -27,7 +26,6 @@ _ADAPTER_RATE = 3.5e-4
 _HEAD_RATE = 1e-3
 _WARM_UP_DOCUMENTS = 8
 _COOL_DOWN_SHARE = 0.5  # of the documents, over which the rates fall to zero
-_GUESSES_FROM = 0.68  # this far into the training, the checker is near enough to its last state to be corrected
 _SAMPLE_BATCHES = 6  # that the head's inputs are standardised by
 _DOCUMENTS_AHEAD = 5
 _SAVE_EVERY = 60.0  # seconds
@@ -60,7 +58,7 @@ def train_checker(
         outdated = paths[done - 1] if done else None
         with progress_bar("Training the checker", len(documents) - done) as advance:
             for index, batches in enumerate(_ahead(trainer.prepare, documents[done:]), done):
-                losses = trainer.learn(batches, rates[index], keeps_guesses=index >= len(documents) * _GUESSES_FROM)
+                losses = trainer.learn(batches, rates[index])
                 if time.monotonic() - saved_at > _SAVE_EVERY or index == len(documents) - 1:
                     trainer.save(paths[index])
                     if outdated:
@@ -70,7 +68,6 @@ def train_checker(
                 if observe:
                     observe(index + 1, trainer.network, losses)
                 advance(1)
-        fit_correction(trainer.network.correction, trainer.guesses)
     return trainer.network.frozen()
 
 
@@ -108,7 +105,6 @@ class _Trainer:
         self._model = model
         self._template = template
         self.network = CheckerNetwork(model)
-        self.guesses: list[Guess] = []
         self._weights = torch.nn.ModuleList([self.network.adapter, self.network.head])
         groups = [{"params": list(part.parameters())} for part in self._weights]
         self._optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0.01)
@@ -120,16 +116,13 @@ class _Trainer:
         states = torch.cat([self.network.states(batch, context)[batch.scored] for batch, context in sample])
         self.network.head.standardise_by(states, torch.cat([self.network.measures(batch) for batch, _ in sample]))
 
-    def learn(self, batches: _Prepared, rate_share: float, keeps_guesses: bool) -> dict[str, list[float]]:
+    def learn(self, batches: _Prepared, rate_share: float) -> dict[str, list[float]]:
         """Take a step for each of the document's batches, and return their losses."""
         for group, rate in zip(self._optimiser.param_groups, (_ADAPTER_RATE, _HEAD_RATE), strict=True):
             group["lr"] = rate * rate_share
         seen: dict[str, list[float]] = {}
         for batch, context in batches:
-            log_odds, replies = self.network.judge(batch, context)
-            if keeps_guesses:
-                self.guesses.append(guess_of(batch, log_odds, self.network.measures(batch)))
-            losses = losses_of(batch, log_odds, replies)
+            losses = losses_of(batch, *self.network.judge(batch, context))
             total_loss(losses).backward()
             for part in self._weights:
                 torch.nn.utils.clip_grad_norm_(part.parameters(), 1.0)
@@ -141,15 +134,13 @@ class _Trainer:
 
     def save(self, path: Path) -> None:
         unfinished = path.with_suffix(".part")
-        state = {"weights": self._weights.state_dict(), "optimiser": self._optimiser.state_dict()}
-        torch.save(state | {"guesses": self.guesses}, unfinished)
+        torch.save({"weights": self._weights.state_dict(), "optimiser": self._optimiser.state_dict()}, unfinished)
         unfinished.replace(path)
 
     def load(self, path: Path) -> None:
         stored = torch.load(path, map_location="cpu", weights_only=True)
         self._weights.load_state_dict(stored["weights"])
         self._optimiser.load_state_dict(stored["optimiser"])
-        self.guesses = stored["guesses"]
 
     def prepare(self, document: Document) -> _Prepared:
         """Leave out what lies past the model's window, or a sliding layer's, which a tree's mask does not know of."""

@@ -12,7 +12,7 @@ from peft.tuners.lora import LoraLayer
 from transformers import DynamicCache
 from transformers.pytorch_utils import Conv1D
 
-from featuregap_rag.engine.checking.head import Correction, TokenHead
+from featuregap_rag.engine.checking.head import TokenHead
 from featuregap_rag.engine.model import LanguageModel, decoder_layers
 from featuregap_rag.engine.pass_state import EnoughLayers
 from featuregap_rag.engine.twin import twin_of
@@ -71,7 +71,6 @@ class CheckerNetwork:
                 self.adapter[f"{name}/up".replace(".", "/")] = module.lora_B["default"].float().weight
         self.head = TokenHead(len(self._read_layers) * model.config.hidden_size).to(self._device)
         torch.nn.init.constant_(self.head.direct.bias, _FIRST_BIAS)
-        self.correction = Correction()
 
     @torch.no_grad()
     def read_context(self, ids: list[int]) -> DynamicCache:
@@ -109,7 +108,8 @@ class CheckerNetwork:
         for name, weight in self.adapter.items():
             scaled = weight * _SCALING if name.endswith("up") else weight
             adapter[name.replace("/", ".")] = scaled.detach().cpu().numpy().astype(np.float16)
-        return Checker(self._read_layers, adapter, _arrays_of(self.head), _arrays_of(self.correction))
+        head = {name: value.cpu().numpy().copy() for name, value in self.head.state_dict().items()}
+        return Checker(self._read_layers, adapter, head)
 
     def _run(self, module: Any, ids: list[int], inputs: dict[str, Any]) -> torch.Tensor:
         """Run the model no further than the last layer that is read."""
@@ -126,10 +126,6 @@ class CheckerNetwork:
                 hooks.enter_context(layers[layer].register_forward_hook(partial(keep, layer)))
             module(input_ids=torch.tensor([ids], device=self._device), use_cache=True, **inputs)
         return torch.stack([states[layer] for layer in self._read_layers], 1)
-
-
-def _arrays_of(module: torch.nn.Module) -> dict[str, np.ndarray]:
-    return {name: value.cpu().numpy().copy() for name, value in module.state_dict().items()}
 
 
 def _frozen_twin(model: LanguageModel) -> Any:

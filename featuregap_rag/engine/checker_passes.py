@@ -21,12 +21,11 @@ def check(model: LanguageModel, checker: Checker, given: CheckerInput, depth: in
     activations = run.activations_until(len(steps))
     states = torch.stack([activations["states", layer].float().cpu() for layer in checker.layers], 1)
     of_claims = states[len(given.question_ids) : -len(given.end_ids)]
-    adapter = model.adapter_of(checker)
-    measures = torch.from_numpy(given.measures)
+    head = model.adapter_of(checker).head
     return {
-        FAULTS: adapter.correction(adapter.head.faults(of_claims, measures), measures).numpy(),
+        FAULTS: head.faults(of_claims, torch.from_numpy(given.measures)).numpy(),
         PLACES: given.places,
-        REPLY: adapter.head.replies(states[-1:])[0].numpy(),
+        REPLY: head.replies(states[-1:])[0].numpy(),
     }
 
 

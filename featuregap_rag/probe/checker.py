@@ -11,7 +11,6 @@ from ..signals.checker import FAULTS, MEASURE_COUNT, PLACES, REPLY, REPLY_KINDS
 from ..signals.reading import Reading
 from .verdict import Verdict, first_tokens
 
-_PARTS = ("adapter", "head", "correction")
 _SURELY_CLAIMS_NOTHING = 0.9
 
 
@@ -20,7 +19,6 @@ class Checker:
     layers: tuple[int, ...]  # whose states the head reads
     adapter: Mapping[str, np.ndarray]  # "LAYER.MATRIX.down" and "LAYER.MATRIX.up"; the matrix gains up @ down
     head: Mapping[str, np.ndarray]
-    correction: Mapping[str, np.ndarray]
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, np.ndarray]) -> "Checker":
@@ -28,17 +26,16 @@ class Checker:
         if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
             raise ValueError("its checker has values that are not finite")
         layers = tuple(int(layer) for layer in tensors["layers"])
-        checker = cls(layers, *(tensors_under(part, tensors) for part in _PARTS))
+        checker = cls(layers, tensors_under("adapter", tensors), tensors_under("head", tensors))
         if len(checker.head["centre"]) != checker.head["reply.weight"].shape[1] + MEASURE_COUNT:
             raise ValueError("its checker's head has the wrong shape")
         return checker
 
     @property
     def tensors(self) -> dict[str, np.ndarray]:
-        tensors = {"layers": np.array(self.layers, np.float32)}
-        for part in _PARTS:
-            tensors |= {f"{part}.{name}": tensor for name, tensor in sorted(getattr(self, part).items())}
-        return tensors
+        adapter = {f"adapter.{name}": tensor for name, tensor in self.adapter.items()}
+        head = {f"head.{name}": tensor for name, tensor in self.head.items()}
+        return dict(sorted({"layers": np.array(self.layers, np.float32), **adapter, **head}.items()))
 
     @cached_property
     def id(self) -> str:

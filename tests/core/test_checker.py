@@ -13,12 +13,10 @@ from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.calibrate.readings.local_reader import LocalReader
 from featuregap_rag.calibrate.training import loop
 from featuregap_rag.calibrate.training.batches import batches_of
-from featuregap_rag.calibrate.training.correction import Guess, fit_correction
 from featuregap_rag.calibrate.training.curriculum import TrainingAnswer, training_documents
 from featuregap_rag.calibrate.training.network import CheckerNetwork, load_for_training
-from featuregap_rag.engine.checking.head import Correction
 from featuregap_rag.probe.store import SHIPPED, load_probe
-from featuregap_rag.signals.checker import FAULTS, MEASURE_COUNT, REPLY
+from featuregap_rag.signals.checker import FAULTS, REPLY
 from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 from tests.support import (
     DISTRACTOR,
@@ -140,19 +138,6 @@ def test_training_learns_its_twins_and_leaves_the_model_alone(tmp_path):
     assert before.keys() == module.state_dict().keys()
     assert all(torch.equal(weight, before[name]) for name, weight in module.state_dict().items())
     assert all(weight.requires_grad for weight in module.parameters())
-
-
-def test_the_correction_learns_a_measure_that_the_head_has_missed():
-    torch.manual_seed(0)
-    measures = torch.zeros(40, MEASURE_COUNT)
-    measures[20:, 3] = 1
-    right = [[token] for token in range(20)]
-    faults = [([20 + token], [20 + token], [token]) for token in range(20)]
-    correction = Correction()
-    assert not correction(torch.zeros(40), measures).any()
-    fit_correction(correction, [Guess(log_odds=torch.zeros(40), measures=measures, right_claims=right, faults=faults)])
-    corrected = correction(torch.zeros(40), measures)
-    assert corrected[:20].max() < -1 < 1 < corrected[20:].min()
 
 
 def test_a_stopped_training_ends_with_the_same_weights(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ import torch
 
 from ...errors import FeatureGapError
 from ...probe.checker import Checker
-from .head import heads_of
+from .head import TokenHead
 
 
 @dataclass
@@ -34,7 +34,7 @@ class _LowRank:
 
 class Adapter:
     def __init__(self, checker: Checker, layers: torch.nn.ModuleList) -> None:
-        self.head, self.correction = heads_of(checker)
+        self.head = TokenHead.from_tensors(checker.head)
         self._parts = []
         for name in (name.removesuffix(".down") for name in checker.adapter if name.endswith(".down")):
             try:

@@ -1,10 +1,12 @@
 """The checker's token head, as it is both trained and run."""
 
+from collections.abc import Mapping
+
+import numpy as np
 import torch
 from torch import nn
 from torch.nn.functional import gelu, rms_norm
 
-from ...probe.checker import Checker
 from ...signals.checker import MEASURE_COUNT, REPLY_KINDS
 
 _UNITS = 64
@@ -29,6 +31,13 @@ class TokenHead(nn.Module):
         self.reply = nn.Linear(state_size, len(REPLY_KINDS))
         self._state_size = state_size
 
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, np.ndarray]) -> "TokenHead":
+        with torch.device("meta"):  # so that loading draws nothing from the caller's random numbers
+            head = cls(len(tensors["centre"]) - MEASURE_COUNT)
+        head.load_state_dict({name: torch.tensor(value).float() for name, value in tensors.items()}, assign=True)
+        return head.requires_grad_(False)
+
     def faults(self, states: torch.Tensor, measures: torch.Tensor) -> torch.Tensor:
         """Return each token's log-odds of showing a fault."""
         inputs = self._standardised(_joined(states, measures))
@@ -52,32 +61,6 @@ class TokenHead(nn.Module):
         standard = ((inputs - self.centre) / self.scale).clamp(-_CLIP, _CLIP)
         states, measures = standard.split([self._state_size, MEASURE_COUNT], 1)
         return torch.cat([states * _STATE_LENGTH / self._state_size**0.5, measures], 1)
-
-
-class Correction(nn.Module):
-    """Moves the head's log-odds by the word measures, which catch a copied value from the wrong place."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.hidden = nn.Linear(1 + MEASURE_COUNT, _UNITS)
-        self.output = nn.Linear(_UNITS, 1)
-        nn.init.zeros_(self.output.weight)
-        nn.init.zeros_(self.output.bias)
-
-    def forward(self, log_odds: torch.Tensor, measures: torch.Tensor) -> torch.Tensor:
-        inputs = torch.cat([log_odds[:, None] / _CLIP, measures], 1)
-        return log_odds + self.output(gelu(self.hidden(inputs)))[:, 0]
-
-
-def heads_of(checker: Checker) -> tuple[TokenHead, Correction]:
-    """Return the stored head and correction as modules."""
-    with torch.device("meta"):  # so that loading draws nothing from the caller's random numbers
-        head = TokenHead(len(checker.head["centre"]) - MEASURE_COUNT)
-        correction = Correction()
-    for module, arrays in ((head, checker.head), (correction, checker.correction)):
-        module.load_state_dict({name: torch.tensor(value).float() for name, value in arrays.items()}, assign=True)
-        module.requires_grad_(False)
-    return head, correction
 
 
 def _joined(states: torch.Tensor, measures: torch.Tensor) -> torch.Tensor:
