@@ -11,8 +11,8 @@ from collections.abc import Iterator
 
 from featuregap_rag.calibrate.data.practice.natural_part import natural_questions
 from featuregap_rag.calibrate.data.rows import Row
+from featuregap_rag.signals.exact import all_findings
 from featuregap_rag.text.answers.claims import split_claims
-from featuregap_rag.text.exact.checks import exact_findings
 from featuregap_rag.text.exact.findings import CERTAIN, Check, Finding
 from featuregap_rag.text.passages import join_passages
 
@@ -38,7 +38,7 @@ def findings_in(row: Row) -> list[Finding]:
     context = join_passages(row.context)
     claims = split_claims(row.answer or "", row.question, context).claims
     earlier = [turn["content"] for turn in row.history or () if turn["role"] == "user"]
-    return exact_findings(claims, row.question, context, earlier)
+    return all_findings(claims, row.question, context, earlier)
 
 
 def count_findings(rows: Iterator[Row], shown: list[str]) -> Counter[tuple[str, bool]]:

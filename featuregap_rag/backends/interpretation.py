@@ -9,11 +9,10 @@ import numpy as np
 from ..engine.task import CLAIMS_NOTHING, NOT_FINITE, Result, Task
 from ..errors import describe
 from ..signals.claim_tokens import ClaimTokens
-from ..signals.exact import as_reading
+from ..signals.exact import all_findings, as_reading
 from ..signals.reading import read
 from ..text.answers.claims import SplitAnswer, split_claims
 from ..text.answers.statements import statements_of
-from ..text.exact.checks import exact_findings
 from ..text.exact.findings import CERTAIN, Finding
 from ..text.prompts.prompt import Prompt
 
@@ -93,7 +92,7 @@ def _findings(task: Task, answer: str) -> list[Finding]:
         return []
     earlier = [turn["content"] for turn in prompt.history if turn["role"] == "user"]
     context = task.whole_context or prompt.context
-    return exact_findings(_split(task, answer).claims, prompt.question, context, earlier)
+    return all_findings(_split(task, answer).claims, prompt.question, context, earlier)
 
 
 def _split(task: Task, answer: str) -> SplitAnswer:

@@ -28,9 +28,9 @@ class Evidence:
         self.terms = terms
         self.sentence = np.array(layout.sentence)
         self.is_negated = np.array(layout.is_negated)
-        self._column = np.array(layout.column)
+        self.column = np.array(layout.column)
         self._is_header = np.array(layout.is_header)
-        self._is_record_key = self._is_header & (self._column < 0)
+        self._is_record_key = self._is_header & (self.column < 0)
 
         self.places: dict[str, list[int]] = defaultdict(list)
         self._keys_by_meaning: dict[str, list[str]] = defaultdict(list)
@@ -49,6 +49,7 @@ class Evidence:
 
         self.is_number = np.array([term.number is not None for term in terms])
         self.is_capital = np.array([term.is_capital and term.is_content for term in terms])
+        self.is_name = self.is_capital & ~self._is_header
         self.is_content = np.array([term.is_content for term in terms])
         is_negation = np.array([term.is_negation for term in terms])
         self.in_negative_sentence = np.isin(self.sentence, self.sentence[is_negation])
@@ -104,8 +105,8 @@ class Evidence:
         if key not in self._nearness:
             places = np.array(self.places[key])
             near = self._nearness_in_sentences(places[~self._is_record_key[places]])
-            headed_columns = self._column[places[self._is_header[places]]]
-            near[np.isin(self._column, headed_columns)] = 1
+            headed_columns = self.column[places[self._is_header[places]]]
+            near[np.isin(self.column, headed_columns)] = 1
             self._nearness[key] = near
         return self._nearness[key]
 
@@ -114,7 +115,7 @@ class Evidence:
         if not len(places):
             return near
         every_place = np.arange(len(self.terms))
-        in_prose = self._column == 0
+        in_prose = self.column == 0
         following = np.searchsorted(places, every_place).clip(max=len(places) - 1)
         for neighbour in (places[following], places[(following - 1).clip(0)]):
             fading = np.where(in_prose, np.exp(-np.abs(every_place - neighbour) / _REACH), 1)

@@ -6,12 +6,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..text.answers.claims import Claim
+from ..text.exact.checks import exact_findings
 from ..text.exact.findings import CERTAIN, Finding
+from .neighbours import neighbour_findings
 from .reading import Reading
 
 EXACT = "exact"  # the weight of the worst finding, and its name among a score's contributions
 FINDINGS = "exact_findings"  # all of them, as the bytes of JSON, since a reading holds only arrays
 _REJECTED = math.log(0.95 / 0.05)  # the least log-odds of an answer with a certain fault
+
+
+def all_findings(claims: Sequence[Claim], question: str, context: str, earlier: Sequence[str] = ()) -> list[Finding]:
+    """Run every exact check. `earlier` holds the user's earlier turns."""
+    return [*exact_findings(claims, question, context, earlier), *neighbour_findings(claims, question, context)]
 
 
 def as_reading(findings: Sequence[Finding]) -> Reading:

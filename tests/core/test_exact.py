@@ -11,8 +11,8 @@ from featuregap_rag.backends.logprob_reading import read_logprobs
 from featuregap_rag.engine.task import Task
 from featuregap_rag.probe.choice import choose_probes
 from featuregap_rag.probe.fingerprint import LOGPROBS, NO_MODEL
+from featuregap_rag.signals.exact import all_findings
 from featuregap_rag.text.answers.claims import split_claims
-from featuregap_rag.text.exact.checks import exact_findings
 from featuregap_rag.text.exact.findings import CERTAIN
 from featuregap_rag.text.logprobs import logprobs_of
 from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
@@ -26,7 +26,7 @@ DOCS = (
 
 
 def findings(context, answer, question="What now?"):
-    found = exact_findings(split_claims(answer, question, context).claims, question, context)
+    found = all_findings(split_claims(answer, question, context).claims, question, context)
     return [(answer[slice(*finding.span)], finding.weight >= CERTAIN) for finding in found]
 
 
@@ -176,3 +176,24 @@ def test_a_models_probe_rejects_an_invented_address(tiny_folder, tiny_probe):
     assert not found.accepted
     assert found.contributions["exact"] >= CERTAIN
     assert "a@b.example" in found.sentences[-1].reason
+
+
+BOATS = "The Curlew was built in 1998 and carries 140 passengers. The Avocet, built in 2021, carries 220 passengers."
+
+
+@pytest.mark.parametrize(
+    ("context", "answer", "right", "wrong"),
+    [
+        (BOATS, "The Avocet carries {} passengers.", "220", "140"),
+        (BOATS, "The Avocet was built in {}.", "2021", "1998"),
+        ("| Pier | Berths |\n|---|---|\n| Eel | 9 |\n| Gull | 4 |", "Gull has {} berths.", "4", "9"),
+        ('[{"pier": "Eel", "berths": 9}, {"pier": "Gull", "berths": 4}]', "Gull has {} berths.", "4", "9"),
+    ],
+)
+def test_a_neighbours_number_is_rejected(context, answer, right, wrong):
+    assert findings(context, answer.format(right)) == []
+    assert [words for words, _ in findings(context, answer.format(wrong))] == [wrong]
+
+
+def test_numbers_that_are_compared_are_no_neighbours():
+    assert findings(BOATS, "The Avocet carries 220 passengers, against 140 passengers before.") == []

@@ -33,6 +33,7 @@ class Check(Enum):
     SIGN_IN_DATA = 1.5, "it says {said}, and the data have a minus: {shown}"
     DIRECTION = CERTAIN, "it says {said}, and the evidence's change goes the other way: {shown}"
     DATE = CERTAIN, "it says {said}, and the evidence has day and month the other way round: {shown}"
+    NEIGHBOUR = CERTAIN, "the evidence gives {said} for something else, and {shown} for this"
     GUESSED = 2.0, "its writer was unsure of words that are not in the evidence"
 
     def __init__(self, weight: float, reason: str) -> None:
