@@ -14,6 +14,7 @@ from featuregap_rag.backends.scoring import score_of
 from featuregap_rag.calibrate.data.rows import Row
 from featuregap_rag.calibrate.readings.examples import read_answers
 from featuregap_rag.calibrate.readings.framing import Framing
+from featuregap_rag.calibrate.training.curriculum import training_documents
 from featuregap_rag.probe.fingerprint import digest
 from featuregap_rag.probe.probe import Probe
 from featuregap_rag.text.language import Language
@@ -117,13 +118,14 @@ def _marked_characters(record: dict[str, Any], score: Score) -> dict[str, int]:
 
 
 def curve(*stages: str) -> None:
-    """Measure the checker after so many documents, on a part of `natural/calibration`."""
+    """Measure the checker after so many documents and at its end, on a part of `natural/calibration`."""
     records = records_of("natural", "calibration", _CURVE_CONTEXTS)
     rows = [row_of(record) for record in records]
     final = shipped(DEFAULT, writer="other")
     found = []
-    for documents in map(int, stages):
-        for record, score in zip(records, scores_of(rows, replace(final, claims=stage(documents))), strict=True):
+    probes = {int(documents): replace(final, claims=stage(int(documents))) for documents in stages}
+    for documents, probe in (probes | {len(training_documents()): final}).items():
+        for record, score in zip(records, scores_of(rows, probe), strict=True):
             about = {"documents": documents, "id": record["id"], "passage": f"p{digest(record['context'])[:8]}"}
             found.append(about | {"wrong": not record["correct"], "uncertainty": outcome_of(score)["uncertainty"]})
     store.save("writers/curve", found)
