@@ -197,3 +197,8 @@ def test_a_neighbours_number_is_rejected(context, answer, right, wrong):
 
 def test_numbers_that_are_compared_are_no_neighbours():
     assert findings(BOATS, "The Avocet carries 220 passengers, against 140 passengers before.") == []
+
+
+def test_a_changed_number_weighs_unless_the_question_gives_figures():
+    assert findings(BOATS, "The Avocet carries 260 passengers.") == [("260", False)]
+    assert findings(BOATS, "The Avocet carries 660 passengers.", "How many in 3 trips?") == []

@@ -34,6 +34,7 @@ class Check(Enum):
     DIRECTION = CERTAIN, "it says {said}, and the evidence's change goes the other way: {shown}"
     DATE = CERTAIN, "it says {said}, and the evidence has day and month the other way round: {shown}"
     NEIGHBOUR = CERTAIN, "the evidence gives {said} for something else, and {shown} for this"
+    CHANGED_NUMBER = 1.5, "it says {said} where the evidence says {shown}"
     GUESSED = 2.0, "its writer was unsure of words that are not in the evidence"
 
     def __init__(self, weight: float, reason: str) -> None:

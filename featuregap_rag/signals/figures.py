@@ -1,4 +1,4 @@
-"""The exact check for a number that is copied from a neighbour: the evidence gives it for another named thing."""
+"""The exact checks on where a figure stands in the evidence: one that is a neighbour's, and one that was changed."""
 
 from collections.abc import Iterator, Sequence
 
@@ -32,6 +32,43 @@ def neighbour_findings(claims: Sequence[Claim], question: str, context: str) -> 
             if own and span:
                 reason = Check.NEIGHBOUR.reason.format(said=number.word, shown=own.word)
                 yield Finding(Check.NEIGHBOUR.name, Check.NEIGHBOUR.weight, reason, span, claim.span)
+
+
+def changed_number_findings(claims: Sequence[Claim], question: str, context: str) -> Iterator[Finding]:
+    """Yield each figure that the evidence lacks, where it has another between the same words.
+
+    A question with figures asks for sums on the user's own case, so it is left to the model.
+    """
+    if any(character.isdigit() for character in question):
+        return
+    evidence = evidence_of(question, context)
+    decimal_mark = Language.of(question, context).decimal_mark
+    for claim in claims:
+        terms = evidence.read(claim.text, decimal_mark) if claim.kind != "code" else []
+        for index, term in enumerate(terms):
+            if term.number is None or not term.word[0].isdigit() or term.key in evidence.places:
+                continue
+            shown = _number_between(terms, index, evidence)
+            span = claim.excerpt[term.start : term.end].span
+            if shown and span:
+                reason = Check.CHANGED_NUMBER.reason.format(said=term.word, shown=shown.word)
+                yield Finding(Check.CHANGED_NUMBER.name, Check.CHANGED_NUMBER.weight, reason, span, claim.span)
+
+
+def _number_between(terms: Sequence[Term], index: int, evidence: Evidence) -> Term | None:
+    """Return a number of the evidence that has the same two words beside it as this one, not both stopwords."""
+    for offsets in ((-1, 1), (1, 2), (-2, -1)):
+        if index + offsets[0] < 0 or index + offsets[1] >= len(terms):
+            continue
+        beside = [terms[index + offset] for offset in offsets]
+        if not any(term.is_content for term in beside):
+            continue
+        for anchor in evidence.places.get(beside[0].key, [])[:_MOST_PLACES]:
+            place = anchor - offsets[0]
+            is_inside = place >= 0 and max(place, place + offsets[1]) < len(evidence.terms)
+            if is_inside and evidence.is_number[place] and evidence.terms[place + offsets[1]].key == beside[1].key:
+                return evidence.terms[place]
+    return None
 
 
 def _names_among(terms: Sequence[Term], evidence: Evidence) -> list[str]:
