@@ -53,7 +53,7 @@ def test_an_example_accepts_its_right_answer_only(path, capsys, scores):
 
 
 @pytest.mark.parametrize("version", [0, 1], ids=["right", "wrong"])
-def test_the_readme_tells_a_hosted_models_right_answer_from_its_wrong_one(version, scores, ferry):
+def test_the_readme_tells_a_hosted_models_right_answer_from_its_wrong_one(version, scores, ferry, capsys):
     replies = [ferry.HOSTED_REPLIES[version]]
     names = {"question": ferry.HOSTED_QUESTION, "retriever": ferry.store.as_retriever()}
     names |= {
@@ -62,8 +62,9 @@ def test_the_readme_tells_a_hosted_models_right_answer_from_its_wrong_one(versio
         "llm": ferry.scripted_llm(replies),
     }
     run_page(ROOT / "README.md", names)
-    own, *hosted = scores
-    assert_clearly(own, accepted=True)
+    first, *hosted = scores
+    assert_clearly(first, accepted=False)
+    assert capsys.readouterr().out.startswith("0.9 False ['refunded']")
     assert [score.answer for score in hosted] == replies * 2
     for score in hosted:
         assert_clearly(score, accepted=version == 0)

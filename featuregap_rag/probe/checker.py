@@ -53,7 +53,8 @@ class Checker:
         claims = np.logaddexp.reduceat(tokens, first_tokens(places))
         unbacked = float(claims.max())
         reply = dict(zip(REPLY_KINDS, reading[REPLY].tolist(), strict=True))
-        misses = reply["misses"] - np.logaddexp(reply["answers"], reply["claims_nothing"]) - _MISS_MARGIN
+        misses = reply["misses"] - np.logaddexp(reply["answers"], reply["claims_nothing"])
+        misses -= _MISS_MARGIN + np.log(len(claims))  # each claim is another chance to answer
         return Verdict(places, tokens, claims, unbacked, max(unbacked, float(misses)))
 
     def claims_nothing(self, reading: Reading) -> bool:

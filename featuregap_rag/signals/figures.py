@@ -46,7 +46,7 @@ def changed_number_findings(claims: Sequence[Claim], question: str, context: str
     for claim in claims:
         terms = evidence.read(claim.text, decimal_mark) if claim.kind != "code" else []
         for index, term in enumerate(terms):
-            if term.number is None or not term.word[0].isdigit() or term.key in evidence.places:
+            if not term.number or not term.word[0].isdigit() or term.key in evidence.places:
                 continue
             shown = _number_between(terms, index, evidence)
             span = claim.excerpt[term.start : term.end].span
