@@ -5,10 +5,11 @@ from langchain_core.prompt_values import PromptValue
 from langchain_core.prompts import PromptTemplate
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from featuregap_rag import Scorer
+from featuregap_rag import Policy, Scorer
 from featuregap_rag.integrations.langchain import get_score, guard
 
 WRITER = "google/flan-t5-small"
+POLICY = Policy(threshold=0.2)  # the shipped threshold suits a writer that is mostly right, and this one guesses
 tokenizer, weights = AutoTokenizer.from_pretrained(WRITER), AutoModelForSeq2SeqLM.from_pretrained(WRITER)
 
 
@@ -18,7 +19,9 @@ def other_model(prompt: PromptValue) -> str:
 
 
 chain = PromptTemplate.from_template("{context}\n\nQuestion: {question}") | other_model
-app = guard(chain, scorer=Scorer.load(MODEL), retriever=langchain_store().as_retriever(search_kwargs={"k": 2}))
+app = guard(
+    chain, scorer=Scorer.load(MODEL), policy=POLICY, retriever=langchain_store().as_retriever(search_kwargs={"k": 2})
+)
 
 for question in QUESTIONS:
     message = app.invoke(question)

@@ -42,14 +42,14 @@ def scores(monkeypatch, default_scorer):
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
 def test_an_example_accepts_its_right_answer_only(path, capsys, scores):
-    runpy.run_path(str(path))
+    policy = runpy.run_path(str(path)).get("POLICY", Policy())
     first, second = (line for line in capsys.readouterr().out.splitlines() if line.startswith("accepted="))
     assert first.startswith("accepted=True")
     assert "1998" in first or "220" in first
     assert second.startswith("accepted=False")
     assert_clearly(scores[0], accepted=True)
     for retries, score in enumerate(scores[1:]):
-        assert_clearly(Policy().held(score, retries), accepted=False)
+        assert_clearly(policy.held(score, retries), accepted=False)
 
 
 @pytest.mark.parametrize("version", [0, 1], ids=["right", "wrong"])

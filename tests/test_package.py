@@ -78,7 +78,8 @@ def test_a_stored_probe_gives_the_scores_in_its_log(probe, log):
     for row in read_rows(FIXTURES / log):
         score = scorer.score(row.question, row.context, row.answer)
         assert (score.probe_id, score.status) == (row.score.probe_id, row.score.status)
-        assert score.contributions == pytest.approx(row.score.contributions, abs=1e-2)
+        own = {name: share for name, share in score.contributions.items() if name != "exact"}  # no probe holds that
+        assert own == pytest.approx(row.score.contributions, abs=1e-2)
 
 
 def test_stored_labels_of_format_1_open_and_resume(cli, tmp_path):
