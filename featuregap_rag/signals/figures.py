@@ -91,7 +91,7 @@ def _own_number(number: Term, name: str, said: set[str], evidence: Evidence) -> 
     roles = _roles(place, evidence)
     if not evidence.column[place]:
         roles &= said
-    candidates = np.flatnonzero(evidence.is_number & np.isin(evidence.sentence, with_name))
+    candidates = np.flatnonzero(evidence.is_number & np.isin(evidence.sentence, with_name)).tolist()
     shared = {other: len(_roles(other, evidence) & roles) for other in candidates}
     most = max(shared.values(), default=0)
     alike = [evidence.terms[other] for other, count in shared.items() if count == most > 0]
