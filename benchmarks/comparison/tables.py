@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 import numpy as np
 
-from featuregap_rag.calibrate.fitting.metrics import auroc, prr
+from featuregap_rag.calibrate.fitting.metrics import prr
 
 from ..estimates import Line, lead, mean_of, measure, split
 from ..models import LARGE, MEDIUM, folder_of
@@ -82,12 +82,10 @@ def _prr_lines(sets: Mapping[str, Table], names: Mapping[str, str]) -> Iterator[
 def methods(model: str = MEDIUM) -> Iterator[Line]:
     sets, seconds, names = by_set(model, "scores"), added_seconds(model), BASELINES | OURS
     parts = [*sets.values()]
-    yield "PRR", *sets, "Mean PRR", "`auto`'s lead", "Mean AUROC", "Added time"
-    yield "Answers (share right)", *map(_count, parts), "", "", "", f"Answer alone: {_duration(seconds.get('answer'))}"
-    for column, (name, *cells) in zip(names, _prr_lines(sets, names), strict=True):
+    yield "Method", "Mean PRR", "Added time"
+    for column, name in names.items():
         called = f"{name} ({_SUBSTITUTES[column]})" if column in _SUBSTITUTES and model == MEDIUM else name
-        ahead = "" if column == "auto" else mean_of(parts, lead("auto", column))
-        yield called, *cells, ahead, mean_of(parts, measure(auroc, column)), _duration(seconds.get(column))
+        yield called, mean_of(parts, measure(prr, column)), _duration(seconds.get(column))
 
 
 def transfer(model: str = MEDIUM) -> Iterator[Line]:
@@ -134,4 +132,5 @@ def sizes(model: str = LARGE) -> Iterator[Line]:
         yield name, mean_of([default], measure(prr, draws)), mean_of([other], measure(prr, column)), ahead
 
 
-TABLES = {table.__name__: table for table in (methods, transfer, ablations, sizes)}
+# The other tables are printed by their commands.
+TABLES = {"methods": methods}

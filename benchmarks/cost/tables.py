@@ -1,4 +1,4 @@
-"""The tables on time, memory and load."""
+"""The tables on time and memory."""
 
 from collections.abc import Iterator
 
@@ -19,14 +19,12 @@ _WORK = {
 
 
 def _ratios(name: str) -> Iterator[Line]:
-    yield "Work", "Context tokens", "Baseline", "Ours", "Baseline's", "Ratio", "Rounds (range)"
+    yield "Work", "Context tokens", "Ours", "Baseline", "Ratio"
     rows = as_rows(load(name))
     for work, (title, baseline) in _WORK.items():
         for row in (row for row in rows if row["work"] == work):
             unit = "{:,.0f} MB" if work == "peak memory" else "{:.3g} s"
-            spread = f" ({row['least']:.2f} to {row['most']:.2f})" if row["rounds"] > 1 else ""
-            amounts = unit.format(row["ours"]), unit.format(row["baseline"]), f"{row['ratio']:.2f}×"
-            yield title, f"{row['tokens']:,.0f}", baseline, *amounts, f"{row['rounds']:.0f}{spread}"
+            yield title, f"{row['tokens']:,.0f}", unit.format(row["ours"]), baseline, f"{row['ratio']:.2f}×"
 
 
 def rereads() -> Iterator[Line]:
@@ -41,18 +39,4 @@ def gpu() -> Iterator[Line]:
     return _ratios("speed_gpu")
 
 
-def server() -> Iterator[Line]:
-    yield "Clients", "Answered", "Refused with 429", "Answers a second", "Median latency"
-    for row in as_rows(load("server")):
-        counts = (f"{row[name]:.0f}" for name in ("clients", "answered", "refused"))
-        yield *counts, f"{row['rate']:.2f}", f"{row['latency']:.1f} s"
-
-
-def limits() -> Iterator[Line]:
-    yield "Check", "Result"
-    for row in as_rows(load("calls")):
-        yield f"The process after {row['calls']:,.0f} calls on a tiny model", f"{row['megabytes']:.1f} MB"
-    yield "Refusing a context of 20 MB", f"{load('refusal')['seconds'][0]:.2f} s"
-
-
-TABLES = {table.__name__: table for table in (rereads, writing, gpu, server, limits)}
+TABLES = {table.__name__: table for table in (rereads, writing, gpu)}

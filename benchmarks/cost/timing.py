@@ -67,8 +67,4 @@ def peak_megabytes(work: Work) -> float:
     libc.malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     work()
-    return process_megabytes("VmHWM")
-
-
-def process_megabytes(field: str = "VmRSS") -> float:
-    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6

@@ -64,13 +64,16 @@ def _contexts(name: str) -> list[list[Row]]:
 
 
 def table() -> Iterator[Line]:
+    """Yield how often drift is reported, for each size of sample and share of broken retrievals."""
     results = store.load("drift")
-    yield "Earlier and latest rows", "Retrieval broken", "Drift", "No drift", "Too little data"
+    yield "Drift reported, by earlier and latest rows", *(f"{broken:.0%} broken" for broken in _BROKEN_SHARES)
     for earlier, latest in _SIZES:
+        cells = []
         for broken in _BROKEN_SHARES:
             part = store.where(results, (results["earlier"] == earlier) & (results["broken"] == broken))
-            counts = [part[column].sum() for column in ("drift", "no_drift", "too_little")]
-            yield f"{earlier} and {latest}", f"{broken:.0%}", *(f"{count / sum(counts):.1%}" for count in counts)
+            trials = sum(part[column].sum() for column in ("drift", "no_drift", "too_little"))
+            cells.append(f"{part['drift'].sum() / trials:.1%}")
+        yield f"{earlier} and {latest}", *cells
 
 
 def main() -> None:

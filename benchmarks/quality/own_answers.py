@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,9 +20,6 @@ from featuregap_rag.signals.reading import PERPLEXITY
 from .. import store
 from ..models import DEFAULT, examples_of, reader_of, shipped
 from ..sets import MAIN_SETS, load
-
-DRAWS = 5
-FEW_LABELS = 64
 
 
 def fitter_of(
@@ -66,15 +62,10 @@ def main_sets() -> None:
     rows = []
     for name in MAIN_SETS:
         labelled, paper = examples_of(DEFAULT, load(name, "calibration")), shipped(DEFAULT, "paper")
-        probes = {"paper": paper.linear, "paper_256": calibrated(fitter_of(labelled, paper, "paper"))}
+        probes = {"paper": paper.linear}
         start = shipped(DEFAULT)
         fitter = fitter_of(labelled, start)
         probes |= {"shipped": start.linear, "shipped_256": calibrated(fitter)}
-        for draw in range(DRAWS):
-            few = np.random.default_rng(draw).permutation(len(labelled))[:FEW_LABELS]
-            probes[f"shipped_64_{draw}"] = calibrated(fitter, few)
-        tokens = [replace(each, reading={"tokens": each.reading["tokens"]}) for each in labelled]
-        probes["tokens_256"] = calibrated(fitter_of(tokens))
         rows += store.as_rows(columns_of(name, examples_of(DEFAULT, load(name, "test")), probes))
     store.save("main", rows)
 

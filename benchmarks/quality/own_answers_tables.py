@@ -10,15 +10,12 @@ from featuregap_rag.calibrate.fitting.probes import DEFAULT_THRESHOLD
 
 from ..estimates import Line, mean_of, measure, split
 from ..sets import MAIN_SETS
-from ..store import Table, load, where
+from ..store import load, where
 
 _METHODS = {
     "Perplexity": "perplexity",
-    "Token statistics alone, 256 labels": "tokens_256",
     "`paper`, shipped": "paper",
-    "`paper`, 256 labels, shipped directions": "paper_256",
     "`auto`, no labels": "shipped",
-    "`auto`, 64 random labels": "shipped_64_",
     "`auto`, 256 labels": "shipped_256",
 }
 
@@ -67,23 +64,12 @@ def failed_retrieval() -> Iterator[Line]:
     lines = {
         "Right on HotpotQA, against wrong on its distractors": parts[:1],
         "Right on SQuAD, against unanswerable": parts[1:],
-        "Mean of those two": parts,
         "HotpotQA, gold among three distractors": split(extra, "set", ["hotpotqa-mixed"]),
         "NQ-Swap": split(extra, "set", ["nq-swap"]),
     }
     for name, tables in lines.items():
         cells = (mean_of(tables, measure(auroc, column)) for column in ("perplexity", "shipped"))
         yield name, sum(len(each["id"]) for each in tables), *cells
-
-
-def _compared(table: Table, columns: dict[str, str]) -> Iterator[Line]:
-    yield f"{len(table['id'])} answers, {1 - table['wrong'].mean():.0%} right", "PRR", "AUROC"
-    for name, column in columns.items():
-        yield name, *(mean_of([table], measure(metric, column)) for metric in (prr, auroc))
-
-
-def long_contexts() -> Iterator[Line]:
-    return _compared(load("long_contexts"), {"The whole paper": "whole", "Windows of 2,048 tokens": "windows"})
 
 
 def app() -> Iterator[Line]:
@@ -100,5 +86,5 @@ def app() -> Iterator[Line]:
         yield name, right, wrong, len(verdicts) - right - wrong
 
 
-_ALL = (detection, graders, failed_retrieval, long_contexts, app)
+_ALL = (detection, graders, failed_retrieval, app)
 TABLES = {table.__name__: table for table in _ALL}

@@ -46,20 +46,14 @@ def answer_alone(rows: Sequence[Row]) -> np.ndarray:
 def answers(model: str, pairs: Sequence[Twins]) -> None:
     rows = rows_of(pairs)
     found = []
-    claims = []
     for index, (score, blind) in enumerate(zip(scored(model, rows), answer_alone(rows), strict=True)):
         row = rows[index]
         twins = pairs[index // 2]
         about = {"id": row.id, "passage": row.group}
-        kinds = {"kind": twins.wrong_kind, "language": twins.language, "words": len(row.answer.split())}
+        kinds = {"kind": twins.wrong_kind, "language": twins.language}
         baselines = {"answer_alone": blind, "new_words": new_words(row)}
         found.append(about | kinds | {"wrong": not row.correct} | baselines | outcome_of(score))
-        for claim in score.sentences:
-            is_marked = any(start < claim.end and end > claim.start for start, end in row.faults or [])
-            claims.append(about | {"wrong": is_marked, "uncertainty": claim.uncertainty})
     store.save(f"{folder_of(model)}/practice", found)
-    if model == DEFAULT:
-        store.save(f"{folder_of(model)}/practice_claims", claims)
 
 
 def dressed(row: Row, kind: str, dress: str) -> Row:

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from featuregap_rag.calibrate.fitting.metrics import auroc, ece
+from featuregap_rag.calibrate.fitting.metrics import auroc
 
 from ..estimates import Line, mean_of, measure
 from ..models import DEFAULT, folder_of
@@ -24,7 +22,6 @@ _KINDS = {
     "arithmetic": "Wrong arithmetic",
     "order": "Steps out of order",
 }
-_LENGTHS = {"Up to 25 words": (0, 25), "26 to 69 words": (26, 69), "70 words and more": (70, np.inf)}
 
 
 def _verdicts(part: Table) -> list[str]:
@@ -36,9 +33,8 @@ def _verdicts(part: Table) -> list[str]:
 
 def practice() -> Iterator[Line]:
     table = load(f"{folder_of(DEFAULT)}/practice")
-    words, is_english = np.repeat(table["words"][::2], 2), table["language"] == "en"  # twins stay together
+    is_english = table["language"] == "en"
     parts = {"All": table, "English": where(table, is_english), "Five other languages": where(table, ~is_english)}
-    parts |= {name: where(table, (words >= least) & (words <= most)) for name, (least, most) in _LENGTHS.items()}
     yield "", "Pairs", "Right answers kept", "Wrong answers caught", "AUROC", "New words"
     yield from ((name, *_verdicts(part)) for name, part in parts.items())
 
@@ -49,14 +45,6 @@ def kinds() -> Iterator[Line]:
     for kind, name in _KINDS.items():
         part = where(table, table["kind"] == kind)
         yield name, *_verdicts(part), f"{measure(auroc, 'answer_alone')(part):.2f}"
-    yield "All", *_verdicts(table), f"{measure(auroc, 'answer_alone')(table):.2f}"
-
-
-def claims() -> Iterator[Line]:
-    table = load(f"{folder_of(DEFAULT)}/practice_claims")
-    yield "Claims", "Share marked wrong", "AUROC", "ECE"
-    ranking, calibration = mean_of([table], measure(auroc, "uncertainty")), measure(ece, "uncertainty")(table)
-    yield f"{len(table['id']):,}", f"{table['wrong'].mean():.0%}", ranking, f"{calibration:.3f}"
 
 
 def dress() -> Iterator[Line]:
@@ -78,4 +66,4 @@ def replies() -> Iterator[Line]:
         yield name, len(part["kind"]), f"{(part['status'] == 'refused').mean():.0%}", shown
 
 
-TABLES = {table.__name__: table for table in (practice, kinds, claims, dress, replies)}
+TABLES = {table.__name__: table for table in (practice, kinds, dress, replies)}

@@ -44,7 +44,6 @@ def _traced(question: str, answer: str, passages: list[str], gold: list[int], wr
     rightly_cited = _explained(question, answer, passages, gold)
     return {
         "ours": bool(rightly_cited.source and rightly_cited.source.passage in gold),
-        "bm25_claim": _bm25(answer, passages) in gold,
         "bm25_both": _bm25(f"{question} {answer}", passages) in gold,
         "right_miscited": rightly_cited.miscited,
         "wrong_miscited": _explained(question, answer, passages, wrong).miscited,

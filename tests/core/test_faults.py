@@ -189,8 +189,6 @@ def test_states_that_are_not_finite_give_an_error_for_that_row_alone(own, model)
 
 
 def test_calls_leave_no_objects_behind(own):
-    """`benchmarks.cost.load` does the same for 10,000 calls, by the process's size."""
-
     def blocks_after(calls):
         for number in range(calls):
             own.score(QUESTION, f"{PASSAGE} {number}", RIGHT)
