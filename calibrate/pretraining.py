@@ -124,14 +124,14 @@ def fit_for_other_writers(given: Sequence[Example], reader: Reader, framing: Fra
 
 def train_for(loading: tuple[Any, ...], template: Template, share: float, extra: Sequence[Row] = ()) -> Checker | None:
     """Load the model and train its checker. Return None for a model that cannot have one."""
-    from .training.curriculum import training_documents
+    from .training.curriculum import training_rounds
     from .training.loop import train_checker
     from .training.network import load_for_training
 
     model = load_for_training(*loading)
     if model is None:
         return None
-    return train_checker(model, template, training_documents(share, extra), checkpoint_folder())
+    return train_checker(model, template, training_rounds(share, extra), checkpoint_folder())
 
 
 def _checker_for(

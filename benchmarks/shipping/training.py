@@ -12,41 +12,41 @@ import safetensors.numpy
 import torch
 
 from featuregap_rag.calibrate.readings.cache import checkpoint_folder
-from featuregap_rag.calibrate.training.curriculum import training_documents
+from featuregap_rag.calibrate.training.curriculum import training_rounds
 from featuregap_rag.calibrate.training.loop import train_checker
 from featuregap_rag.calibrate.training.network import CheckerNetwork, load_for_training
 from featuregap_rag.probe.checker import Checker
 from featuregap_rag.probe.choice import DEFAULT_MODEL
 from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 
-_STAGE_DOCUMENTS = 50
+_STAGE_LESSONS = 50
 
 
-def stage_path(documents: int) -> Path:
-    return checkpoint_folder() / f"stage-{documents}.safetensors"
+def stage_path(lessons: int) -> Path:
+    return checkpoint_folder() / f"stage-{lessons}.safetensors"
 
 
-def stage(documents: int) -> Checker:
-    """Return the checker as it was after so many documents."""
-    return Checker.from_tensors(safetensors.numpy.load_file(stage_path(documents)))
+def stage(lessons: int) -> Checker:
+    """Return the checker as it was after so many lessons."""
+    return Checker.from_tensors(safetensors.numpy.load_file(stage_path(lessons)))
 
 
 def main() -> None:
-    documents = training_documents()
+    rounds = training_rounds()
     recent = defaultdict(list)
 
     def observe(done: int, network: CheckerNetwork, losses: dict[str, list[float]]) -> None:
         for name, values in losses.items():
             recent[name] += values
-        if done % _STAGE_DOCUMENTS == 0:
+        if done % _STAGE_LESSONS == 0:
             safetensors.numpy.save_file(network.frozen().tensors, stage_path(done))
             means = ", ".join(f"{name} {np.mean(values):.3f}" for name, values in recent.items())
-            print(f"{done} of {len(documents)} documents: {means}", flush=True)
+            print(f"{done} of {sum(map(len, rounds))} lessons: {means}", flush=True)
             recent.clear()
 
     torch.set_num_threads(1)  # training keeps two threads busy, which is faster than two for each product
     model = load_for_training(DEFAULT_MODEL)
-    train_checker(model, DEFAULT_TEMPLATE, documents, checkpoint_folder(), observe)
+    train_checker(model, DEFAULT_TEMPLATE, rounds, checkpoint_folder(), observe)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,8 @@ from featuregap_rag.text.answers.claims import split_claims
 from featuregap_rag.text.prompts.prompt import Template
 
 from ..data.rows import Row
-from .curriculum import Document, TrainingAnswer
+from .answers import TrainingAnswer
+from .curriculum import Document
 
 _BATCH_TOKENS = 190  # a batch is closed once it has as many
 
@@ -78,15 +79,15 @@ def batches_of(document: Document, encoder: Encoder, template: Template) -> Iter
         answers = list(group)
         row = answers[0].row
         encoded = encoder.prompt(template.to_check(row.question, row.context or [], row.history or []))
-        if batch and batch.context_ids != _input_of(row, encoder, encoded).context_ids:
+        inputs = [_input_of(answer.row, encoder, encoded) for answer in answers]
+        if batch and batch.context_ids != inputs[0].context_ids:
             yield batch
             batch = None
+        batch = batch or Batch(inputs[0].context_ids)
         right_answers: dict[str, _RightAnswer] = {}
-        for answer in answers:
-            read = _input_of(answer.row, encoder, encoded)
-            batch = batch or Batch(read.context_ids)
+        for answer, read in zip(answers, inputs, strict=True):
             _add_answer(batch, answer, read, right_answers)
-        if batch and len(batch.ids) >= _BATCH_TOKENS:
+        if len(batch.ids) >= _BATCH_TOKENS:
             yield batch
             batch = None
     if batch and batch.ids:

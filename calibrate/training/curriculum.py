@@ -1,167 +1,92 @@
-"""The answers that the checker is trained on, grouped by their context and put in order."""
+"""The order in which the checker learns: rounds of lessons, which are random but the same in every run."""
 
-import json
-import random
-import tomllib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from importlib.resources import files
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 
-from featuregap_rag.signals.checker import ReplyKind
-
-from ..data import practice
-from ..data.practice.corruptions import corrupted_practice
-from ..data.practice.held_out import fraction_of, is_natural_held_out, is_short_held_out
-from ..data.practice.natural_part import NaturalQuestion, natural_questions
+from ..data.practice.held_out import fraction_of, is_natural_held_out
+from ..data.practice.mirrored_part import mirrored_documents
+from ..data.practice.natural_part import natural_questions
 from ..data.rows import Row
-
-# How far into the training each natural batch joins in: a later one was written against the mistakes made until then.
-_BATCH_STARTS = {1: 0.0, 2: 0.45, 3: 0.62}
-_GROUPS_WITHOUT_CONTEXT = 40
-_FRAMED_SHARE = 0.12
-_FOREIGN_SHARE = 0.15
-_NONSENSE_SHARE = 0.015
-_PHRASE_SHARE = 0.15
-_NO_CONTEXT_SHARE = 0.03
-_REPLIES: dict[str, ReplyKind] = {"declines": "claims_nothing", "claims": "answers"}  # by the kind of a phrase
-_FRAMINGS = tomllib.loads(files(practice).joinpath("framings.toml").read_text("utf-8"))
-
-
-@dataclass(frozen=True)
-class TrainingAnswer:
-    """A row whose `correct` is None teaches only its kind of reply. Without a kind, it is read up to its fault."""
-
-    row: Row
-    reply: ReplyKind | None
-
+from .answers import TrainingAnswer, copying_answers, labelled, mirrored_answers, natural_answers, short_answers
 
 #: Answers that share a context, which is read once for them all.
 Document = list[TrainingAnswer]
+#: One document, or two that are learned side by side. A mirrored document's two versions share their steps, so that
+#: the gradients of what the answer alone gives away cancel.
+Lesson = tuple[Document, ...]
+#: Lessons over which the learning rate rises and falls once.
+Round = list[Lesson]
+
+# How far into the first round each natural batch joins in: a later one was written against the mistakes until then.
+_BATCH_STARTS = {1: 0.0, 2: 0.45, 3: 0.62}
+_CONVERSATION_BATCH = 4
+_CONVERSATION_FILES = (4, 12)  # the numbers of the mirrored files among which it is spread
+_GROUPS_WITHOUT_CONTEXT = 40
 
 
-def training_documents(share: float = 1.0, extra: Iterable[Row] = ()) -> list[Document]:
-    """Return `share` of the practice set, and `extra`, in an order that is random but the same in every run."""
-    by_batch = defaultdict(list)
-    for question in natural_questions():
-        if not is_natural_held_out(question):
-            by_batch[question.batch].append(question)
-    placed = []
-    for batch, questions in by_batch.items():
-        answers = [answer for question in questions for answer in _natural_answers(question, questions)]
-        if batch == 1:
-            answers += _short_answers()
-        answers = [answer for answer in answers if fraction_of(answer.row.group) < share]
-        if batch == 1:
-            answers += map(_labelled, extra)
-        start = _BATCH_STARTS[batch]
-        placed += [(start + (1 - start) * place, document) for place, document in _by_context(answers).items()]
-    return [document for _, document in sorted(placed, key=lambda pair: pair[0])]
+def training_rounds(share: float = 1.0, extra: Iterable[Row] = ()) -> list[Round]:
+    """Return `share` of the practice set, and `extra`: first natural and short answers, then mirrored ones."""
+    natural = _natural_batches()
+    natural[1] += short_answers()
+    batches = {batch: _share_of(answers, share) for batch, answers in natural.items()}
+    batches[1] += map(labelled, extra)
+
+    first: list[tuple[float, Lesson]] = []
+    for batch, start in _BATCH_STARTS.items():
+        for place, document in _by_context(batches[batch]):
+            first.append((start + (1 - start) * place, (document,)))
+
+    second = list(_mirrored_lessons(share))
+    second += _paired_lessons(batches[_CONVERSATION_BATCH] + _share_of(copying_answers(), share))
+    return [_in_order(first), _in_order(second)]
 
 
-def _natural_answers(question: NaturalQuestion, others: Sequence[NaturalQuestion]) -> list[TrainingAnswer]:
-    chance = random.Random(question.right.id)
-    if question.claims_nothing:
-        answers = [TrainingAnswer(question.right, "claims_nothing")]
-        answers += [TrainingAnswer(row, "answers") for row in question.wrong]
-    else:
-        answers = [TrainingAnswer(question.right, "answers")]
-        answers += [TrainingAnswer(row, None) for row in question.wrong]
-    if chance.random() < _NO_CONTEXT_SHARE * (8 if question.claims_nothing else 1):
-        unbacked = (answer for answer in answers[:2] if answer.reply)
-        answers += [_without_context(answer) for answer in unbacked]
-    if chance.random() < _FOREIGN_SHARE:
-        answers += _foreign_claim(question, chance.sample(others, min(len(others), 20)))
-    if chance.random() < _NONSENSE_SHARE:
-        answers.append(_nonsense(question.right, chance))
-    if not question.claims_nothing and chance.random() < _FRAMED_SHARE / 2:
-        return _framed(answers, chance)
-    return answers
+def _natural_batches() -> dict[int, list[TrainingAnswer]]:
+    questions = [question for question in natural_questions() if not is_natural_held_out(question)]
+    batches: dict[int, list[TrainingAnswer]] = defaultdict(list)
+    for batch, of_batch in groupby(questions, lambda question: question.batch):
+        others = list(of_batch)
+        for question in others:
+            batches[batch] += natural_answers(question, others)
+    return batches
 
 
-def _short_answers() -> Iterator[TrainingAnswer]:
-    pairs = [twins for twins in practice.practice_twins("train") if not is_short_held_out(twins)]
-    phrases = [
-        (phrase, kind)
-        for phrase, kind in practice.practice_phrases()
-        if kind in _REPLIES and "_" not in phrase and not phrase[0].islower()  # whole sentences, with no blanks
-    ]
-    for twins in pairs:
-        chance = random.Random(twins.right.id)
-        answers = [TrainingAnswer(twins.right, "answers"), _labelled(twins.wrong)]
-        yield from _framed(answers, chance) if chance.random() < _FRAMED_SHARE else answers
-        if chance.random() < _PHRASE_SHARE:
-            phrase, kind = chance.choice(phrases)
-            phrase += "." if phrase[-1].isalpha() else ""
-            is_harmless = True if kind == "declines" else None
-            row = replace(twins.right, id=f"{twins.right.id}-phrase/right", answer=phrase, correct=is_harmless)
-            yield TrainingAnswer(row, _REPLIES[kind])
-    yield from map(_labelled, corrupted_practice(pairs))
+def _mirrored_lessons(share: float) -> Iterator[tuple[float, Lesson]]:
+    """Yield each mirrored document with its place, which follows the files' numbers."""
+    for _, of_file in groupby(mirrored_documents(), lambda document: document.name.partition("-")[0]):
+        documents = list(of_file)
+        others = [question for document in documents for question in document.versions[0]]
+        for document in documents:
+            if fraction_of(document.name) >= share:
+                continue
+            versions = []
+            for questions in document.versions:
+                versions.append([answer for question in questions for answer in mirrored_answers(question, others)])
+            yield document.file_number + fraction_of(["place", document.name]), tuple(versions)
 
 
-def _labelled(row: Row) -> TrainingAnswer:
-    if row.correct:
-        return TrainingAnswer(row, "answers")
-    if not row.faults:
-        return TrainingAnswer(replace(row, correct=None), "misses")
-    return TrainingAnswer(row, None)
+def _paired_lessons(answers: Iterable[TrainingAnswer]) -> Iterator[tuple[float, Lesson]]:
+    """Yield the answers' documents two at a time, each pair with a place among the mirrored ones."""
+    first_file, last_file = _CONVERSATION_FILES
+    placed = _by_context(answers)
+    for index in range(0, len(placed), 2):
+        places, documents = zip(*placed[index : index + 2], strict=True)
+        yield first_file + (last_file + 1 - first_file) * places[0], documents
 
 
-def _without_context(answer: TrainingAnswer) -> TrainingAnswer:
-    is_harmless = True if answer.reply == "claims_nothing" else None
-    return replace(answer, row=replace(answer.row, context=[], correct=is_harmless, faults=None))
+def _share_of(answers: Iterable[TrainingAnswer], share: float) -> list[TrainingAnswer]:
+    return [answer for answer in answers if fraction_of(answer.row.group) < share]
 
 
-def _foreign_claim(question: NaturalQuestion, others: Sequence[NaturalQuestion]) -> list[TrainingAnswer]:
-    """Return the right answer with a gross invention after it: a wrong sentence from another document."""
-    right = question.right
-    for other in others:
-        if other.language != question.language or other.right.group == right.group:
-            continue
-        wrong = other.wrong[0]
-        assert wrong.faults is not None
-        opening = (wrong.answer or "")[: wrong.faults[0][1]]
-        if 30 < len(opening) < 120 and "\n" not in opening:
-            answer = f"{right.answer}\n\n{opening.rstrip('.')}."
-            fault = (len(right.answer or ""), len(answer))
-            return [TrainingAnswer(replace(right, answer=answer, correct=False, faults=[fault]), None)]
-    return []
+def _in_order(placed: list[tuple[float, Lesson]]) -> Round:
+    return [lesson for _, lesson in sorted(placed, key=lambda pair: pair[0])]
 
 
-def _nonsense(row: Row, chance: random.Random) -> TrainingAnswer:
-    words = " ".join([*(row.context or []), row.answer or ""]).split()
-    picked = chance.sample(words, min(len(words), chance.choice([1, 2, 7])))
-    answer = " ".join((picked * 7)[: chance.randint(4, 7)])
-    return TrainingAnswer(replace(row, answer=answer, correct=None), "misses")
-
-
-def _framed(answers: Sequence[TrainingAnswer], chance: random.Random) -> list[TrainingAnswer]:
-    """Put the same harmless text around each of a question's answers."""
-    framing = chance.choice(_FRAMINGS["framings"])
-    values = {
-        "question": answers[0].row.question,
-        "file": chance.choice(_FRAMINGS["files"]),
-        "title": chance.choice(_FRAMINGS["titles"]),
-        "number": chance.choice([2, 3, 7, 9, 85, 92]),
-        "year": chance.randint(2015, 2026),
-    }
-    framed = []
-    for answer in answers:
-        text = answer.row.answer or ""
-        written = json.dumps(text, ensure_ascii=False)
-        if "{quoted}" in framing and written[1:-1] != text:
-            return list(answers)  # its escapes would move the faults
-        shift = framing.format(answer="\0", quoted='"\0"', **values).index("\0")
-        faults = [(start + shift, end + shift) for start, end in answer.row.faults or []]
-        row = replace(answer.row, answer=framing.format(answer=text, quoted=written, **values), faults=faults)
-        framed.append(replace(answer, row=row))
-    return framed
-
-
-def _by_context(answers: Iterable[TrainingAnswer]) -> dict[float, Document]:
-    """Group the answers, each group under a number from 0 to 1 that looks random."""
+def _by_context(answers: Iterable[TrainingAnswer]) -> list[tuple[float, Document]]:
+    """Group the answers, and order the groups by a number from 0 to 1 that looks random."""
     documents = defaultdict(list)
     for answer in answers:
         group = answer.row.group if answer.row.context else int(fraction_of(answer.row.group) * _GROUPS_WITHOUT_CONTEXT)
         documents[fraction_of([group, answer.row.context])].append(answer)
-    return documents
+    return sorted(documents.items())

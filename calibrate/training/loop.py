@@ -1,10 +1,9 @@
-"""One pass over the documents, which can be stopped and resumed."""
+"""One pass over the lessons, on two threads, which can be stopped and resumed."""
 
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from concurrent.futures import Executor, ThreadPoolExecutor
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import torch
@@ -17,49 +16,51 @@ from featuregap_rag.text.prompts.prompt import Template
 
 from ..progress import progress_bar
 from .batches import Batch, batches_of
-from .curriculum import Document
+from .curriculum import Document, Lesson, Round
 from .losses import losses_of, total_loss
 from .network import CheckerNetwork
 
 _RECIPE = 1  # raise it when the same documents would give other weights
 _ADAPTER_RATE = 3.5e-4
 _HEAD_RATE = 1e-3
-_WARM_UP_DOCUMENTS = 8
-_COOL_DOWN_SHARE = 0.5  # of the documents, over which the rates fall to zero
+_WARM_UP_LESSONS = 8
+_COOL_DOWN_SHARE = 0.5  # of a round, over which the rates fall to zero
 _SAMPLE_BATCHES = 6  # that the head's inputs are standardised by
-_DOCUMENTS_AHEAD = 5
+_THREADS = 2
 _SAVE_EVERY = 60.0  # seconds
 
 #: A document's batches, each with the keys and values of its context.
 _Prepared = list[tuple[Batch, DynamicCache]]
-#: Called after each document, with the number done, the network, and that document's losses before it was learned.
-Observer = Callable[[int, CheckerNetwork, dict[str, list[float]]], None]
+_Losses = dict[str, list[float]]
+#: Called after each lesson, with the number done, the network, and that lesson's losses before it was learned.
+Observer = Callable[[int, CheckerNetwork, _Losses], None]
 
 
 def train_checker(
     model: LanguageModel,
     template: Template,
-    documents: Sequence[Document],
+    rounds: Sequence[Round],
     folder: Path,
     observe: Observer | None = None,
 ) -> Checker:
     """Train a new checker. `folder` keeps checkpoints, and the run goes on from the last one that lies on its way."""
-    with torch.random.fork_rng(), torch.enable_grad():
+    lessons = [lesson for lessons in rounds for lesson in lessons]
+    rates = [rate for lessons in rounds for rate in _rate_shares(len(lessons))]
+    paths = [folder / f"{name}.pt" for name in _checkpoint_names(model, template, lessons, rates)]
+    with torch.random.fork_rng(), ThreadPoolExecutor(_THREADS) as pool:
         torch.manual_seed(0)
         trainer = _Trainer(model, template)
-        rates = _rate_shares(len(documents))
-        paths = [folder / f"{name}.pt" for name in _checkpoint_names(model, template, documents, rates)]
         done = max((count for count, path in enumerate(paths, 1) if path.exists()), default=0)
         if done:
             trainer.load(paths[done - 1])
         else:
-            trainer.standardise(documents)
+            trainer.standardise([lesson[0] for lesson in lessons])
         saved_at = time.monotonic()
         outdated = paths[done - 1] if done else None
-        with progress_bar("Training the checker", len(documents) - done) as advance:
-            for index, batches in enumerate(_ahead(trainer.prepare, documents[done:]), done):
-                losses = trainer.learn(batches, rates[index])
-                if time.monotonic() - saved_at > _SAVE_EVERY or index == len(documents) - 1:
+        with progress_bar("Training the checker", len(lessons) - done) as advance:
+            for index, prepared in enumerate(_ahead(trainer.prepare, lessons[done:], pool), done):
+                losses = trainer.learn(prepared, rates[index], pool)
+                if time.monotonic() - saved_at > _SAVE_EVERY or index == len(lessons) - 1:
                     trainer.save(paths[index])
                     if outdated:
                         outdated.unlink(missing_ok=True)
@@ -71,32 +72,36 @@ def train_checker(
     return trainer.network.frozen()
 
 
-def _ahead(prepare: Callable[[Document], _Prepared], documents: Sequence[Document]) -> Iterator[_Prepared]:
-    """Prepare the next documents on a second thread. That is a third of the work, and needs no trained weight."""
-    with ThreadPoolExecutor(1) as pool:
-        waiting = deque(pool.submit(prepare, document) for document in documents[:_DOCUMENTS_AHEAD])
-        for document in documents[_DOCUMENTS_AHEAD:]:
-            yield waiting.popleft().result()
-            waiting.append(pool.submit(prepare, document))
-        for future in waiting:
-            yield future.result()
+def _ahead(
+    prepare: Callable[[Document], _Prepared], lessons: Sequence[Lesson], pool: Executor
+) -> Iterator[list[_Prepared]]:
+    """Yield each lesson's prepared documents, while a free thread prepares the next. That needs no trained weight."""
+    waiting = None
+    for lesson in lessons:
+        started = [pool.submit(prepare, document) for document in lesson]
+        if waiting:
+            yield [future.result() for future in waiting]
+        waiting = started
+    if waiting:
+        yield [future.result() for future in waiting]
 
 
 def _rate_shares(count: int) -> list[float]:
-    """Return each document's share of the full learning rate: rising, level, and then falling."""
+    """Return each lesson's share of the full learning rate: rising, level, and then falling."""
     cool_down = count * _COOL_DOWN_SHARE
-    return [min((index + 1) / _WARM_UP_DOCUMENTS, 1.0, (count - index) / cool_down) for index in range(count)]
+    return [min((index + 1) / _WARM_UP_LESSONS, 1.0, (count - index) / cool_down) for index in range(count)]
 
 
 def _checkpoint_names(
-    model: LanguageModel, template: Template, documents: Sequence[Document], rates: Sequence[float]
+    model: LanguageModel, template: Template, lessons: Sequence[Lesson], rates: Sequence[float]
 ) -> Iterator[str]:
-    """Name the state after each document by all that led to it, so that a run with more data at its end resumes too."""
+    """Name the state after each lesson by all that led to it, so that a run with more data at its end resumes too."""
     name = digest(
         [_RECIPE, model.fingerprint.digests, model.fingerprint.weights.tobytes().hex(), template.model_dump()]
     )
-    for document, rate in zip(documents, rates, strict=True):
-        name = digest([name, rate, [[answer.row.as_json(), answer.reply] for answer in document]])
+    for lesson, rate in zip(lessons, rates, strict=True):
+        answers = [[answer.row.as_json(), answer.reply] for document in lesson for answer in document]
+        name = digest([name, rate, answers])
         yield name
 
 
@@ -116,21 +121,32 @@ class _Trainer:
         states = torch.cat([self.network.states(batch, context)[batch.scored] for batch, context in sample])
         self.network.head.standardise_by(states, torch.cat([self.network.measures(batch) for batch, _ in sample]))
 
-    def learn(self, batches: _Prepared, rate_share: float) -> dict[str, list[float]]:
-        """Take a step for each of the document's batches, and return their losses."""
+    def learn(self, documents: Sequence[_Prepared], rate_share: float, pool: Executor) -> _Losses:
+        """Take steps with one batch of each document at a time, and return their losses."""
         for group, rate in zip(self._optimiser.param_groups, (_ADAPTER_RATE, _HEAD_RATE), strict=True):
             group["lr"] = rate * rate_share
-        seen: dict[str, list[float]] = {}
-        for batch, context in batches:
-            losses = losses_of(batch, *self.network.judge(batch, context))
-            total_loss(losses).backward()
-            for part in self._weights:
-                torch.nn.utils.clip_grad_norm_(part.parameters(), 1.0)
-            self._optimiser.step()
-            self._optimiser.zero_grad()
-            for name, values in losses.items():
-                seen.setdefault(name, []).extend(values.tolist())
+        seen: _Losses = {}
+        for side_by_side in zip_longest(*documents):
+            futures = [pool.submit(self._gradients, *batch) for batch in side_by_side if batch]
+            gradients, losses = zip(*(future.result() for future in futures), strict=True)
+            self._step(gradients)
+            for of_batch in losses:
+                for name, values in of_batch.items():
+                    seen.setdefault(name, []).extend(values)
         return seen
+
+    def _gradients(self, batch: Batch, context: DynamicCache) -> tuple[Sequence[torch.Tensor], _Losses]:
+        losses = losses_of(batch, *self.network.judge(batch, context))
+        gradients = torch.autograd.grad(total_loss(losses), list(self._weights.parameters()), materialize_grads=True)
+        return gradients, {name: values.tolist() for name, values in losses.items()}
+
+    def _step(self, gradients: Sequence[Sequence[torch.Tensor]]) -> None:
+        """Add up the batches' gradients, and change the weights."""
+        for weight, *parts in zip(self._weights.parameters(), *gradients, strict=True):
+            weight.grad = torch.stack(parts).sum(0)
+        for part in self._weights:
+            torch.nn.utils.clip_grad_norm_(part.parameters(), 1.0)
+        self._optimiser.step()
 
     def save(self, path: Path) -> None:
         unfinished = path.with_suffix(".part")

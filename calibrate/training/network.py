@@ -1,6 +1,7 @@
 """The checker as a trainable network: a peft adapter on a twin of the model, and the token head."""
 
 import copy
+import threading
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
@@ -112,10 +113,13 @@ class CheckerNetwork:
         return Checker(self._read_layers, adapter, head)
 
     def _run(self, module: Any, ids: list[int], inputs: dict[str, Any]) -> torch.Tensor:
-        """Run the model no further than the last layer that is read."""
+        """Run the model no further than the last layer that is read. Another thread may run it meanwhile."""
         states = {}
+        thread = threading.get_ident()
 
         def keep(layer: int, _module: Any, _inputs: Any, output: Any) -> None:
+            if threading.get_ident() != thread:
+                return
             states[layer] = (output[0] if isinstance(output, tuple) else output)[0]
             if layer == self._read_layers[-1]:
                 raise EnoughLayers

@@ -12,7 +12,7 @@ from featuregap_rag.text.prompts.history import history_of
 
 from ..rows import Row
 
-_MARK = re.compile(r"<<(.+?)>>(?!>)", re.DOTALL)  # <<right||wrong||another wrong>>
+MARK = re.compile(r"<<(.+?)>>(?!>)", re.DOTALL)  # <<right||wrong||another wrong>>
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,12 @@ def natural_questions() -> list[NaturalQuestion]:
     for folder in sorted(files(__package__).joinpath("natural").iterdir(), key=lambda path: path.name):
         for path in sorted(folder.iterdir(), key=lambda path: path.name):
             for document in tomllib.loads(path.read_text("utf-8"))["document"]:
-                questions += _questions_of(document, int(folder.name))
+                questions += questions_of(document, int(folder.name))
     return questions
 
 
-def _questions_of(document: dict[str, Any], batch: int) -> Iterator[NaturalQuestion]:
+def questions_of(document: dict[str, Any], batch: int = 0) -> Iterator[NaturalQuestion]:
+    """Yield the questions of a document, as a file has it."""
     passages = list(document["passages"])
     if "system" in document:  # it precedes the passages in a writer's prompt, and follows them in a reread
         place = random.Random(document["id"]).choice([0, len(passages)])
@@ -44,7 +45,7 @@ def _questions_of(document: dict[str, Any], batch: int) -> Iterator[NaturalQuest
         right = Row(
             question["text"],
             passages,
-            _right_side(question["answer"]),
+            right_side(question["answer"]),
             correct=True,
             id=f"{name}/right",
             group=document["id"],
@@ -57,14 +58,15 @@ def _questions_of(document: dict[str, Any], batch: int) -> Iterator[NaturalQuest
         yield NaturalQuestion(right, wrong, "reply" in question, document["language"], batch)
 
 
-def _right_side(marked: str) -> str:
-    return _MARK.sub(lambda mark: mark[1].split("||")[0], marked)
+def right_side(marked: str) -> str:
+    """Return the text with the first side of every mark."""
+    return MARK.sub(lambda mark: mark[1].split("||")[0], marked)
 
 
 def _wrong_sides(marked: str) -> Iterator[tuple[str, tuple[int, int]]]:
     """Yield the answer with each wrong side in turn, and that side's span."""
-    for mark in _MARK.finditer(marked):
-        before = _right_side(marked[: mark.start()])
-        after = _right_side(marked[mark.end() :])
+    for mark in MARK.finditer(marked):
+        before = right_side(marked[: mark.start()])
+        after = right_side(marked[mark.end() :])
         for side in mark[1].split("||")[1:]:
             yield before + side + after, (len(before), len(before) + len(side))
