@@ -14,7 +14,7 @@ from featuregap_rag.backends.scoring import score_of
 from featuregap_rag.calibrate.data.rows import Row
 from featuregap_rag.calibrate.readings.examples import read_answers
 from featuregap_rag.calibrate.readings.framing import Framing
-from featuregap_rag.calibrate.training.curriculum import training_documents
+from featuregap_rag.calibrate.training.curriculum import training_rounds
 from featuregap_rag.probe.fingerprint import digest
 from featuregap_rag.probe.probe import Probe
 from featuregap_rag.text.language import Language
@@ -118,15 +118,15 @@ def _marked_characters(record: dict[str, Any], score: Score) -> dict[str, int]:
 
 
 def curve(*stages: str) -> None:
-    """Measure the checker after so many documents and at its end, on a part of `natural/calibration`."""
+    """Measure the checker after so many lessons and at its end, on a part of `natural/calibration`."""
     records = records_of("natural", "calibration", _CURVE_CONTEXTS)
     rows = [row_of(record) for record in records]
     final = shipped(DEFAULT, writer="other")
     found = []
-    probes = {int(documents): replace(final, claims=stage(int(documents))) for documents in stages}
-    for documents, probe in (probes | {len(training_documents()): final}).items():
+    probes = {int(lessons): replace(final, claims=stage(int(lessons))) for lessons in stages}
+    for lessons, probe in (probes | {sum(map(len, training_rounds())): final}).items():
         for record, score in zip(records, scores_of(rows, probe), strict=True):
-            about = {"documents": documents, "id": record["id"], "passage": f"p{digest(record['context'])[:8]}"}
+            about = {"lessons": lessons, "id": record["id"], "passage": f"p{digest(record['context'])[:8]}"}
             found.append(about | {"wrong": not record["correct"], "uncertainty": outcome_of(score)["uncertainty"]})
     store.save("writers/curve", found)
 

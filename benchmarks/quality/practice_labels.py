@@ -1,7 +1,8 @@
-"""Checks the labels of the practice set's natural part: `python -m benchmarks.quality.practice_labels STEP`.
+"""Checks the labels of the practice set: `python -m benchmarks.quality.practice_labels STEP`.
 
-`sheet FILE` writes a sample without its labels, for a blind second reading. `verdicts FILE` reads that reader's lines
-of "NUMBER right" or "NUMBER wrong". `alone` measures how far an answer gives its label away without its context.
+`sheet PART FILE` writes a sample of the part `natural` or `mirrored` without its labels, for a blind second reading.
+`verdicts PART FILE` reads that reader's lines of "NUMBER right" or "NUMBER wrong". `alone` measures how far an answer
+gives its label away without its context.
 """
 
 import random
@@ -14,19 +15,33 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline, make_union
 
-from featuregap_rag.calibrate.data.practice.natural_part import natural_questions
+from featuregap_rag.calibrate.data.practice.mirrored_part import mirrored_documents
+from featuregap_rag.calibrate.data.practice.natural_part import NaturalQuestion, natural_questions
 from featuregap_rag.calibrate.data.rows import Row
 from featuregap_rag.calibrate.fitting.metrics import auroc
 
 from .. import store
 
 _SAMPLE = 200
+_FIRST_MIRRORED_FILES = 12
 
 
-def sample() -> list[Row]:
-    """Return one answer each to questions on different documents of the first batch, half of them wrong."""
+def mirrored_questions(last_file: int = sys.maxsize) -> list[NaturalQuestion]:
+    """Return the questions of one version of each mirrored document, which is drawn by chance."""
+    questions = []
+    for document in mirrored_documents():
+        if document.file_number <= last_file:
+            questions += random.Random(document.name).choice(document.versions)
+    return questions
+
+
+def sample(part: str) -> list[Row]:
+    """Return one answer each to questions on different documents of the part's first batch, half of them wrong."""
     chance = random.Random(0)
-    questions = [question for question in natural_questions() if question.batch == 1]
+    if part == "mirrored":
+        questions = mirrored_questions(_FIRST_MIRRORED_FILES)
+    else:
+        questions = [question for question in natural_questions() if question.batch == 1]
     chance.shuffle(questions)
     by_document = {question.right.group: question for question in questions}
     rows = []
@@ -36,28 +51,35 @@ def sample() -> list[Row]:
     return rows
 
 
-def sheet(path: str) -> None:
+def sheet(part: str, path: str) -> None:
     entries = []
-    for number, row in enumerate(sample()):
+    for number, row in enumerate(sample(part)):
         passages = "\n--\n".join(row.context)
         earlier = "".join(f"{turn['role']}: {turn['content']}\n" for turn in row.history or [])
         entries.append(f"=== {number}\n{passages}\n\n{earlier}QUESTION: {row.question}\nANSWER: {row.answer}\n")
     Path(path).write_text("\n".join(entries), encoding="utf-8")
 
 
-def verdicts(path: str) -> None:
+def verdicts(part: str, path: str) -> None:
     said = dict(line.split()[:2] for line in Path(path).read_text(encoding="utf-8").splitlines())
     found = [
         {"id": row.id, "wrong": not row.correct, "read_as_wrong": said[str(number)] == "wrong"}
-        for number, row in enumerate(sample())
+        for number, row in enumerate(sample(part))
     ]
-    store.save("practice_second_reading", found)
+    store.save(f"second_reading_{part}", found)
     print(sum(row["wrong"] == row["read_as_wrong"] for row in found), "of", len(found), "labels agree")
 
 
 def alone() -> None:
+    natural = natural_questions()
+    mirrored = mirrored_questions()
+    for name, questions in {"natural": natural, "mirrored": mirrored, "both": natural + mirrored}.items():
+        print(f"{name}: AUROC {_auroc_of_answer_alone(questions):.3f}, on {len(questions):,} questions")
+
+
+def _auroc_of_answer_alone(questions: list[NaturalQuestion]) -> float:
     rows = []
-    for question in natural_questions():
+    for question in questions:
         rows += [question.right, random.Random(question.right.id).choice(question.wrong)]
     features = make_union(
         TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=3, sublinear_tf=True),
@@ -72,7 +94,7 @@ def alone() -> None:
         cv=GroupKFold(5),
         method="decision_function",
     )
-    print(f"AUROC from the answer alone, on {len(rows):,} answers: {auroc(scores, wrong):.3f}")
+    return auroc(scores, wrong)
 
 
 if __name__ == "__main__":

@@ -8,12 +8,14 @@ import torch
 
 from featuregap_rag import Scorer
 from featuregap_rag.calibrate.calibration import Calibration
+from featuregap_rag.calibrate.data.practice.mirrored_part import mirrored_documents
 from featuregap_rag.calibrate.data.rows import Row
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.calibrate.readings.local_reader import LocalReader
 from featuregap_rag.calibrate.training import loop
+from featuregap_rag.calibrate.training.answers import TrainingAnswer
 from featuregap_rag.calibrate.training.batches import batches_of
-from featuregap_rag.calibrate.training.curriculum import TrainingAnswer, training_documents
+from featuregap_rag.calibrate.training.curriculum import training_rounds
 from featuregap_rag.calibrate.training.network import CheckerNetwork, load_for_training
 from featuregap_rag.probe.store import SHIPPED, load_probe
 from featuregap_rag.signals.checker import FAULTS, REPLY
@@ -133,7 +135,9 @@ def test_training_learns_its_twins_and_leaves_the_model_alone(tmp_path):
     before = {name: weight.clone() for name, weight in module.state_dict().items()}
     seen = []
     model = load_for_training(module, tiny_tokenizer())
-    loop.train_checker(model, DEFAULT_TEMPLATE, [DOCUMENT] * 60, tmp_path, lambda *told: seen.append(told[2]["twins"]))
+    loop.train_checker(
+        model, DEFAULT_TEMPLATE, [[(DOCUMENT,)] * 60], tmp_path, lambda *told: seen.append(told[2]["twins"])
+    )
     assert seen[-1][0] < seen[0][0] / 2
     assert before.keys() == module.state_dict().keys()
     assert all(torch.equal(weight, before[name]) for name, weight in module.state_dict().items())
@@ -143,9 +147,9 @@ def test_training_learns_its_twins_and_leaves_the_model_alone(tmp_path):
 def test_a_stopped_training_ends_with_the_same_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "_SAVE_EVERY", 0)
     model = load_for_training(tiny_model(), tiny_tokenizer())
-    documents = training_documents(0.02)[:6]
+    rounds = [lessons[:3] for lessons in training_rounds(0.02)]
     (tmp_path / "whole").mkdir()
-    whole = loop.train_checker(model, DEFAULT_TEMPLATE, documents, tmp_path / "whole")
+    whole = loop.train_checker(model, DEFAULT_TEMPLATE, rounds, tmp_path / "whole")
     done = []
 
     def stop_once(count, *_):
@@ -154,9 +158,22 @@ def test_a_stopped_training_ends_with_the_same_weights(tmp_path, monkeypatch):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        loop.train_checker(model, DEFAULT_TEMPLATE, documents, tmp_path, stop_once)
-    assert loop.train_checker(model, DEFAULT_TEMPLATE, documents, tmp_path, stop_once).id == whole.id
+        loop.train_checker(model, DEFAULT_TEMPLATE, rounds, tmp_path, stop_once)
+    assert loop.train_checker(model, DEFAULT_TEMPLATE, rounds, tmp_path, stop_once).id == whole.id
     assert done == [1, 2, 3, 4, 5, 6]
+
+
+def test_what_is_right_in_one_version_of_a_mirrored_document_is_wrong_in_the_other():
+    single_faults = 0
+    for document in mirrored_documents():
+        for first, second in zip(*document.versions, strict=True):
+            assert first.right.context != second.right.context
+            assert len(first.wrong) == len(second.wrong) > 0
+            if len(first.wrong) == 1:
+                single_faults += 1
+                assert first.wrong[0].answer == second.right.answer
+                assert second.wrong[0].answer == first.right.answer
+    assert single_faults > 100
 
 
 def test_a_recurrent_model_gets_no_checker():
