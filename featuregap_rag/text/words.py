@@ -1,4 +1,9 @@
-"""Words and sentences, for the signals and graders that compare texts."""
+"""Words and sentences, for the signals and graders that compare texts.
+
+`word_spans` is the one word splitter. Three callers give it a pattern of their own. Stored probes were fitted on the
+words of `terms` (numbers stay whole), and the shipped weights of `manners` on its words (Chinese by the character), so
+neither pattern may change. The match grader's keeps a number's sign and drops its ordinal ending.
+"""
 
 import math
 import re
@@ -28,7 +33,7 @@ _NO_SENTENCE_START = re.compile(r"\s{0,3}[a-zа-я]|(?<=[A-Za-z\d]\.)[A-Za-z\d_]
 def word_spans(text: str, pattern: re.Pattern[str] = _WORD_OR_RUN) -> Iterator[Span]:
     """Yield where each word stands. What the pattern's group `run` matches is cut by ICU's dictionaries."""
     for match in pattern.finditer(text):
-        if not match["run"]:
+        if match.lastgroup != "run":
             yield match.span()
             continue
         lengths = map(len, WordBreaker(match["run"], "zh"))
@@ -37,14 +42,19 @@ def word_spans(text: str, pattern: re.Pattern[str] = _WORD_OR_RUN) -> Iterator[S
                 yield start, end
 
 
-def words_of(text: str) -> list[str]:
+def words_of(text: str, pattern: re.Pattern[str] = _WORD_OR_RUN) -> list[str]:
     """Return the words of a text, as they are written."""
-    return [text[start:end] for start, end in word_spans(text)]
+    return [text[start:end] for start, end in word_spans(text, pattern)]
 
 
 def content_stems(text: str, language: Language) -> list[str]:
     """Return the stem of each word that is no stopword."""
     return [language.stem(word) for word in words_of(text) if not language.is_stopword(word)]
+
+
+def shared_stems(first: str, second: str, language: Language) -> set[str]:
+    """Return the content stems that both texts have."""
+    return set(content_stems(first, language)).intersection(content_stems(second, language))
 
 
 def share_found(wanted: Set[Any], found: Set[Any]) -> float:

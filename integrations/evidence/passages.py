@@ -11,7 +11,6 @@ from featuregap_rag.text.prompts import marks
 
 _NAMING_KEYS = ("source", "title")  # LangChain's loaders keep a document's id under `source`
 _NOT_TEXT = re.compile(r"\\[nrt]|[\W_]")
-_RESULTS_KEY = re.compile(rf"(?i){marks.ABOUT_CONTEXT.pattern}|docs|chunks|hits|matches")
 _QUERY_KEY = re.compile(r"(?i)(?:\w{1,9}_)?(?:question|query|queries|input)")
 
 
@@ -100,7 +99,7 @@ def _items(value: list[Any] | dict[str, Any]) -> list[Any]:
     """Return a list's items, or an object's results and then its other fields, without the query that it repeats."""
     if isinstance(value, list):
         return value
-    lists = {key: inner for key, inner in value.items() if isinstance(inner, list) and _RESULTS_KEY.search(key)}
+    lists = {key: inner for key, inner in value.items() if isinstance(inner, list) and marks.CONTEXT_KEY.search(key)}
     results = [item for inner in lists.values() for item in inner]
     if not results and (lists or value.get("error")):
         return []

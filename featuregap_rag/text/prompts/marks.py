@@ -23,11 +23,12 @@ _HISTORY = (
 
 
 def _tagged(name: str) -> re.Pattern[str]:
-    """A tag that an instruction only speaks of opens nothing."""
+    """Return a pattern for an opening tag of this name, unless an instruction only speaks of it."""
     return re.compile(rf"<({name})(?: [^<>]{{0,400}})?>(?!(?:</\w+>)? (?:XML )?tags?\b)", re.IGNORECASE)
 
 
 def _labelled(name: str) -> str:
+    """Return a pattern for a label or heading of this name at the start of a line, such as "Context:"."""
     return rf"(?im:^(?:[*\[ ]{{0,12}}(?:{name})[*\]]{{0,2}} ?[:：]\**|#+ (?:{name})(?::|[ \r]*$)))"
 
 
@@ -46,7 +47,10 @@ CONTEXT_LABEL = re.compile(
     + rf"|(?im:^.{{0,400}}\b(?:following|these|this|here|below|provided|folgenden?|siguientes?|следующ\w+) "
     rf"[\w ]{{0,30}}\b(?:{_CONTEXT})\b[^\n:.]{{0,60}}:)"
 )
-SURELY_CONTEXT, ABOUT_CONTEXT = re.compile(_SURELY_CONTEXT, re.IGNORECASE), re.compile(_CONTEXT, re.IGNORECASE)
+SURELY_CONTEXT = re.compile(_SURELY_CONTEXT, re.IGNORECASE)
+ABOUT_CONTEXT = re.compile(_CONTEXT, re.IGNORECASE)
+#: The key of a JSON field that holds passages.
+CONTEXT_KEY = re.compile(f"{_CONTEXT}|docs|chunks|hits|matches", re.IGNORECASE)
 ANSWER_LABEL = re.compile(_labelled(_ANSWER))
 CUE = re.compile(_labelled(rf"{_ANSWER}|(?:\w+ )?(?:instructions?|rules)"))
 EXAMPLE_LABEL = re.compile(_labelled(_EXAMPLE) + r"|(?i:\bfor example:(?=\r?\n))")
@@ -85,5 +89,6 @@ NOTHING_FOUND = re.compile(
 
 
 def trimmed(text: str, start: int, end: int) -> Span:
+    """Return the span without the white space at either end."""
     piece = text[start : max(start, end)]
     return start + len(piece) - len(piece.lstrip()), start + len(piece.rstrip())

@@ -54,8 +54,10 @@ class Turn(BaseModel):
     content: str
 
     def split(self) -> tuple[list[str], list[str]]:
-        """The literal pieces, and the names of the slots between them."""
-        literals, slots, position = [""], [], 0
+        """Return the literal pieces, and the names of the slots between them."""
+        literals = [""]
+        slots = []
+        position = 0
         for match in _PLACEHOLDER.finditer(self.content):
             literals[-1] += self.content[position : match.start()]
             position = match.end()
@@ -72,7 +74,7 @@ class Turn(BaseModel):
         return literals, slots
 
     def rewritten(self, context: str, question: str, escape: bool) -> str:
-        """The text with other placeholders. `escape` doubles the braces that are not placeholders."""
+        """Return the text with other placeholders. `escape` doubles the braces that are not placeholders."""
         literals, slots = self.split()
         texts = [re.sub(r"[{}]", r"\g<0>\g<0>", literal) if escape else literal for literal in literals]
         names = [context if slot == "context" else question for slot in slots]
@@ -97,7 +99,7 @@ class Template(BaseModel):
         return cls(messages=(Turn(role="user", content=text.strip()),))
 
     def fill(self, question: str, context: str | Sequence[str], history: Sequence[Mapping[str, str]] = ()) -> Prompt:
-        """The history goes in as turns of its own, before the last user's."""
+        """Return the filled prompt. The history goes in as turns of its own, before the last user's."""
         passages = tuple(filter(None, map(str.strip, [context] if isinstance(context, str) else context)))
         values = {"question": question.strip(), "context": PASSAGE_SEPARATOR.join(passages)}
         history = _answered_turns(history)
@@ -120,7 +122,7 @@ class Template(BaseModel):
         return replace(self.fill(question, context), history=_answered_turns(history))
 
     def match(self, messages: Sequence[Message]) -> Prompt | None:
-        """The prompt that these messages are, or None if they were not made from this template."""
+        """Return the prompt that these messages are, or None if they were not made from this template."""
         if [message["role"] for message in messages] != [turn.role for turn in self.messages]:
             return None
         values: dict[str, str] = {}

@@ -1,109 +1,120 @@
 """Where the passages stand in a part of a message."""
 
 import re
-from collections.abc import Iterator
+from typing import NamedTuple
 
 from ..words import Span
 from . import marks
 
-_LONGEST_EXAMPLE = 3000
 _LONGEST_MARKDOWN_RULE = 4  # a longer line of dashes is an app's, around its passages
+_LINE = re.compile(r"\S.*")
 
 
-def without_asides(text: str, start: int, end: int) -> Iterator[Span]:
-    """What is left without examples, a pasted conversation and an earlier answer, which are no evidence."""
-    asides = (
-        each
-        for pattern in (marks.ASIDE_TAG, marks.OWN_WORDS, marks.SAMPLE_LABEL, marks.EXAMPLE_LABEL)
-        for each in pattern.finditer(text, start, end)
-    )
-    for aside in sorted(asides, key=re.Match.start):
-        if aside.start() >= start and (last := _end_of(aside, text, end)):
-            yield start, aside.start()
-            start = last
-    yield start, end
+class Element(NamedTuple):
+    """An element such as `<context>…</context>`."""
 
+    opening: re.Match[str]
+    closing: re.Match[str]
 
-def _end_of(aside: re.Match[str], text: str, end: int) -> int | None:
-    at, near = aside.end(), min(end, aside.end() + _LONGEST_EXAMPLE)
-    if aside.re is marks.ASIDE_TAG:
-        closing = text.find(f"</{aside[1]}>", at, end)
-        return end if closing < 0 else closing + len(aside[1]) + 3
-    if aside.re is marks.SAMPLE_LABEL:
-        sample = marks.PARAGRAPH.search(text, at, near)
-        if sample is None:
-            return end
-        opening = marks.OPENING.search(text, at, sample.end())
-        return opening.start() if opening else sample.end()
-    if aside.re is marks.EXAMPLE_LABEL:  # a manual has examples too, but they are not answered
-        if not (answer := marks.ANSWER_LABEL.search(text, at, near)):
-            return None
-        own, at = marks.CONTEXT_LABEL.search(text, at, answer.start()), answer.end()
-        while own and (again := text.find(f"\n{own[0]}", at, at + _LONGEST_EXAMPLE)) >= 0:
-            if not (answer := marks.ANSWER_LABEL.search(text, again, min(end, again + _LONGEST_EXAMPLE))):
-                break
-            at = answer.end()
-    # An answer may end in its sources.
-    openings = (each for each in marks.OPENING.finditer(text, at, end) if "source" not in each[0][:9].casefold())
-    return next((each.start() for each in openings), end)
+    @property
+    def start(self) -> int:
+        return self.opening.start()
+
+    @property
+    def end(self) -> int:
+        return self.closing.end()
+
+    @property
+    def content(self) -> Span:
+        """Where its text stands, without the white space around it."""
+        return marks.trimmed(self.opening.string, self.opening.end(), self.closing.start())
+
+    @property
+    def is_empty(self) -> bool:
+        start, end = self.content
+        return start >= end
 
 
 def marked(text: str, start: int, end: int) -> list[Span] | None:
-    """None if nothing is marked as context, and empty if what is marked is."""
-    if (tagged := _tagged(text, start, end)) is not None:
+    """Return the passages that tags, fences or a label mark as context, or None if nothing is so marked."""
+    tagged = _tagged(text, start, end)
+    if tagged is not None:
         return tagged
-    label, fences = marks.CONTEXT_LABEL.search(text, start, end), list(marks.FENCE.finditer(text, start, end))
-    if fences and not (label and text[label.end() : fences[0].start()].strip()):
-        rule, before = fences[0][0].strip(), text[start : fences[0].start()].strip()
-        is_announced = marks.ABOUT_CONTEXT.search(before.rpartition("\n")[2]) and _is_preamble(before)
-        if label or is_announced or (len(rule) > _LONGEST_MARKDOWN_RULE and _is_preamble(before)):
-            closing = next((each for each in reversed(fences[1:]) if each[0].strip() == rule), None)
-            if closing and _is_preamble(text[closing.end() : end]):
-                return paragraphs(text, fences[0].end(), closing.start())
-            return _before_instructions(text, fences[0].end(), end)
-    if not label:
+    label = marks.CONTEXT_LABEL.search(text, start, end)
+    fences = list(marks.FENCE.finditer(text, start, end))
+    if fences and _opens_context(fences[0], label, start):
+        return _fenced(text, fences, end)
+    if label is None:
         return None
-    # "Source: fleet.pdf" may be a line below the first passage.
-    is_first = marks.SURELY_CONTEXT.search(label[0]) or _is_preamble(text[start : label.start()])
-    return _before_instructions(text, label.end(), end) if is_first else unmarked(text, start, end)
+    if marks.SURELY_CONTEXT.search(label[0]) or _is_preamble(text[start : label.start()]):
+        return _before_instructions(text, label.end(), end)
+    return unmarked(text, start, end)  # "Source: fleet.pdf" may be a line below the first passage
+
+
+def _opens_context(fence: re.Match[str], label: re.Match[str] | None, start: int) -> bool:
+    """Tell whether the first fence opens the context, and is no part of a passage."""
+    text = fence.string
+    if label:
+        return not text[label.end() : fence.start()].strip()
+    before = text[start : fence.start()].strip()
+    is_announced = marks.ABOUT_CONTEXT.search(before.rpartition("\n")[2])
+    is_long = len(fence[0].strip()) > _LONGEST_MARKDOWN_RULE
+    return bool(is_announced or is_long) and _is_preamble(before)
+
+
+def _fenced(text: str, fences: list[re.Match[str]], end: int) -> list[Span]:
+    """Return the passages from the first fence to the last one like it, or else to the instructions."""
+    opening = fences[0]
+    closings = [fence for fence in fences[1:] if fence[0].strip() == opening[0].strip()]
+    if closings and _is_preamble(text[closings[-1].end() : end]):
+        return paragraphs(text, opening.end(), closings[-1].start())
+    return _before_instructions(text, opening.end(), end)
 
 
 def unmarked(text: str, start: int, end: int) -> list[Span]:
-    """All between the instructions at either end, where a passage may begin on an instruction's next line."""
-    if reply := marks.REPLY_LABEL.search(text, start, end):
+    """Return the paragraphs between the instructions at either end. One may begin on an instruction's next line."""
+    reply = marks.REPLY_LABEL.search(text, start, end)
+    if reply:
         end = max(start, text.rfind("\n\n", start, reply.start()))
-    spans = _before_instructions(text, start, end, keeps_first=True)
-    for at, (first, last) in enumerate(spans):
+    spans = _before_instructions(text, start, end, fewest=1)
+    for index, (first, last) in enumerate(spans):
         if not marks.INSTRUCTION.match(text[first:last]):
-            return spans[at:]
-        lines = re.compile(r"\S.*").finditer(text, first, last)
-        if line := next((each for each in lines if not _is_preamble(each[0])), None):
-            return [(line.start(), last), *spans[at + 1 :]]
+            return spans[index:]
+        for line in _LINE.finditer(text, first, last):
+            if not _is_preamble(line[0]):
+                return [(line.start(), last), *spans[index + 1 :]]
     return []
 
 
 def paragraphs(text: str, start: int, end: int) -> list[Span]:
-    return [each.span() for each in marks.PARAGRAPH.finditer(text, start, end) if not marks.FENCE.fullmatch(each[0])]
+    """Return the paragraphs between `start` and `end`, without those that are only a fence."""
+    found = marks.PARAGRAPH.finditer(text, start, end)
+    return [paragraph.span() for paragraph in found if not marks.FENCE.fullmatch(paragraph[0])]
 
 
 def is_speech(paragraph: str) -> bool:
+    """Tell whether the paragraph speaks to the model, as an instruction or a user does."""
     return bool(marks.INSTRUCTION.match(paragraph) or marks.SPEECH.match(paragraph) or marks.CUE.match(paragraph))
 
 
 def _is_preamble(text: str) -> bool:
-    found = marks.PARAGRAPH.findall(text)
-    return all(
-        is_speech(each) or marks.ABOUT_CONTEXT.search(each[:80]) or each.isupper() or re.fullmatch("#.*", each)
-        for each in found
-    )
+    """Tell whether the text holds only instructions, titles and words about the context."""
+    for paragraph in marks.PARAGRAPH.findall(text):
+        is_title = paragraph.isupper() or re.fullmatch("#.*", paragraph)
+        if not (is_title or is_speech(paragraph) or marks.ABOUT_CONTEXT.search(paragraph[:80])):
+            return False
+    return True
 
 
-def _before_instructions(text: str, start: int, end: int, keeps_first: bool = False) -> list[Span]:
-    """Instructions may follow the passages, and are all that follows an empty context."""
-    last = len(text[:end].rstrip())
-    end = next((cue.start() for cue in marks.CUE.finditer(text, start, end) if cue.end() >= last), end)
+def _before_instructions(text: str, start: int, end: int, fewest: int = 0) -> list[Span]:
+    """Return the paragraphs without the instructions and the cue that follow them, but at least `fewest`."""
+    text_end = len(text[:end].rstrip())
+    for cue in marks.CUE.finditer(text, start, end):
+        if cue.end() >= text_end:
+            end = cue.start()
+            break
     spans = paragraphs(text, start, end)
-    while len(spans) > keeps_first and _is_instruction(text[slice(*spans[-1])]):
+    while len(spans) > fewest and _is_instruction(text[slice(*spans[-1])]):
         spans.pop()
     return spans
 
@@ -114,35 +125,39 @@ def _is_instruction(paragraph: str) -> bool:
 
 
 def _tagged(text: str, start: int, end: int) -> list[Span] | None:
-    """Elements that come in a row are a passage each, with their attributes."""
-    if not (elements := context_elements(text, start, end)):
+    """Return the passages in tags, or None. Elements that come in a row are a passage each, with their attributes."""
+    elements = context_elements(text, start, end)
+    if not elements:
         return None
     if len(elements) == 1:
-        start, end = marks.trimmed(text, elements[0][0].end(), elements[0][1])
-        inner = context_elements(text, start, end)
-        if inner and inner[0][0].start() == start and text[inner[-1][1] : end] == f"</{inner[-1][0][1]}>":
+        content = elements[0].content
+        inner = context_elements(text, *content)
+        has_attributes = " " in elements[0].opening[0]
+        if inner and (inner[0].start, inner[-1].end) == content:
             elements = inner
-        elif " " not in elements[0][0][0]:
-            return paragraphs(text, start, end)
-    return [(tag.start(), last + len(tag[1]) + 3) for tag, last in elements if text[tag.end() : last].strip()]
+        elif not has_attributes:
+            return paragraphs(text, *content)
+    return [(element.start, element.end) for element in elements if not element.is_empty]
 
 
-def context_elements(text: str, start: int, end: int) -> list[tuple[re.Match[str], int]]:
-    """Return each outermost opening tag, and where its closing tag begins. Tags that are only spoken of open none."""
+def context_elements(text: str, start: int, end: int) -> list[Element]:
+    """Return the outermost elements that are named as context. Tags that are only spoken of open none."""
     tags = [*marks.CONTEXT_TAG.finditer(text, start, end), *marks.CLOSING_TAG.finditer(text, start, end)]
     opened: dict[str, re.Match[str]] = {}
-    elements: list[tuple[re.Match[str], int]] = []
+    elements: list[Element] = []
     for tag in sorted(tags, key=re.Match.start):
         name = tag[1]
         if tag.re is marks.CONTEXT_TAG:
             if name not in opened or not _begins_a_line(opened[name]):
                 opened[name] = tag
-        elif opening := opened.pop(name, None):
-            while elements and elements[-1][0].start() > opening.start():
+        elif name in opened:
+            element = Element(opened.pop(name), tag)
+            while elements and elements[-1].start > element.start:
                 elements.pop()
-            is_sample = marks.SPOKEN_OF.search(text, max(opening.start() - 20, start), opening.start())
-            if not is_sample and not (elements and elements[-1][1] > opening.start()):
-                elements.append((opening, tag.start()))
+            is_sample = marks.SPOKEN_OF.search(text, max(element.start - 20, start), element.start)
+            overlaps = elements and elements[-1].end > element.start
+            if not (is_sample or overlaps):
+                elements.append(element)
     return elements
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ..words import sentence_spans
 from . import marks, showing
+from .asides import without_asides
 
 _SPECIFIC = re.compile(r"\d|\w@\w|://|(?<=[a-z,] )[A-Z][a-z]")  # a number, an address or a name
 _ABOUT_THE_WORK = re.compile(
@@ -21,7 +22,7 @@ _LONGEST_BARE_ORDER = 6  # words
 def standing_facts(text: str) -> str:
     """Return the sentences that state something, without sample answers, pasted turns and orders on how to answer."""
     sentences = []
-    for start, end in showing.without_asides(text, 0, len(text)):
+    for start, end in without_asides(text, 0, len(text)):
         for paragraph in _without_samples(text[start:end]):
             unwrapped = _WRAPPED_LINE.sub(" ", paragraph)
             sentences += [unwrapped[first:last] for first, last in sentence_spans(unwrapped)]
@@ -47,7 +48,8 @@ def _has_asker(paragraph: str) -> bool:
 
 
 def _states_something(sentence: str) -> bool:
-    if bullet := _BULLET.match(sentence):
+    bullet = _BULLET.match(sentence)
+    if bullet:
         sentence = sentence[bullet.end() :].strip()
     if not sentence or sentence.endswith((":", "：")) or re.fullmatch(r"#.*|</?\w+>", sentence):
         return False
