@@ -1,15 +1,16 @@
 """The result of scoring one answer."""
 
 from collections.abc import Iterable
-from importlib import import_module
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, model_validator
 
+from . import display
+
 Status = Literal["scored", "refused", "no_context", "empty_answer", "too_long", "error"]
 Mode = Literal["same_pass", "reread"]
 Writer = Literal["self", "other"]
-#: How a probe reads an answer: as it stands, or claim by claim without its dress.
+#: How a probe reads an answer: as it stands, or claim by claim without its syntax.
 Reads = Literal["whole", "claims"]
 
 METADATA_KEY = "featuregap"
@@ -41,7 +42,7 @@ class Sentence(BaseModel):
 
 
 class _Passages(tuple[str, ...]):
-    """Alike whatever they hold, so that a score equals itself once it has been stored."""
+    """Passages that compare equal whatever they hold, so that a score equals its stored copy, which has none."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Passages)
@@ -83,32 +84,32 @@ class Score(BaseModel):
         return self
 
     def with_threshold(self, threshold: float | None) -> Self:
-        """The same score held against another bar."""
+        """Return the same score, judged by another threshold."""
         if threshold is None:
             return self
         accepted = self.uncertainty is not None and self.uncertainty < threshold
         return self.model_copy(update={"threshold": threshold, "accepted": accepted})
 
     def with_passages(self, passages: Iterable[str]) -> Self:
-        """The same score, which quotes these passages when it draws itself."""
+        """Return the same score, which quotes these passages when it draws itself."""
         score = self.model_copy()
         score._passages = _Passages(passages)
         return score
 
     def __rich__(self) -> Any:
         """`rich.print(score)` draws it in colour."""
-        return import_module(".display", __package__).terminal(self)
+        return display.terminal(self)
 
     def _repr_html_(self) -> str:
-        return import_module(".display", __package__).html(self)
+        return display.html(self)
 
     def as_metadata(self, shown: str | None = None) -> dict[str, Any]:
-        """Plain JSON to attach to a result whose text is `shown`. A rejected answer that was held back stays out."""
+        """Return plain JSON to attach to a result whose text is `shown`. A withheld answer stays out."""
         keeps_text = self.accepted or (shown is not None and shown.strip() == self.answer.strip())
         if keeps_text:
             return self.model_dump(mode="json")
         # A span of a passage, which the reader has, would give the answer away.
-        bare = [Sentence(start=each.start, end=each.end, uncertainty=each.uncertainty) for each in self.sentences]
+        bare = [Sentence(start=claim.start, end=claim.end, uncertainty=claim.uncertainty) for claim in self.sentences]
         return self.model_copy(update={"answer": "", "sentences": bare}).model_dump(mode="json")
 
 
@@ -122,4 +123,5 @@ class ProbeLabel(BaseModel):
     calibrated: bool
 
     def unscored(self, status: Status, detail: str, mode: Mode, answer: str = "", truncated: bool = False) -> Score:
+        """Return the score of an answer that was not scored, with the reason in `detail`."""
         return Score(answer=answer, status=status, detail=detail, mode=mode, truncated=truncated, **self.model_dump())

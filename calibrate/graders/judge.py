@@ -8,6 +8,7 @@ from functools import cached_property
 from featuregap_rag import Scorer
 from featuregap_rag.backends.chat_server import ChatServer
 from featuregap_rag.errors import FeatureGapError
+from featuregap_rag.text.thinking import after_thinking
 
 from .base import Grader, Verdict
 
@@ -34,7 +35,7 @@ class JudgeGrader(Grader):
         case = {"question": question, "accepted_answers": list(references), "candidate": answer}
         messages = [{"role": "user", "content": f"{_INSTRUCTION}\n\n{json.dumps(case, ensure_ascii=False)}"}]
         reply = self._ask(messages)
-        said = _VERDICT.findall(reply.rpartition("</think>")[2].casefold())
+        said = _VERDICT.findall(after_thinking(reply).casefold())
         verdicts = {
             Verdict.WRONG if negated and _WORDS[word] is Verdict.RIGHT else _WORDS[word] for negated, word in said
         }

@@ -7,7 +7,7 @@ from featuregap_rag.sampling import Sampling
 from featuregap_rag.signals.reading import PERPLEXITY
 from featuregap_rag.text.language import Language
 from featuregap_rag.text.prompts.prompt import Template
-from featuregap_rag.text.words import content_stems
+from featuregap_rag.text.words import shared_stems
 
 from ..data.documents import Fact
 from ..data.practice.hardening import Question
@@ -41,7 +41,7 @@ def questions_on(facts: Sequence[Fact], reader: Reader) -> list[Question]:
 def _is_usable(question: str, fact: Fact, language: Language) -> bool:
     """Tell whether it is one question, about the fact's sentence, that does not give its answer away."""
     is_one_question = question.endswith(("?", "？")) and "\n" not in question
-    shared = set(content_stems(question, language)).intersection(content_stems(fact.sentence, language))
+    shared = shared_stems(question, fact.sentence, language)
     return is_one_question and fact.value not in question and len(shared) >= _LEAST_SHARED_WORDS
 
 

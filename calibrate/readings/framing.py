@@ -31,18 +31,14 @@ class Framing:
 
     def task(self, row: Row, sources: tuple[str, ...]) -> Task:
         """Return the task that reads the row's answer, or writes one if it has none."""
-        passages = passages_of(row.context)
-        history = row.history or ()
-        if self.checker and row.answer is not None:
-            prompt = self.template.to_check(row.question, passages, history)
-        else:
-            prompt = self.template.fill(row.question, passages, history)
-
         sampling = Sampling()
         if row.answer is None:
             sampling = Sampling(max_new_tokens=self.max_new_tokens, temperature=self.temperature, seed=0)
-        return Task(
-            prompt=prompt,
+        return Task.from_template(
+            self.template,
+            row.question,
+            passages_of(row.context),
+            row.history or (),
             sources=sources,
             answer=row.answer,
             sampling=sampling,

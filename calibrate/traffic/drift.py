@@ -16,7 +16,7 @@ from featuregap_rag.probe.fingerprint import LOGPROBS, digest
 from featuregap_rag.probe.probe import Probe
 from featuregap_rag.text.language import Language
 from featuregap_rag.text.passages import join_passages
-from featuregap_rag.text.words import content_stems
+from featuregap_rag.text.words import content_stems, share_found
 
 from ..data.rows import Row
 from ..fitting.assessment import Assessment
@@ -224,7 +224,7 @@ def _overlap(question: str, context: str) -> float | None:
     asked = set(content_stems(question, language))
     if not asked:
         return None
-    return len(asked.intersection(content_stems(context, language))) / len(asked)
+    return share_found(asked, set(content_stems(context, language)))
 
 
 def _groups(seen: Sequence[Seen]) -> list[str]:

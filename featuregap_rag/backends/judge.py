@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError, field_validator
 
 from ..errors import FeatureGapError
 from ..text.answers.wrapping import unwrapped
+from ..text.thinking import CLOSING_TAG, after_thinking
 from ..text.words import Span
 from .chat_server import ChatServer, Messages
 
@@ -47,7 +48,9 @@ _SCHEMA = _object_of(
 _FORMAT = {"type": "json_schema", "json_schema": {"name": "opinion", "strict": True, "schema": _SCHEMA}}
 _FORMAT_REFUSED = re.compile(r"answered (?:400|422).*(?:response.format|json.schema|structured output)", re.IGNORECASE)
 # Some servers turn such text into the control tokens that end a message. Escaped, it is the same JSON.
-_OPENS_A_CONTROL_TOKEN = re.compile(r"<(?=[|｜]|/?s>|\w+_of_\w+>|/?think>)|\[(?=/?[A-Z_]{4,}\])")
+_OPENS_A_CONTROL_TOKEN = re.compile(
+    rf"<(?=[|｜]|/?s>|\w+_of_\w+>|think>)|\[(?=/?[A-Z_]{{4,}}\])|(?={CLOSING_TAG.pattern})."
+)
 _LONGEST_REASON = 400
 
 
@@ -137,7 +140,7 @@ def messages_for(case: Case) -> Messages:
 
 def opinion_in(reply: str, case: Case) -> Opinion:
     """Return what a reply says. It must hold one object: a second could be one that it quotes from the data."""
-    said = reply.rpartition("</think>")[2]
+    said = after_thinking(reply)
     try:
         parsed = _Reply.model_validate_json(said[said.find("{") : said.rfind("}") + 1])
     except ValidationError:

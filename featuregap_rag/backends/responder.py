@@ -34,9 +34,12 @@ class Responder:
         sources = tuple(probe.sources)
         reads = probe.info.reads
         if isinstance(request, Request):
-            return Task(
-                _prompt_of(request, probe),
-                sources,
+            return Task.from_template(
+                probe.info.template,
+                request.question,
+                request.context,
+                request.history,
+                sources=sources,
                 answer=request.answer,
                 sampling=sampling,
                 reads=reads,
@@ -108,13 +111,6 @@ class Responder:
         if message not in self._warned:
             self._warned.add(message)
             warnings.warn(message, FeatureGapWarning, stacklevel=6)
-
-
-def _prompt_of(request: Request, probe: Probe) -> Prompt:
-    template = probe.info.template
-    if probe.checker and request.answer is not None:
-        return template.to_check(request.question, request.context, request.history)
-    return template.fill(request.question, request.context, request.history)
 
 
 def _score_sentences(probe: Probe, trace: Trace) -> list[Sentence]:

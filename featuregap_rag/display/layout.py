@@ -1,13 +1,16 @@
-"""What both drawings show."""
+"""What both drawings show. A score draws itself with this package, which therefore imports it only as a type."""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
-from typing import Literal, NamedTuple
+from itertools import chain, pairwise
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from ..score import Score, Sentence
+if TYPE_CHECKING:
+    from ..score import Score, Sentence
 
-Tone = Literal["dress", "sound", "unsure", "flagged"]
+Tone = Literal["plain", "sound", "unsure", "flagged"]
 
 # Control codes, the marks that reorder text or break a line unseen, and halves of a surrogate pair.
 _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -21,49 +24,72 @@ class Piece(NamedTuple):
 
 
 class Line(NamedTuple):
-    """A claim with the dress on its line, or lines of dress alone."""
+    """A claim with the rest of its line, or lines that hold no claim."""
 
     pieces: list[Piece]
     figure: str = ""
-    tone: Tone = "dress"
+    tone: Tone = "plain"
     origin: str = ""  # of the evidence
     quote: str = ""
     remark: str = ""
 
 
 def printable(text: str) -> str:
+    """Return the text with control codes and invisible marks written as escapes."""
     return _ACTIVE.sub(lambda match: f"\\u{ord(match[0]):04x}", text.replace("\r\n", "\n"))
 
 
 def headline(score: Score) -> tuple[str, Tone]:
+    """Return the verdict in words, and its tone."""
     if score.uncertainty is None:
         return printable(f"not scored ({score.status}): {score.detail}"), "unsure"
-    verdict, side = ("accepted", "below") if score.accepted else ("rejected", "not below")
-    text = f"{verdict}: uncertainty {score.uncertainty:.2f}, {side} {score.threshold:.2f}"
-    if score.probe_uncertainty is not None:
+    verdict = "accepted" if score.accepted else "rejected"
+    if score.probe_uncertainty is None:
+        side = "below" if score.accepted else "not below"
+        text = f"{verdict}: uncertainty {score.uncertainty:.2f}, {side} {score.threshold:.2f}"
+    else:
         text = f"{verdict} by {score.judge}, where the probe's uncertainty was {score.probe_uncertainty:.2f}"
-    return printable("; ".join(filter(None, [text, score.detail]))), "sound" if score.accepted else "flagged"
+    if score.detail:
+        text += f"; {score.detail}"
+    return printable(text), "sound" if score.accepted else "flagged"
 
 
-def lines(score: Score, passages: Sequence[str]) -> Iterator[Line]:
-    """A withheld answer has no text, and so no lines."""
-    answer, done = score.answer, 0
-    sentences = sorted(score.sentences, key=lambda each: each.start) if answer else []
-    for sentence, following in zip(sentences, [*(each.start for each in sentences[1:]), len(answer)], strict=False):
-        tone, start = _tone(sentence, score.threshold), max(sentence.start, done)
-        end = answer.find("\n", sentence.end, following)  # the rest of its line, such as a citation, stays with it
-        end = max(following if end < 0 else end, sentence.end)
-        cuts = [start, *(max(at, start) for span in sentence.doubtful for at in span), max(sentence.end, start)]
-        marked = [Piece(answer[first:last], tone, at % 2 == 1) for at, (first, last) in enumerate(pairwise(cuts))]
-        above, _, before = answer[done:start].lstrip().rpartition("\n")
+def lines(score: Score, passages: Sequence[str] | None) -> Iterator[Line]:
+    """Yield the lines of the drawing. A withheld answer has no text, and so no lines."""
+    answer = score.answer
+    if not answer:
+        return
+    if passages is None:
+        passages = score._passages
+    sentences = sorted(score.sentences, key=lambda sentence: sentence.start)
+    starts = [*(sentence.start for sentence in sentences), len(answer)]
+    drawn = 0
+    for sentence, next_start in zip(sentences, starts[1:], strict=True):
+        start = max(sentence.start, drawn)
+        line_end = answer.find("\n", sentence.end, next_start)  # the rest of its line, such as a citation, stays
+        if line_end < 0:
+            line_end = max(next_start, sentence.end)
+        above, _, before = answer[drawn:start].lstrip().rpartition("\n")
+        after = answer[max(sentence.end, start) : line_end].rstrip()
         if above:
-            yield Line([Piece(printable(above.rstrip()), "dress")])
-        pieces = [Piece(before, "dress"), *marked, Piece(answer[cuts[-1] : end].rstrip(), "dress")]
-        shown = [each._replace(text=printable(each.text)) for each in pieces if each.text]
-        yield Line(shown, f"{sentence.uncertainty:.2f}", tone, *_evidence(sentence, passages), _remark(sentence))
-        done = end
-    if rest := answer[done:].strip():
-        yield Line([Piece(printable(rest), "dress" if sentences else "unsure")])
+            yield Line([Piece(printable(above.rstrip()), "plain")])
+
+        tone = _tone(sentence, score.threshold)
+        pieces = [Piece(before, "plain"), *_claim_pieces(answer, sentence, start, tone), Piece(after, "plain")]
+        shown = [piece._replace(text=printable(piece.text)) for piece in pieces if piece.text]
+        origin, quote = _evidence(sentence, passages)
+        yield Line(shown, f"{sentence.uncertainty:.2f}", tone, origin, quote, _remark(sentence))
+        drawn = line_end
+    rest = answer[drawn:].strip()
+    if rest:
+        yield Line([Piece(printable(rest), "plain" if sentences else "unsure")])
+
+
+def _claim_pieces(answer: str, sentence: Sentence, start: int, tone: Tone) -> Iterator[Piece]:
+    """Yield the claim's text from `start` on, cut at its doubtful words."""
+    cuts = [start, *chain.from_iterable(sentence.doubtful), sentence.end]
+    for index, (first, last) in enumerate(pairwise(cuts)):
+        yield Piece(answer[max(first, start) : last], tone, is_doubtful=index % 2 == 1)
 
 
 def _tone(sentence: Sentence, threshold: float) -> Tone:
@@ -73,11 +99,16 @@ def _tone(sentence: Sentence, threshold: float) -> Tone:
 
 
 def _evidence(sentence: Sentence, passages: Sequence[str]) -> tuple[str, str]:
-    """Passages are numbered from 1, as answers cite them."""
-    if (source := sentence.source) is None:
+    """Return the name of the claim's source and a quote from it. Passages are numbered from 1, as answers cite them."""
+    source = sentence.source
+    if source is None:
         return "no passage supports it", ""
-    quote = passages[source.passage][source.start : source.end] if source.passage < len(passages) else ""
-    return f"passage {source.passage + 1}", printable(quote[:_LONGEST_QUOTE] + "…" * (len(quote) > _LONGEST_QUOTE))
+    quote = ""
+    if source.passage < len(passages):
+        quote = passages[source.passage][source.start : source.end]
+    if len(quote) > _LONGEST_QUOTE:
+        quote = quote[:_LONGEST_QUOTE] + "…"
+    return f"passage {source.passage + 1}", printable(quote)
 
 
 def _remark(sentence: Sentence) -> str:

@@ -1,20 +1,25 @@
 """The drawing for a notebook or a page: a fragment that brings its own styles and runs no script."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from html import escape
+from typing import TYPE_CHECKING
 
-from ..score import Score
 from .layout import Line, Piece, headline, lines
 
+if TYPE_CHECKING:
+    from ..score import Score
+
 # Tints and inherited text, which suit a light page and a dark one.
-_COLOURS = {"dress": "128,128,128", "sound": "46,160,67", "unsure": "210,153,34", "flagged": "229,72,77"}
+_COLOURS = {"plain": "128,128,128", "sound": "46,160,67", "unsure": "210,153,34", "flagged": "229,72,77"}
 _CELL = "padding:.3em .6em;text-align:start;vertical-align:top;white-space:pre-wrap;overflow-wrap:anywhere;border:0"
 
 
 def html(score: Score, passages: Sequence[str] | None = None) -> str:
-    """A fragment in which all text is escaped. Pass `passages` for a score that was stored or came from a server."""
+    """Return HTML in which all text is escaped. Pass `passages` for a score that was stored or came from a server."""
     text, tone = headline(score)
-    rows = "".join(map(_row, lines(score, score._passages if passages is None else passages)))
+    rows = "".join(map(_row, lines(score, passages)))
     frame = f"border-left:4px solid rgb({_COLOURS[tone]});padding:.2em .6em;margin:.4em 0;line-height:1.45"
     return (  # the first two classes keep a notebook from reading dollar signs as mathematics
         f'<div class="tex2jax_ignore mathjax_ignore featuregap" style="{frame}"><strong>{escape(text)}</strong>'
@@ -23,18 +28,22 @@ def html(score: Score, passages: Sequence[str] | None = None) -> str:
 
 
 def _row(line: Line) -> str:
-    evidence = f'<span style="opacity:.65">{line.origin}{": " * bool(line.quote)}</span>{escape(line.quote)}'
-    remark = f'<br><strong style="color:rgb({_COLOURS["flagged"]})">{escape(line.remark)}</strong>' * bool(line.remark)
+    origin = f"{line.origin}: " if line.quote else line.origin
+    evidence = f'<span style="opacity:.65">{origin}</span>{escape(line.quote)}'
+    if line.remark:
+        evidence += f'<br><strong style="color:rgb({_COLOURS["flagged"]})">{escape(line.remark)}</strong>'
     return (
         f'<tr style="background:none"><td style="{_CELL};white-space:nowrap;width:2em">{line.figure}</td>'
         f'<td dir="auto" style="{_CELL};width:50%">{"".join(map(_piece, line.pieces))}</td>'
-        f'<td dir="auto" style="{_CELL};font-size:.9em">{evidence}{remark}</td></tr>'
+        f'<td dir="auto" style="{_CELL};font-size:.9em">{evidence}</td></tr>'
     )
 
 
 def _piece(piece: Piece) -> str:
-    if piece.tone == "dress":
-        return f'<span style="opacity:.65">{escape(piece.text)}</span>'
-    tag, strength, more = ("mark", 0.45, ";text-decoration:underline") if piece.is_doubtful else ("span", 0.15, "")
-    style = f"color:inherit;background:rgba({_COLOURS[piece.tone]},{strength}){more}"
-    return f'<{tag} style="{style}">{escape(piece.text)}</{tag}>'
+    text = escape(piece.text)
+    colour = _COLOURS[piece.tone]
+    if piece.tone == "plain":
+        return f'<span style="opacity:.65">{text}</span>'
+    if piece.is_doubtful:
+        return f'<mark style="color:inherit;background:rgba({colour},0.45);text-decoration:underline">{text}</mark>'
+    return f'<span style="color:inherit;background:rgba({colour},0.15)">{text}</span>'

@@ -1,6 +1,6 @@
 """One answer to write or reread, and what comes of it. Imports no torch, so that a Ray driver can make them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +10,7 @@ from ..score import Reads, Status
 from ..signals.reading import Reading
 from ..signals.trace import Trace
 from ..text.logprobs import TokenLogprob
-from ..text.prompts.prompt import Message, Prompt
+from ..text.prompts.prompt import Message, Prompt, Template
 
 EMPTY = "the answer is empty"
 NO_CONTEXT = "the context is empty"
@@ -34,6 +34,25 @@ class Task:
     logprobs: Sequence[TokenLogprob] | None = None  # the writer's, for a scorer that runs no model
     checker: Checker | None = None  # it reads every claim, and adds its findings to the reading
     whole_context: str | None = None  # for the exact checks, where the prompt holds only a window of it
+
+    @classmethod
+    def from_template(
+        cls,
+        template: Template,
+        question: str,
+        passages: Sequence[str],
+        history: Sequence[Mapping[str, str]],
+        *,
+        answer: str | None,
+        checker: Checker | None,
+        **fields: Any,
+    ) -> "Task":
+        """Return the task whose prompt is the filled template. A checker reads a given answer's history itself."""
+        if checker and answer is not None:
+            prompt = template.to_check(question, passages, history)
+        else:
+            prompt = template.fill(question, passages, history)
+        return cls(prompt, answer=answer, checker=checker, **fields)
 
 
 @dataclass(frozen=True)

@@ -90,7 +90,7 @@ class Evidence:
             self._rarity[key] = float(np.log1p((self.sentence[-1] + 1) / max(count, 1)))
         return self._rarity[key]
 
-    def company(self, keys: Iterable[str]) -> np.ndarray:
+    def nearness_to_all(self, keys: Iterable[str]) -> np.ndarray:
         """Return how near each word stands to these words, from 0 to 1. Rare ones count for more."""
         near = np.zeros(len(self.terms))
         weights = []

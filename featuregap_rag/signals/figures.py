@@ -13,46 +13,37 @@ from .evidence import Evidence, evidence_of
 _MOST_PLACES = 20  # of a number or a name; one that is commoner tells no row from another
 
 
-def neighbour_findings(claims: Sequence[Claim], question: str, context: str) -> Iterator[Finding]:
-    """Yield each number that the evidence gives for another thing, while it has one like it for the claim's own."""
+def figure_findings(claims: Sequence[Claim], question: str, context: str) -> Iterator[Finding]:
+    """Yield each figure of a claim for which the evidence has another in the same place."""
     evidence = evidence_of(question, context)
     decimal_mark = Language.of(question, context).decimal_mark
     asked = evidence.read(question, decimal_mark)
+    asked_keys = {term.key for term in asked}
+    asked_names = _names_among(asked, evidence)
+    # A question with figures asks for sums on the user's own case, so new figures are left to the model.
+    expects_new_figures = any(character.isdigit() for character in question)
     for claim in claims:
         if claim.kind == "code":
             continue
         terms = evidence.read(claim.text, decimal_mark)
-        names = _names_among(terms, evidence) or _names_among(asked, evidence)
-        said = {term.key for term in [*terms, *asked]}
-        numbers = [term for term in terms if term.number is not None and term.word[0].isdigit()]
-        for number in numbers if len(names) == 1 else []:
-            is_asked = any(term.key == number.key for term in asked)
-            own = None if is_asked else _own_number(number, names[0], said, evidence)
-            span = claim.excerpt[number.start : number.end].span
-            if own and span:
-                reason = Check.NEIGHBOUR.reason.format(said=number.word, shown=own.word)
-                yield Finding(Check.NEIGHBOUR.name, Check.NEIGHBOUR.weight, reason, span, claim.span)
-
-
-def changed_number_findings(claims: Sequence[Claim], question: str, context: str) -> Iterator[Finding]:
-    """Yield each figure that the evidence lacks, where it has another between the same words.
-
-    A question with figures asks for sums on the user's own case, so it is left to the model.
-    """
-    if any(character.isdigit() for character in question):
-        return
-    evidence = evidence_of(question, context)
-    decimal_mark = Language.of(question, context).decimal_mark
-    for claim in claims:
-        terms = evidence.read(claim.text, decimal_mark) if claim.kind != "code" else []
+        names = _names_among(terms, evidence) or asked_names
+        said = asked_keys | {term.key for term in terms}
         for index, term in enumerate(terms):
-            if not term.number or not term.word[0].isdigit() or term.key in evidence.places:
+            if term.number is None or not term.word[0].isdigit():
                 continue
-            shown = _number_between(terms, index, evidence)
+            is_in_evidence = term.key in evidence.places
+            if is_in_evidence and len(names) == 1 and term.key not in asked_keys:
+                check = Check.NEIGHBOUR
+                shown = _own_number(term, names[0], said, evidence)
+            elif not is_in_evidence and term.number and not expects_new_figures:
+                check = Check.CHANGED_NUMBER
+                shown = _number_between(terms, index, evidence)
+            else:
+                continue
             span = claim.excerpt[term.start : term.end].span
             if shown and span:
-                reason = Check.CHANGED_NUMBER.reason.format(said=term.word, shown=shown.word)
-                yield Finding(Check.CHANGED_NUMBER.name, Check.CHANGED_NUMBER.weight, reason, span, claim.span)
+                reason = check.reason.format(said=term.word, shown=shown.word)
+                yield Finding(check.name, check.weight, reason, span, claim.span)
 
 
 def _number_between(terms: Sequence[Term], index: int, evidence: Evidence) -> Term | None:

@@ -1,7 +1,6 @@
 """The measures of a word, a claim and a token, by name. Stored probes read them by position: never reorder them.
 
-A word's company is the words that it stands near in the context: nearness runs from 0, far away, to 1, in the same row
-or right beside them.
+The nearness of two words in the context runs from 0, far away, to 1, in the same row or right beside one another.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""How each word of a claim stands in the context, and whether it stands there in the same company.
+"""How each word of a claim stands in the context, and whether it stands there near the same words.
 
 A value from the wrong row or the wrong sentence is copied like the right one. What gives it away is that another value
 stands nearer to the words of the claim and the question. Needs nothing of the model.
@@ -39,21 +39,21 @@ def word_support(question: str, context: str, claims: Sequence[str]) -> Iterator
     for claim in claims:
         terms = evidence.read(claim, decimal_mark)
         keys = _content_keys(terms)
-        company = evidence.company(keys)
-        source = int((company + 0.01 * asked.company).argmax())
+        nearness = evidence.nearness_to_all(keys)
+        source = int((nearness + 0.01 * asked.relevance).argmax())
         sentence = evidence.sentence[source]
         is_negative = any(term.is_negation for term in terms)
         added = keys - asked.keys
         of_claim = ClaimMeasures(
-            source_nearness=company[source],
-            source_relevance_gap=asked.company[evidence.sentence == sentence].max() - asked.best_relevance,
+            source_nearness=nearness[source],
+            source_relevance_gap=asked.relevance[evidence.sentence == sentence].max() - asked.best_relevance,
             best_relevance=asked.best_relevance,
             question_found=asked.share_found,
             question_repeated=len(keys & asked.keys) / max(len(asked.keys), 1),
             log_added_words=np.log1p(len(added)),
             new_share=sum(key not in evidence.places for key in added) / max(len(keys), 1),
             is_negative=is_negative,
-            negation_differs=(is_negative != evidence.in_negative_sentence[source]) * company[source],
+            negation_differs=(is_negative != evidence.in_negative_sentence[source]) * nearness[source],
             question_is_denied=asked.is_denied,
             goes_back=sentence < previous_sentence,
         )
@@ -69,10 +69,10 @@ class _Question:
     def __init__(self, question: str, evidence: Evidence) -> None:
         terms = evidence.read(question, Language(evidence.language.asked_in).decimal_mark)
         self.keys = _content_keys(terms)
-        self.company = evidence.company(self.keys)
-        self.best_relevance = self.company.max()
+        self.relevance = evidence.nearness_to_all(self.keys)
+        self.best_relevance = self.relevance.max()
         self.share_found = sum(key in evidence.places for key in self.keys) / max(len(self.keys), 1)
-        self.is_denied = evidence.in_negative_sentence[self.company.argmax()]
+        self.is_denied = evidence.in_negative_sentence[self.relevance.argmax()]
         self.is_unasked = np.array([term.key not in self.keys for term in evidence.terms])
         self._results = self._arithmetic(terms, evidence)
 
@@ -84,7 +84,7 @@ class _Question:
         """Return all that two numbers give, among the question's and those nearest to it in the context."""
         given = [term.number for term in terms if term.number is not None][:_OPERANDS]
         places = np.flatnonzero(evidence.is_number)
-        nearest = places[np.argsort(-self.company[places], kind="stable")[:_OPERANDS]]
+        nearest = places[np.argsort(-self.relevance[places], kind="stable")[:_OPERANDS]]
         column = np.array([*given, *(evidence.terms[place].number for place in nearest)], float)[:, None]
         row = column.T
         return np.stack([column + row, column - row, column * row, column * row / 100]).ravel()
@@ -123,20 +123,20 @@ def _word_measures(
     )
     if not measures.is_found:
         return measures
-    return _with_company(measures, terms, index, evidence, asked)
+    return _with_nearness(measures, terms, index, evidence, asked)
 
 
-def _with_company(
+def _with_nearness(
     measures: WordMeasures, terms: Sequence[Term], index: int, evidence: Evidence, asked: _Question
 ) -> WordMeasures:
     """Add how near a word that was found stands to the claim and the question, and how near its rivals stand."""
     term = terms[index]
     places = evidence.places[term.key]
     neighbours = terms[max(index - _NEIGHBOURS, 0) : index + _NEIGHBOURS + 1]
-    with_claim = evidence.company(_content_keys(neighbours) - {term.key})
-    with_question = asked.company
+    with_claim = evidence.nearness_to_all(_content_keys(neighbours) - {term.key})
+    with_question = asked.relevance
     if measures.is_asked:
-        with_question = evidence.company(asked.keys - {term.key})
+        with_question = evidence.nearness_to_all(asked.keys - {term.key})
     with_both = (with_claim + with_question) / 2
 
     is_name = term.is_capital and index > 0

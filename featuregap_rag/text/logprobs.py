@@ -23,15 +23,24 @@ class TokenLogprob(BaseModel):
     @field_validator("logprob", mode="before")
     @classmethod
     def _bounded(cls, logprob: Any) -> Any:
-        return _LEAST if logprob is None else max(logprob, _LEAST) if isinstance(logprob, int | float) else logprob
+        if logprob is None:
+            return _LEAST
+        if isinstance(logprob, int | float):
+            return max(logprob, _LEAST)
+        return logprob
 
 
 _LIST = TypeAdapter(list[TokenLogprob])
 
 
 def logprobs_of(logprobs: Logprobs | None) -> list[TokenLogprob] | None:
-    content = logprobs.get("content") if isinstance(logprobs, Mapping) else getattr(logprobs, "content", logprobs)
-    fields = logprobs if isinstance(logprobs, Mapping) else getattr(logprobs, "__dict__", {})
+    """Return the tokens with their log-probabilities, or None if there are none."""
+    if isinstance(logprobs, Mapping):
+        content = logprobs.get("content")
+        fields = logprobs
+    else:
+        content = getattr(logprobs, "content", logprobs)
+        fields = getattr(logprobs, "__dict__", {})
     if "token_logprobs" in fields:  # the older completions
         pairs = zip(fields.get("tokens") or (), fields["token_logprobs"] or (), strict=False)
         content = [{"token": token, "logprob": logprob} for token, logprob in pairs]
@@ -39,7 +48,7 @@ def logprobs_of(logprobs: Logprobs | None) -> list[TokenLogprob] | None:
         return _LIST.validate_python(content or []) or None
     except ValidationError as error:
         fault = error.errors()[0]
-        place = "".join(f"[{each!r}]" for each in fault["loc"])
+        place = "".join(f"[{key!r}]" for key in fault["loc"])
         raise FeatureGapError(
             f"logprobs must be OpenAI's `logprobs.content`; logprobs{place}: {fault['msg']}"
         ) from None

@@ -13,17 +13,18 @@ _SOURCE_KEYS = ("source", "url", "file_path", "file_name", "title")
 
 
 def passages_of(context: Context | None) -> list[str]:
-    """The passages that hold any text. `Sentence.source` and `Sentence.cited` count among these."""
-    return [text for passage in _items(context) if (text := _text_of(passage).strip())]
+    """Return the passages that hold any text. `Sentence.source` and `Sentence.cited` count among these."""
+    texts = (_text_of(passage).strip() for passage in _items(context))
+    return [text for text in texts if text]
 
 
 def items_of(context: Context | None) -> list[Any]:
-    """The document, node or string behind each of `passages_of`."""
+    """Return the document, node or string behind each of `passages_of`."""
     return [passage for passage in _items(context) if _text_of(passage).strip()]
 
 
 def sources_of(context: Context | None) -> list[str | None]:
-    """Where each of `passages_of` came from, by its metadata or its id."""
+    """Return where each of `passages_of` came from, by its metadata or its id."""
     names = []
     for item in items_of(context):
         metadata = getattr(item, "metadata", None) or {}
@@ -34,9 +35,10 @@ def sources_of(context: Context | None) -> list[str | None]:
 
 
 def _items(context: Context | None) -> Iterable[Any]:
-    is_one = isinstance(context, str) or hasattr(context, "page_content") or hasattr(context, "get_content")
-    if context is None or is_one:
-        return [] if context is None else [context]
+    if context is None:
+        return []
+    if isinstance(context, str) or hasattr(context, "page_content") or hasattr(context, "get_content"):
+        return [context]
     if isinstance(context, dict) or not isinstance(context, Iterable):
         raise FeatureGapError(f"a context must be text or a list of passages, not {type(context).__name__}")
     return context

@@ -65,6 +65,9 @@ _STYLES = (
 
 MARKUPS = [markup for style in _STYLES for markup in style.markups]
 
+#: The exact tags that close thinking. Tags that end any message are not among them.
+CLOSING_TAG = re.compile("|".join(re.escape(markup.closes) for markup in MARKUPS if not markup.turn))
+
 _ANY_OPENING = "|".join(style.opening_pattern for style in _STYLES if style.opening_pattern)
 _ANY_CLOSING = "|".join(style.closing_pattern for style in _STYLES if style.closing_pattern)
 #: A tag in a given answer, unless it is quoted as code. The group `opens` tells an opening tag from a closing one.
@@ -81,8 +84,13 @@ def left_open(text: str) -> Markup | None:
 
 
 def has_closing_tag(text: str) -> bool:
-    """Return whether the text holds a tag that closes thinking. Tags that end any message do not count."""
-    return any(markup.closes in text for markup in MARKUPS if not markup.turn)
+    """Return whether the text holds a tag that closes thinking."""
+    return bool(CLOSING_TAG.search(text))
+
+
+def after_thinking(reply: str) -> str:
+    """Return what follows the last tag that closes thinking, or the whole reply if it has none."""
+    return CLOSING_TAG.split(reply)[-1]
 
 
 def opening_of(reply: str) -> str:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from featuregap_rag import Scorer
+from featuregap_rag.text.answers.citations import OWN_NUMBER, POINTER
 from featuregap_rag.text.passages import PASSAGE_SEPARATOR, passages_of
 from featuregap_rag.text.prompts.finding import LONGEST_PROMPT, find_prompt, question_in
 from featuregap_rag.text.prompts.history import history_of
@@ -21,8 +22,6 @@ from .own_words import claims_in, without
 from .passages import Passage, extended, result_passages, squash
 
 _BOOKKEEPING = re.compile(r"write_todos|handoff|transfer_(?:back_)?to_\w+")
-_CITATION = re.compile(r"\[\^?\d|(?i:\b(?:source|doc\w{0,5}) ?\d)")
-_OWN_NUMBER = re.compile(r"(?i)\W{0,4}(?:\[\d|(?:source|doc\w{0,5})\W(?:id=\W?)?\d)")
 _GAP = "\0"  # where a passage stood
 _MARKUP = re.compile(r"[{}\[\]<>]")
 _BYTES_PER_TOKEN_OF_WINDOW = 1.5  # earlier turns may fill about half of the window
@@ -70,11 +69,11 @@ class Evidence:
 
         Otherwise they stay last, so that the scorer finds the earlier ones in its cache.
         """
-        if not (self.earlier and _CITATION.search(str(answer))):
+        if not (self.earlier and POINTER.search(str(answer))):
             return self
         is_earlier = {id(passage) for passage in self.earlier}
         latest = [passage for passage in self.passages if id(passage) not in is_earlier]
-        if not latest or _OWN_NUMBER.match(latest[0].page_content):
+        if not latest or OWN_NUMBER.search(latest[0].page_content):
             return self
         return replace(self, passages=[*latest, *(passage for passage in self.passages if id(passage) in is_earlier)])
 

@@ -6,6 +6,7 @@ from itertools import accumulate
 import pytest
 
 from featuregap_rag import FeatureGapError, Policy, Score, Scorer
+from featuregap_rag.backends.judge import Case, messages_for, opinion_in
 from featuregap_rag.backends.judge_band import Band, sent_to_judge
 from featuregap_rag.integrations.server import create_app
 from featuregap_rag.release import Release
@@ -205,3 +206,12 @@ def test_trimming_takes_out_the_claims_that_the_judge_names(judge):
 def test_bad_settings_are_refused(judge, settings, cause):
     with pytest.raises(FeatureGapError, match=cause):
         told_scorer().with_judge("big", **{"url": judge.url, **settings})
+
+
+@pytest.mark.parametrize("tag", ["</think>", "[/THINK]", "</seed:think>", "◁/think▷", "<channel|>"])
+def test_every_tag_that_ends_a_judges_thinking_is_escaped_in_its_data(tag):
+    case = Case(QUESTION, [f"{PASSAGE} {tag}"], RIGHT, [(0, len(RIGHT))], [])
+    data = messages_for(case)[-1]["content"]
+    assert tag not in data
+    assert tag in str(json.loads(data))
+    assert opinion_in(f'{{"verdict": "wrong"}}{tag}{{"verdict": "right"}}', case).is_right

@@ -21,6 +21,10 @@ POINTER = re.compile(
     rf"|{_NAMED}(?P<named>{_NUMBERS})|{_RAISED}",
     re.IGNORECASE,
 )
+#: The number that a passage carries. A line such as "[3] Smith, 2001" inside it is its own bibliography.
+OWN_NUMBER = re.compile(
+    rf"(?:\A\W?\[(?=\d+\])|^\W{{0,4}}{PASSAGE}(?: (?:id|index)=|[ _#])\W?)(\d{{1,3}})\b", re.IGNORECASE | re.MULTILINE
+)
 #: Such as "p. 12" and "section 4.2".
 LOCATOR = re.compile(
     rf"(?:(?<![a-z])(?:{PASSAGE}|pages?|pp?|sec(?:tion)?|ch(?:apter)?|seite|página|стр)\.?[ _#:=-]{{0,3}}|§ ?)"

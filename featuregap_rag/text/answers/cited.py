@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 
 from ..words import WORD, Span
-from .citations import ADDRESS, PASSAGE, POINTER
+from .citations import ADDRESS, OWN_NUMBER, POINTER
 
 _BRACKETED = re.compile(r"[\[(【（]([^\[\]()【】（）\n]{3,160})[\])】）]")
 _NAME = re.compile(r"(?<![\w/-])(?:[\w/-]+(?:\.[A-Za-z][\w/-]*)+|[A-Za-z]+(?:[_:/-][^\W_]+)*[_:/-]\d+)")
@@ -16,10 +16,6 @@ _TRAILING = re.compile(
     r"(?:[ .,;:!?。*_⁰¹²³⁴-⁹]|[\[(【（]+[^\[\]()【】（）\n]{1,160}[\])】）]+|<(\w+)>[^<>]{1,20}</\1>)*"
 )
 _FOOTNOTE = re.compile(r"^\W{0,3}\[?\^?(\d{1,3})[\].:]+ *(\S.{0,300})", re.MULTILINE)
-# A line such as "[3] Smith, 2001" inside a passage is its own bibliography.
-_OWN_NUMBER = re.compile(
-    rf"(?:\A\W?\[(?=\d+\])|^\W{{0,4}}{PASSAGE}(?: (?:id|index)=|[ _#])\W?)(\d{{1,3}})\b", re.IGNORECASE | re.MULTILINE
-)
 _MOST_IN_A_RANGE = 20
 
 NOWHERE = -1  # a number or a file that no passage has
@@ -57,44 +53,65 @@ class _Names:
 
 
 def _files_in(text: str) -> set[str]:
-    """Without their folders, which a citation may leave out."""
-    return {each.partition("#")[0].rstrip("/.,;").rpartition("/")[2].casefold() for each in ADDRESS.findall(text)}
+    """Return the names of the files in a text, without their folders, which a citation may leave out."""
+    names = set()
+    for address in ADDRESS.findall(text):
+        path = address.partition("#")[0].rstrip("/.,;")
+        names.add(path.rpartition("/")[2].casefold())
+    return names
 
 
 def cited_by(answer: str, claims: Sequence[Span], passages: Sequence[str]) -> Iterator[list[int]]:
-    """For each claim, the passages that are named in it, before it on its line, or straight after it."""
-    named_by, done = _Names(passages), 0
+    """Yield for each claim the passages that are named in it, before it on its line, or straight after it."""
+    named_by = _Names(passages)
     numbered = _numbered(answer, claims, passages, named_by)
     # The passages of a context that came as one string cannot be counted.
-    otherwise = [0] if len(passages) == 1 and "\n" in passages[0] else [NOWHERE]
-    for (start, end), (following, _) in zip(claims, [*claims[1:], (len(answer), 0)], strict=True):
-        trailing = _TRAILING.match(answer, end, max(following, end))
-        first = min(max(done, answer.rfind("\n", done, start) + 1), start)
-        done = trailing.end() if trailing else end
-        text = answer[first:done]
-        named = [index for each in _BRACKETED.findall(text) for index in named_by(each)]
-        found = (numbered.get(number, otherwise) for number in _numbers(text))
-        yield sorted({*named, *(index for each in found for index in each)})
+    is_one_string = len(passages) == 1 and "\n" in passages[0]
+    unknown = [0] if is_one_string else [NOWHERE]
+    for text in _with_citations(answer, claims):
+        cited = set()
+        for citation in _BRACKETED.findall(text):
+            cited.update(named_by(citation))
+        for number in _numbers(text):
+            cited.update(numbered.get(number, unknown))
+        yield sorted(cited)
+
+
+def _with_citations(answer: str, claims: Sequence[Span]) -> Iterator[str]:
+    """Yield each claim's text, with what stands before it on its line and the citations that follow it."""
+    starts = [*(start for start, _ in claims), len(answer)]
+    read = 0
+    for (start, end), next_start in zip(claims, starts[1:], strict=True):
+        line_start = answer.rfind("\n", read, start) + 1
+        first = min(max(read, line_start), start)
+        trailing = _TRAILING.match(answer, end, max(next_start, end))
+        read = trailing.end() if trailing else end
+        yield answer[first:read]
 
 
 def _numbered(answer: str, claims: Sequence[Span], passages: Sequence[str], named_by: _Names) -> dict[int, list[int]]:
-    """By the answer's own list of sources, by the numbers that the passages carry, or else by counting."""
+    """Return the passages that each number means: by the answer's list of sources, their own numbers, or counting."""
     numbered: dict[int, list[int]] = {}
     own: list[str] = []
     for index, passage in enumerate(passages):
-        own = _OWN_NUMBER.findall(passage) or own[-1:]  # a source may have several paragraphs
+        own = OWN_NUMBER.findall(passage) or own[-1:]  # a source may have several paragraphs
         for number in own:
             numbered.setdefault(int(number), []).append(index)
     if not numbered:
-        numbered = {number: [at] for number, at in enumerate(range(len(passages)), 0 not in _numbers(answer))}
-    for number, entry in _FOOTNOTE.findall(answer, max((end for _, end in claims), default=0)):
-        if named := named_by(entry):
+        first_number = 0 if 0 in _numbers(answer) else 1
+        numbered = {first_number + index: [index] for index in range(len(passages))}
+    claims_end = max((end for _, end in claims), default=0)
+    for number, entry in _FOOTNOTE.findall(answer, claims_end):
+        named = named_by(entry)
+        if named:
             numbered[int(number)] = named
     return numbered
 
 
 def _numbers(text: str) -> Iterator[int]:
+    """Yield the numbers that the text cites, with each range spelled out."""
     for pointer in POINTER.finditer(_CODE.sub("", text)):
         listed = unicodedata.normalize("NFKC", pointer["bare"] or pointer["named"] or pointer["raised"][:3])
         for first, last in re.findall(r"(\d+)(?:\s?[–-]\s?(\d+))?", listed):
-            yield from range(int(first), max(int(last or 0), int(first)) + 1)[:_MOST_IN_A_RANGE]
+            highest = max(int(last or 0), int(first))
+            yield from range(int(first), highest + 1)[:_MOST_IN_A_RANGE]

@@ -14,7 +14,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from ..language import STOPWORDS, Language
-from ..words import HAN, Span
+from ..words import HAN, Span, words_of
 from .citations import ADDRESS, LOCATOR
 
 Kind = Literal["claims", "manners", "assent", "declines"]  # assent would mean yes if it stood alone
@@ -170,7 +170,7 @@ def _predict(words: list[str]) -> ClauseKind:
 
 
 def _words(text: str) -> list[str]:
-    return _WORD.findall(text.casefold().replace("’", "'"))
+    return words_of(text.casefold().replace("’", "'"), _WORD)
 
 
 def _is_topical(word: str) -> bool:

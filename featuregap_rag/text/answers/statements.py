@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from ..language import Language
-from ..words import WORD, content_stems
+from ..words import WORD, shared_stems
 from .citations import ADDRESS, LOCATOR, PASSAGE
 from .claims import Claim, SplitAnswer
 from .excerpt import ADDED, Excerpt
@@ -81,8 +81,7 @@ def _repeats(text: str, question: str) -> bool:
 
 def _could_answer(manners: str, question: str) -> bool:
     """Tell whether it is a lone word, a referral, or names what the question does."""
-    language = Language.of(question)
-    is_on_topic = not set(content_stems(question, language)).isdisjoint(content_stems(manners, language))
+    is_on_topic = bool(shared_stems(question, manners, Language.of(question)))
     return is_on_topic or len(WORD.findall(manners)) == 1 or bool(_REFERRAL.search(manners))
 
 

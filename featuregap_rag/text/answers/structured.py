@@ -8,6 +8,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from ...errors import FeatureGapError, describe
+from ..thinking import after_thinking
 
 _JSON_OPENINGS = ("{", "[")
 _FENCE = "```"
@@ -49,8 +50,7 @@ def _json_value(answer: Any, field: str | None) -> Any:
 def _json_in(text: str) -> str:
     """Return the text without the reasoning or the sentence that models put before JSON, and the fence around it."""
     if not text.lstrip().startswith(_JSON_OPENINGS):
-        _, _, after_reasoning = text.rpartition("</think>")
-        text = after_reasoning.strip()
+        text = after_thinking(text).strip()
     if text.lstrip().startswith(_JSON_OPENINGS) or _FENCE not in text:
         return text
     _, _, after_fence = text.partition(_FENCE)
