@@ -9,6 +9,7 @@ from contextlib import aclosing
 from ..errors import FeatureGapError, describe
 from ..score import Score, Sentence
 from ..text.answers.claims import split_claims
+from ..text.answers.paired_marks import with_paired_marks
 from ..text.prompts.history import history_of
 from .judge import Case, Judge, Opinion
 from .judge_band import AWAITS_JUDGE, Band
@@ -116,7 +117,9 @@ class JudgedBackend(Backend):
                 raise FeatureGapError("no question and passages were found in the messages")
             question, passages = prompt.question, list(prompt.passages)
             history = history_of(messages[: prompt.asked_at.message])
-        claims = [(claim.start, claim.end) for claim in score.sentences] or split_claims(score.answer, question).spans
+        claims = [(claim.start, claim.end) for claim in score.sentences]
+        if not claims:
+            claims = with_paired_marks(score.answer, split_claims(score.answer, question).spans)
         return Case(question, passages, score.answer, claims, history)
 
     def _standing(self, score: Score, error: Exception) -> Score:

@@ -9,6 +9,7 @@ from ..probe.probe import Probe, probability
 from ..score import Mode, Score, Sentence
 from ..signals.exact import EXACT, findings_in
 from ..signals.reading import Reading
+from ..text.answers.paired_marks import with_paired_marks
 from ..text.exact.findings import CERTAIN, Finding
 from ..text.sources import explained
 
@@ -40,7 +41,19 @@ def score_of(
         sentences=list(sentences),
         **probe.label.model_dump(),
     )
-    return explained(_with_findings(score, findings_in(reading)), question, passages)
+    score = _with_findings(score, findings_in(reading))
+    return explained(_with_paired_marks(score), question, passages)
+
+
+def _with_paired_marks(score: Score) -> Score:
+    """Widen each claim that begins or ends inside a link, a code span or an emphasis."""
+    spans = [(sentence.start, sentence.end) for sentence in score.sentences]
+    widened = with_paired_marks(score.answer, spans)
+    sentences = []
+    for sentence, span, (start, end) in zip(score.sentences, spans, widened, strict=True):
+        doubtful = [(start, end)] if sentence.doubtful == [span] else sentence.doubtful
+        sentences.append(sentence.model_copy(update={"start": start, "end": end, "doubtful": doubtful}))
+    return score.model_copy(update={"sentences": sentences})
 
 
 def _with_findings(score: Score, findings: Sequence[Finding]) -> Score:

@@ -5,6 +5,7 @@ import pytest
 from featuregap_rag import FeatureGapError, Policy, Score, Scorer
 from featuregap_rag.score import Sentence
 from featuregap_rag.text.answers.claims import split_claims
+from featuregap_rag.text.answers.paired_marks import with_paired_marks
 from tests.integrations.literal import LABEL, Literal
 from tests.support import PASSAGE, QUESTION, RIGHT, WRONG
 
@@ -14,9 +15,10 @@ POLICY = Policy(on_rejected="trim")
 def by_claims(question, _passages, answer):
     """Rejects the claims that hold 1432."""
     claims = split_claims(answer, question).claims
+    spans = with_paired_marks(answer, [claim.span for claim in claims])
     sentences = [
-        Sentence(start=claim.span[0], end=claim.span[1], uncertainty=0.9 if "1432" in claim.text else 0.1)
-        for claim in claims
+        Sentence(start=start, end=end, uncertainty=0.9 if "1432" in claim.text else 0.1)
+        for claim, (start, end) in zip(claims, spans, strict=True)
     ]
     worst = max(sentence.uncertainty for sentence in sentences)
     verdict = {"uncertainty": worst, "accepted": worst < 0.5, "sentences": sentences}

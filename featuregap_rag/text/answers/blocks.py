@@ -16,8 +16,8 @@ from .json_values import json_values
 BlockKind = Literal["prose", "heading", "item", "row", "code"]
 
 # The rules that are off would rewrite text, or drop lines such as `[built]: 1962`.
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
-_MARKDOWN.disable(["code", "reference", "entity", "text_join", "image"])
+MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table")
+MARKDOWN.disable(["code", "reference", "entity", "text_join", "image"])
 _BULLET = re.compile(r"^[•◦▪‣●👉→]\s*")
 _JSON_OPENING = re.compile(r"(?:^|: )([{\[]\s{0,40}[\"'{])", re.MULTILINE)
 # A number that opens a line is a list's only if it is small, and "> 50 mg" is no quotation.
@@ -64,7 +64,7 @@ class _Document:
         self._headers: list[str] = []
 
     def blocks(self) -> Iterator[Block]:
-        tokens = _MARKDOWN.parse(self._text.text)
+        tokens = MARKDOWN.parse(self._text.text)
         for index, token in enumerate(tokens):
             if token.tag == "li":
                 self._open_items += token.nesting

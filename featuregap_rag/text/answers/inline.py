@@ -6,7 +6,7 @@ from markdown_it.token import Token
 
 from .excerpt import Excerpt
 
-_LINK_TARGET = re.compile(r"\]\((?:[^()\n]|\([^()\n]*\))*\)")
+LINK_TARGET = re.compile(r"\]\((?:[^()\n]|\([^()\n]*\))*\)")
 _NUMBERED_LINK = re.compile(r"\W{0,2}\d{1,2}\W{0,2}")  # its text is a citation marker
 
 
@@ -41,7 +41,7 @@ class InlineReader:
         return [Excerpt.join(line).strip() for line in lines]
 
     def _link_target(self) -> Excerpt:
-        target = _LINK_TARGET.search(self._unbroken, self.position)
+        target = LINK_TARGET.search(self._unbroken, self.position)
         if target is None:
             return Excerpt()
         self.position = target.end()
