@@ -10,11 +10,35 @@ from .score import Score
 from .telemetry import silenced
 from .text.answers.outline import followed_by
 from .text.answers.unfinished import addressed_text, finished_part
+from .text.thinking import starts_in_thinking
 
 _MAY_END = re.compile(r"[.!?。！？\n\]]")
 _PATIENCE = 16  # characters after a full stop within which the next sentence shows
 _EVERY_SENTENCE_UNTIL = 1500
 _GROWTH = 8
+_ANSWERS_REMEMBERED = 20
+
+
+class ReasoningMemory:
+    """Remembers whether a writer's chat template opens the reasoning itself, which shows only once a tag closes it.
+
+    A wrong guess costs time and nothing else: an answer without the tag is then shown at its end.
+    """
+
+    def __init__(self) -> None:
+        self._answers_left = 0
+
+    @property
+    def expects_reasoning(self) -> bool:
+        """Whether one of the latest answers began in its reasoning."""
+        return self._answers_left > 0
+
+    def note(self, answer: str) -> None:
+        """Take a finished answer."""
+        if starts_in_thinking(answer):
+            self._answers_left = _ANSWERS_REMEMBERED
+        else:
+            self._answers_left = max(self._answers_left - 1, 0)
 
 
 class Release:
@@ -26,8 +50,9 @@ class Release:
     keeps the work linear in its length.
     """
 
-    def __init__(self, policy: Policy, score: Callable[[str], Any]) -> None:
+    def __init__(self, policy: Policy, score: Callable[[str], Any], expects_reasoning: bool = False) -> None:
         self._policy = policy
+        self._expects_reasoning = expects_reasoning
         self._score = score
         self._pieces: list[str] = []
         self._length = 0
@@ -83,7 +108,7 @@ class Release:
             return ""
         self._looked_at = self._length
         text = self.text
-        finished = finished_part(text)
+        finished = finished_part(text, self._expects_reasoning)
         if self._checked.startswith(finished.text):
             return ""
         self._checked = finished.text

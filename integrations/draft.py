@@ -12,6 +12,7 @@ from featuregap_rag import FeatureGapError, Policy, Score, Scorer, telemetry
 from featuregap_rag.backends.protocol import ReadAhead
 from featuregap_rag.errors import describe
 from featuregap_rag.log import Observers
+from featuregap_rag.release import ReasoningMemory
 from featuregap_rag.score import Status, Writer
 from featuregap_rag.text.logprobs import TokenLogprob
 from featuregap_rag.text.passages import passages_of
@@ -67,6 +68,7 @@ class Setup:
         self.sample = sample
         self.in_background = background
         self.background = Background()
+        self.reasoning = ReasoningMemory()
         self.rule = EvidenceRule(scorer, _tool_names(retrieval_tools))
         self.observers = Observers(on_score, log)
 

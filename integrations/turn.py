@@ -12,6 +12,7 @@ from featuregap_rag.policy import Retrieve
 from featuregap_rag.release import Release
 from featuregap_rag.text.answers.outline import followed_by
 from featuregap_rag.text.answers.structured import answer_text
+from featuregap_rag.text.answers.unfinished import addressed_text
 from featuregap_rag.text.passages import Context
 
 from .draft import Draft, Setup
@@ -29,6 +30,7 @@ class Verdict:
     notice: str = ""  # what follows the draft's own text
     outcome: Outcome | None = None  # None where nothing is guarded
     pending: Future[Score] | None = None  # the score from the background, for which `score` stands in
+    lacks_reasoning: bool = False  # a sentence stream shows this answer at once, without the draft's reasoning
 
     @property
     def is_withheld(self) -> bool:
@@ -37,6 +39,11 @@ class Verdict:
     @property
     def is_replaced(self) -> bool:
         """Whether the user sees other text than the draft's, so that nothing else of the draft may be kept."""
+        return self.is_overruled or self.lacks_reasoning
+
+    @property
+    def is_overruled(self) -> bool:
+        """Whether the policy withheld or trimmed the answer."""
         return self.outcome is not None and self.outcome.action in ("abstain", "trim")
 
     def metadata(self) -> dict[str, Any]:
@@ -89,7 +96,7 @@ class Turn:
         if not self.flows:
             return ""
         if self._setup.guards:
-            self._release = self._release or Release(self._setup.policy, self.drafts[0].score_so_far)
+            self._release = self._release or self._new_release(self.drafts[0].score_so_far)
             piece = self._release.add(piece)
         self.released += piece
         return piece
@@ -98,7 +105,7 @@ class Turn:
         if not self.flows:
             return ""
         if self._setup.guards:
-            self._release = self._release or Release(self._setup.policy, self.drafts[0].ascore_so_far)
+            self._release = self._release or self._new_release(self.drafts[0].ascore_so_far)
             piece = await self._release.aadd(piece)
         self.released += piece
         return piece
@@ -185,16 +192,23 @@ class Turn:
             return None
         return self._setup.unscored("", "a structured answer is not trimmed", "error")
 
+    def _new_release(self, score: Callable[[str], Any]) -> Release:
+        return Release(self._setup.policy, score, self._setup.reasoning.expects_reasoning)
+
     def _failure(self) -> Score | None:
         return self._release.failure if self._release and self.flows else None
 
     def _verdict(self, outcome: Outcome) -> Verdict:
         draft = self.drafts[outcome.chosen]
+        if self._setup.policy.stream == "sentences" and isinstance(draft.answer, str):
+            self._setup.reasoning.note(draft.answer)
         notice = ""
         if outcome.action in ("abstain", "trim"):
             text = outcome.answer
         else:
             text = answer_text(draft.answer)
+            if self._release and not self.released and addressed_text(text).text != text:
+                return self._without_reasoning(draft, outcome)
             if outcome.notice and not self._is_structured(draft.answer):
                 notice = followed_by(text, outcome.notice)[len(text) :]
             text += notice
@@ -204,6 +218,13 @@ class Turn:
                 text = self.released + self._release.rest(outcome)
             rest = text.removeprefix(self.released)
         return Verdict(draft, outcome.score, text, rest, notice, outcome)
+
+    def _without_reasoning(self, draft: Draft, outcome: Outcome) -> Verdict:
+        """Return the verdict of a sentence stream that released nothing before its end, as with one sentence."""
+        text = addressed_text(answer_text(draft.answer)).text
+        if outcome.notice and not self._is_structured(text):
+            text = followed_by(text, outcome.notice)
+        return Verdict(draft, outcome.score, text, text, outcome=outcome, lacks_reasoning=True)
 
     def _is_structured(self, answer: Any) -> bool:
         """Say whether a notice after this answer would spoil it."""

@@ -93,6 +93,12 @@ def after_thinking(reply: str) -> str:
     return CLOSING_TAG.split(reply)[-1]
 
 
+def starts_in_thinking(answer: str) -> bool:
+    """Return whether the answer closes a block that it never opened, as when the chat template has opened it."""
+    first = THINKING_TAG.search(answer)
+    return first is not None and not (first["opens"] or first["details"])
+
+
 def opening_of(reply: str) -> str:
     """Return the tag with which a reply begins to think, with the white space before it and its line break; or ""."""
     tags = "|".join(re.escape(markup.opens) for markup in MARKUPS)

@@ -1,7 +1,7 @@
 import pytest
 
 from featuregap_rag import Policy
-from featuregap_rag.release import Release
+from featuregap_rag.release import ReasoningMemory, Release
 from tests.core.test_trimming import by_claims
 from tests.integrations.literal import LABEL, judged
 from tests.support import PASSAGE, QUESTION, RIGHT, WRONG
@@ -131,3 +131,23 @@ def test_a_greeting_goes_out_with_the_first_claim(greeting, alone):
 def test_a_stream_that_trims_goes_on_without_the_rejected_sentence():
     policy = Policy(stream="sentences", on_rejected="trim")
     assert shown(f"{RIGHT} {WRONG} {MORE} Bye.", policy=policy) == ("trim", [RIGHT, f" {MORE} Bye."])
+
+
+@pytest.mark.parametrize(
+    ("answer", "expects"),
+    [
+        (f"It is old.</think>{RIGHT}", True),
+        (f"It is old.[/THINK]{RIGHT}", True),
+        (f"<think>It is old.</think>{RIGHT}", False),
+        ("The tag is `</think>`.", False),
+        (RIGHT, False),
+    ],
+)
+def test_only_a_lone_closing_tag_is_remembered_and_not_for_ever(answer, expects):
+    memory = ReasoningMemory()
+    memory.note(answer)
+    memory.note(RIGHT)
+    assert memory.expects_reasoning == expects
+    for _ in range(19):
+        memory.note(RIGHT)
+    assert not memory.expects_reasoning

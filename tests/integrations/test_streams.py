@@ -191,3 +191,18 @@ def test_the_evaluator_reads_a_stream(form, literal):
     result = asyncio.run(evaluate()) if form == "astream" else evaluator.evaluate_response(QUESTION, ask(QUESTION))
     assert (result.response, result.passing) == (RIGHT, True)
     assert llama_index.get_sources(result)[0].source.text == PASSAGE
+
+
+@pytest.mark.parametrize("form", STREAMS)
+@pytest.mark.parametrize("name", [*CHAINS, *GRAPHS, *ENGINES])
+def test_reasoning_before_an_answer_of_one_sentence_is_not_streamed(name, form, literal):
+    seen = SHAPES[name].ask(form, f"<think>It is old.</think>{RIGHT}", scorer=literal, policy=FLOWING)
+    assert seen.text == RIGHT
+
+
+def test_a_guard_that_has_seen_a_lone_closing_tag_holds_reasoning_in_any_wording(literal):
+    written = [f"It is old.</think>{RIGHT}", f"It is old. It is red. It floats.</think>{RIGHT} {MORE}", RIGHT]
+    model = Hosted(reply=lambda _: written.pop(0))
+    guarded = langchain.guard(PROMPT | model, scorer=literal, retriever=NOTES, policy=FLOWING)
+    shown = [[chunk.text for chunk in guarded.stream(QUESTION)] for _ in range(3)]
+    assert shown == [[RIGHT], [RIGHT, f" {MORE}"], [RIGHT]]

@@ -10,7 +10,7 @@ from .outline import Outline, is_json, is_lead_in
 from .wrapping import unwrapped
 
 _END_OF_REASONING = "</think>"
-# A chat template may open the reasoning itself. Until its closing tag, only its manner gives it away.
+# A chat template may open the reasoning itself. Until a writer is known for that, only its manner gives it away.
 _THINKS_ALOUD = re.compile(
     r"\A\W*(?:(?:okay|ok|alright|so),? (?:so|let|the|i|we|here we)\b|h+m+\b|thought:|thinking\b|analysis\b|looking at\b"
     r"|need to\b|嗯)"
@@ -39,14 +39,16 @@ def addressed_text(text: str) -> Excerpt:
     return Excerpt.join(part for part in (before, body, after) if part is body or part.text.isspace())
 
 
-def finished_part(text: str) -> Excerpt:
+def finished_part(text: str, expects_reasoning: bool = False) -> Excerpt:
     """Return the start of `addressed_text` that may be shown if the rest never comes.
 
     It ends with a whole sentence or block, and never inside a list, table, quotation, fence or inline mark.
+    With `expects_reasoning`, all text is taken for reasoning until a tag has closed that.
     """
     body = addressed_text(text)
     has_reasoned = len(body) < len(text)
-    if is_json(body.text) or (not has_reasoned and _THINKS_ALOUD.search(body.text)):
+    is_reasoning = not has_reasoned and (expects_reasoning or _THINKS_ALOUD.search(body.text))
+    if is_reasoning or is_json(body.text):
         return Excerpt()
     # The first tag is taken for the end of an empty block, so the last one closes only a block that is open.
     closed = addressed_text(_END_OF_REASONING + body.text + _END_OF_REASONING).text

@@ -166,7 +166,7 @@ def replacing(verdict: Verdict, text: str, asked: Asked, calls_tools: bool) -> J
 
 
 def finish_reason(given: str | None, verdict: Verdict, calls_tools: bool) -> str | None:
-    return "stop" if verdict.is_replaced and not (calls_tools or verdict.draft.failure) else given
+    return "stop" if verdict.is_overruled and not (calls_tools or verdict.draft.failure) else given
 
 
 def neutral(reply: Json) -> Json:
