@@ -28,7 +28,7 @@ def spans_of(answer):
         ("It is **from 1998 [1]**", ["It is **from 1998 [1]**"]),
         ("* *Built*: 1998\r\n* __Seats__: 140", ["*Built*: 1998", "__Seats__: 140"]),
         ("| a | b |\n|---|---|\n| **Curlew** | `x` |", ["a | b", "**Curlew** | `x`"]),
-        ("<think>```</think>**Curlew** is old.", ["**Curlew** is old."]),
+        ("<think>\n```\n</think>**Curlew** is old.", ["**Curlew** is old."]),
         ("**It is old. It is red.**", ["It is old.", "It is red."]),
         ("**It is old.** It is 2 * 3 wide.", ["It is old.", "It is 2 * 3 wide."]),
         ("**It is old. It** is red.", ["It is old.", "It** is red."]),  # its other mark stands before another claim
