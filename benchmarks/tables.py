@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .comparison import tables as comparison_tables
 from .cost import tables as cost_tables
-from .quality import drift, few_labels_tables, natural_tables, practice_tables, transfer_tables
+from .quality import drift, few_labels_tables, labels_tables, natural_tables, practice_tables, transfer_tables
 from .quality import own_answers_tables as quality_tables
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
@@ -17,6 +17,7 @@ TABLES: dict[str, Callable[[], Iterable[Sequence[object]]]] = (
     | comparison_tables.TABLES
     | cost_tables.TABLES
     | few_labels_tables.TABLES
+    | labels_tables.TABLES
     | transfer_tables.TABLES
     | {"drift": drift.table}
 )

@@ -153,7 +153,7 @@ def calibrate(
         max_risk=max_risk,
         certify=certify,
         claims=claims,
-        uses_marks=not pretrain,
+        tunes_claims=not pretrain,
         unlabelled=[result.reading for result in unlabelled_results if result.reading],
     )
     used_grader = any(row.correct is None for row in labelled_rows)

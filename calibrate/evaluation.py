@@ -11,7 +11,7 @@ from featuregap_rag.backends.judge import Judge, Opinion
 from featuregap_rag.backends.judge_band import check_share, sent_to_judge
 from featuregap_rag.errors import FeatureGapError, FeatureGapWarning
 from featuregap_rag.probe.choice import choose_probes, model_for, writer_warning
-from featuregap_rag.probe.probe import Method
+from featuregap_rag.probe.probe import Method, Probe
 from featuregap_rag.probe.store import ProbeSource, load_probe, shipped_probe
 from featuregap_rag.score import Writer
 
@@ -80,7 +80,7 @@ def evaluate(
     if info.metrics.get("rows_digest") == digest_of(examples):
         warnings.warn("the probe was fitted on these very rows, so its figures flatter it", FeatureGapWarning, 2)
     pretrained = shipped_probe(fingerprint, info.method, wrote) if info.calibrated else None
-    if pretrained and pretrained.info.reads != info.reads:  # it would need readings of its own
+    if pretrained and not _read_alike(pretrained, chosen):
         pretrained = None
     assessment = replace(Assessment.of_probe(chosen.linear, info.threshold, examples, pretrained), refusals=refusals)
     metrics = (assessment.metrics() if examples else without_answers(info.threshold)) | outcomes_of(examples, refusals)
@@ -95,6 +95,13 @@ def evaluate(
     if report is not None:
         write_page(Path(report), render_report(assessment, metrics, chosen))
     return metrics
+
+
+def _read_alike(first: Probe, second: Probe) -> bool:
+    """Tell whether one probe can score the readings that were made for the other."""
+    if first.checker and second.checker:
+        return first.checker.features_id == second.checker.features_id
+    return first.info.reads == second.info.reads and not (first.checker or second.checker)
 
 
 def _tried(judge: Judge, share: float, assessment: Assessment) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from featuregap_rag import Scorer
 from featuregap_rag.calibrate import calibrate
 from featuregap_rag.calibrate.cli import main
+from featuregap_rag.calibrate.readings.local_reader import LocalReader
 from featuregap_rag.engine.scheduling import worker
 from tests.gguf import llama_serving, write_gguf
 from tests.support import SMALL_MODEL, labelled_rows, tiny_model, tiny_tokenizer
@@ -36,6 +37,20 @@ def _nothing_read_yet():
 @pytest.fixture
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("FEATUREGAP_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def tasks_done(monkeypatch):
+    done, read = [], LocalReader.read
+
+    def counting(self, chunks):
+        tasks = {key: task for chunk in chunks for key, task in chunk.items()}
+        for batch in read(self, chunks):
+            done.extend(tasks[key] for key in batch)
+            yield batch
+
+    monkeypatch.setattr(LocalReader, "read", counting)
+    return done
 
 
 @pytest.fixture(scope="session")

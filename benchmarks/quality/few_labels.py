@@ -46,14 +46,13 @@ def measured(name: str, pool: Sequence[Example], fresh: Sequence[Example], start
 
 
 def _examples(name: str, split: str) -> list[Example]:
-    rows = [row for row in load(name, split) if split != "test" or not row.get("model", "").startswith("gpt")]
-    return examples_of(DEFAULT, rows)
+    return examples_of(DEFAULT, load(name, split))
 
 
 def main() -> None:
     rows = []
-    for name in (*MAIN_SETS, "ragtruth"):
-        start = shipped(DEFAULT, writer="other" if name == "ragtruth" else "self")
+    start = shipped(DEFAULT)
+    for name in MAIN_SETS:
         pool, fresh = _examples(name, "calibration"), _examples(name, "test")
         rows += measured(name, pool, fresh, start, reader_of(DEFAULT).facts.depth)
     store.save("few_labels", rows)

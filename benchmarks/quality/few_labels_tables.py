@@ -23,7 +23,7 @@ def few_labels() -> Iterator[Line]:
     """PRR. The last columns are of the 64 labels."""
     table = store.load("few_labels")
     yield "Answers", *_COLUMNS.values(), "Share of 256's gain", "Lead over the better free one"
-    lines = {name: (name,) for name in MAIN_SETS} | {"Own answers, mean": MAIN_SETS, "RAGTruth": ("ragtruth",)}
+    lines = {name: (name,) for name in MAIN_SETS} | {"Own answers, mean": MAIN_SETS}
     for title, names in lines.items():
         parts = split(table, "set", names)
         means = {column: np.mean([measure(prr, column)(part) for part in parts]) for column in _COLUMNS}

@@ -37,11 +37,17 @@ SETS = {
     "memerag-es": ("memerag", "es", 50),
 }
 _CURVE_CONTEXTS = 100
+#: `labels` measures on these too, so they are read once, with all that a calibrated probe may want.
+LABELLED_SETS = ("ragtruth", "natural")
 
 
-def scores_of(rows: Sequence[Row], probe: Probe, model: str = DEFAULT) -> Iterator[Score]:
-    """Yield the scores that a `Scorer` gives, through calibration's cache, so that a stopped run goes on."""
-    results = read_answers(rows, reader_of(model), Framing.of(probe), tuple(probe.sources))
+def scores_of(rows: Sequence[Row], probe: Probe, model: str = DEFAULT, read_all: bool = False) -> Iterator[Score]:
+    """Yield the scores that a `Scorer` gives, through calibration's cache, so that a stopped run goes on.
+
+    With `read_all` the rows are read as `calibrate` reads them, which takes about twice as long.
+    """
+    sources = None if read_all else tuple(probe.sources)
+    results = read_answers(rows, reader_of(model), Framing.of(probe), sources)
     for row, result in zip(rows, results, strict=True):
         if result.reading:
             yield score_of(probe, result.reading, row.question, passages_of(row.context), result.answer, "reread")
@@ -86,7 +92,8 @@ def measure(name: str) -> None:
     rows = [row_of(record) for record in records]
     answers = []
     sentences = []
-    for record, row, score in zip(records, rows, scores_of(rows, shipped(DEFAULT, writer="other")), strict=True):
+    scores = scores_of(rows, shipped(DEFAULT, writer="other"), read_all=name in LABELLED_SETS)
+    for record, row, score in zip(records, rows, scores, strict=True):
         about = {"id": record["id"], "writer": record.get("model", "any"), "passage": f"p{digest(row.context)[:8]}"}
         found = {"wrong": not row.correct, "new_words": new_words(row), "threshold": score.threshold}
         answers.append(about | found | outcome_of(score) | _marked_characters(record, score))
@@ -97,7 +104,7 @@ def measure(name: str) -> None:
         store.save("writers/ragtruth-sentences", sentences)
 
 
-def _faults(record: dict[str, Any]) -> list[tuple[int, int]]:
+def faults_in(record: dict[str, Any]) -> list[tuple[int, int]]:
     return record.get("faults") or [(span["start"], span["end"]) for span in record.get("spans", [])]
 
 
@@ -106,13 +113,13 @@ def _sentences(record: dict[str, Any], score: Score) -> Iterator[dict[str, Any]]
     for start, end in sentence_spans(score.answer):
         if any(map(str.isalpha, score.answer[start:end])):
             inside = [claim.uncertainty for claim in score.sentences if claim.start < end and claim.end > start]
-            is_marked = any(first < end and last > start for first, last in _faults(record))
+            is_marked = any(first < end and last > start for first, last in faults_in(record))
             yield {"wrong": is_marked, "uncertainty": max(inside, default=0.0)}
 
 
 def _marked_characters(record: dict[str, Any], score: Score) -> dict[str, int]:
     """Count the characters that the labels mark, that `doubtful` marks, and that both do."""
-    marked = {place for span in _faults(record) for place in range(*span)}
+    marked = {place for span in faults_in(record) for place in range(*span)}
     doubtful = {place for claim in score.sentences for span in claim.doubtful for place in range(*span)}
     return {"marked": len(marked), "doubtful": len(doubtful), "both": len(marked & doubtful)}
 

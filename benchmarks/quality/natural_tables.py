@@ -14,7 +14,7 @@ from .natural import SETS
 _JUDGED_SHARES = (0, 0.1, 0.2, 0.3, 0.5, 0.7, 1)
 
 
-def _by_writer(table: Table) -> list[Table]:
+def by_writer(table: Table) -> list[Table]:
     """Split the table by writer, since some writers are simply wrong more often. One that never errs has no AUROC."""
     parts = split(table, "writer", sorted(set(table["writer"])))
     return [part for part in parts if 0 < part["wrong"].mean() < 1]
@@ -28,7 +28,7 @@ def writers() -> Iterator[Line]:
     yield "Set", "Answers (share wrong)", "AUROC", "New words", "Right kept", "Wrong caught"
     for name in SETS:
         table = load(f"writers/{name}")
-        parts = _by_writer(table)
+        parts = by_writer(table)
         wrong = table["wrong"] == 1
         baseline = np.mean([measure(auroc, "new_words")(part) for part in parts])
         ranking = mean_of(parts, measure(auroc, "uncertainty"))
@@ -39,7 +39,7 @@ def writers() -> Iterator[Line]:
 def sentences() -> Iterator[Line]:
     table = load("writers/ragtruth-sentences")
     yield "RAGTruth's sentences", "Share marked wrong", "AUROC"
-    ranking = mean_of(_by_writer(table), measure(auroc, "uncertainty"))
+    ranking = mean_of(by_writer(table), measure(auroc, "uncertainty"))
     yield f"{len(table['id']):,}", f"{table['wrong'].mean():.0%}", ranking
 
 

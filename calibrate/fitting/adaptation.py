@@ -42,6 +42,7 @@ _HYPOTHESES = (
     _Hypothesis(odds=3, perplexity_weight=0.9, perplexity_spread=0.5),
     _Hypothesis(odds=0.2, perplexity_weight=0.9, perplexity_spread=0.5, signal_share=0.7),
 )
+_ORDER_HOLDS = _Hypothesis(odds=1, start_weight=1, start_spread=0.3, keeps_scale=True)
 _SPREADS = {"tokens": 1.0, "grounding": 0.7, "question": 0.3, "attention": 2.0, "states": 2.0}
 _MOST_ROWS_TO_FACTOR = 1024  # factoring takes the cube of their number
 
@@ -50,8 +51,19 @@ _PREDICTORS = slice(1, 3)
 _FIRST_SIGNAL = 3
 
 
-def adapt(
+def rescale(
     heads: Mapping[str, Head], readings: Sequence[Reading], wrong: np.ndarray, folds: list[Fold]
+) -> tuple[Linear, np.ndarray]:
+    """Return the starting probe's heads with only their scale and bias fitted, and each row's held-out log-odds."""
+    return adapt(heads, readings, wrong, folds, [_ORDER_HOLDS])
+
+
+def adapt(
+    heads: Mapping[str, Head],
+    readings: Sequence[Reading],
+    wrong: np.ndarray,
+    folds: list[Fold],
+    hypotheses: Sequence[_Hypothesis] = _HYPOTHESES,
 ) -> tuple[Linear, np.ndarray]:
     """Return the starting probe's heads adapted to the labels, and each row's held-out log-odds."""
     values = {name: head.standardised(readings) for name, head in heads.items()}
@@ -68,7 +80,7 @@ def adapt(
     features = np.column_stack(
         [np.ones(len(wrong)), start_logits - start_logits.mean(), perplexity - perplexity.mean(), components]
     )
-    weights, held_out = _average_over_hypotheses(features.astype(np.float32), wrong, folds)
+    weights, held_out = _average_over_hypotheses(features.astype(np.float32), wrong, folds, hypotheses)
 
     intercept, start_weight, perplexity_weight = weights[:_FIRST_SIGNAL]
     signal_weights = to_signal_weights(weights[_FIRST_SIGNAL:])
@@ -101,16 +113,16 @@ def _changes_by_head(signal_weights: np.ndarray, spreads: Mapping[str, np.ndarra
 
 
 def _average_over_hypotheses(
-    features: np.ndarray, wrong: np.ndarray, folds: list[Fold]
+    features: np.ndarray, wrong: np.ndarray, folds: list[Fold], hypotheses: Sequence[_Hypothesis]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fit one regression for each hypothesis, and average them by how likely each made the labels.
 
     Return the averaged weights, and each row's held-out log-odds.
     """
-    priors = [_prior_of(hypothesis, features) for hypothesis in _HYPOTHESES]
+    priors = [_prior_of(hypothesis, features) for hypothesis in hypotheses]
     first_rows = slice(_MOST_ROWS_TO_FACTOR)
     evidence = [log_evidence(features[first_rows], wrong[first_rows], prior) for prior in priors]
-    posterior = softmax(np.log([hypothesis.odds for hypothesis in _HYPOTHESES]) + evidence)
+    posterior = softmax(np.log([hypothesis.odds for hypothesis in hypotheses]) + evidence)
 
     mean_prior = Prior(
         mean=posterior @ [prior.mean for prior in priors],

@@ -1,6 +1,6 @@
 """`--method auto`: every signal, starting from a pretrained probe and moving as far as the labels justify."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,13 +9,15 @@ from featuregap_rag.probe.linear import Head, Linear
 from featuregap_rag.signals.reading import Reading
 from featuregap_rag.signals.states import spread_layers
 
-from .adaptation import adapt
+from .adaptation import adapt, rescale
 from .folds import Fold
 from .from_scratch import fit_from_scratch
 from .logistic import Prior, fit_logistic, log_loss
+from .metrics import auroc
 from .paper import Directions, choose_features, feature_values
 
 _CHANCE_GAIN = 4.0  # of log-likelihood, which three useless features exceed about once in twenty fits
+_CHANCE_AUROC = 0.25  # over the root of the rows: roughly the standard error of a gap between two like rankings
 _LEAST_WEIGHT = 0.002  # too little to change an order, but the feature shows in a score's contributions
 _WORTH_KEEPING = 0.1  # log-odds by which one of the paper's features moves a probe; below it, its layer is open
 
@@ -37,19 +39,59 @@ def fit_auto(
     else:
         linear, held_out_logits = fit_from_scratch(readings, wrong, folds)
 
+    heads = dict(linear.heads)
+    for name, head, weight in _paper_features(linear, held_out_logits, readings, wrong, folds, directions, depth):
+        if weight > _WORTH_KEEPING or name not in linear.heads:
+            heads[name] = replace(head, weights=head.weights * max(weight, _LEAST_WEIGHT))
+    return replace(linear, heads=heads)
+
+
+def fit_beside_checker(
+    readings: Sequence[Reading],
+    wrong: np.ndarray,
+    folds: list[Fold],
+    directions: Directions,
+    depth: int,
+    start: Mapping[str, Head],
+    in_use: Collection[str],
+) -> Linear:
+    """As `fit_auto`, but keep the order of the starting probe unless held-out rows show a better one.
+
+    `in_use` names that probe's own heads. Any other signal costs a second pass over each answer, and must earn it.
+    """
+    own_heads = {name: head for name, head in start.items() if name in in_use}
+    linear, held_out_logits = rescale(own_heads, readings, wrong, folds)
+    adapted, adapted_logits = adapt(start, readings, wrong, folds)
+    gain = auroc(adapted_logits, wrong) - auroc(held_out_logits, wrong)
+    if gain > _CHANCE_AUROC / np.sqrt(len(wrong)):
+        linear = adapted
+        held_out_logits = adapted_logits
+
+    heads = dict(linear.heads)
+    for name, head, weight in _paper_features(linear, held_out_logits, readings, wrong, folds, directions, depth):
+        if weight > _WORTH_KEEPING:
+            heads[name] = replace(head, weights=head.weights * weight)
+    return replace(linear, heads=heads)
+
+
+def _paper_features(
+    linear: Linear,
+    held_out_logits: np.ndarray,
+    readings: Sequence[Reading],
+    wrong: np.ndarray,
+    folds: list[Fold],
+    directions: Directions,
+    depth: int,
+) -> list[tuple[str, Head, float]]:
+    """Return each of the paper's features that `linear` makes no use of, with the weight that it earns beside it."""
     offered = _open_directions(linear, directions, readings)
     if not offered:
-        return linear
+        return []
     layers = spread_layers(depth)
     features = _held_out_features(offered, readings, wrong, layers, folds)
     weights = _earned_weights(held_out_logits, features, wrong)
     chosen = choose_features(offered, readings, wrong, layers)
-
-    heads = dict(linear.heads)
-    for (name, head), weight in zip(chosen.items(), weights, strict=True):
-        if weight > _WORTH_KEEPING or name not in linear.heads:
-            heads[name] = replace(head, weights=head.weights * max(weight, _LEAST_WEIGHT))
-    return replace(linear, heads=heads)
+    return list(zip(chosen, chosen.values(), weights, strict=True))
 
 
 def _open_directions(linear: Linear, directions: Directions, readings: Sequence[Reading]) -> Directions:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from featuregap_rag.errors import FeatureGapError
+from featuregap_rag.probe.checker import Checker
 from featuregap_rag.probe.linear import ClaimJudge, Linear
 from featuregap_rag.probe.probe import Method, Probe, ProbeInfo
 from featuregap_rag.score import Writer
@@ -49,8 +50,8 @@ class Recipe:
     directions: Directions = field(default_factory=dict)  # where known, they save five passes a row
     max_risk: float | None = None
     certify: bool = False
-    claims: ClaimJudge | None = None  # it is fitted on marked spans, so labels of whole answers only reweigh it
-    uses_marks: bool = False  # the rows' `faults` tune `claims`
+    claims: ClaimJudge | None = None
+    tunes_claims: bool = False  # the labels tune a checker, and the rows' `faults` a checker or a claim head
     unlabelled: Sequence[Reading] = ()
     right_kept: float | None = None  # sets the threshold, in place of a risk
 
@@ -69,7 +70,7 @@ def fit_probe(
         differences=differences,
         known_directions=recipe.directions,
         claims=recipe.claims,
-        faults=faults_of(examples) if recipe.uses_marks else (),
+        faults=faults_of(examples) if recipe.tunes_claims else (),
         unlabelled=recipe.unlabelled,
     )
     if recipe.certify:
@@ -79,7 +80,7 @@ def fit_probe(
 
     metrics = assessment.metrics() | facts
     metrics |= plain_json({"by_layer": fit.by_layer, "by_labels": fit.by_labels, "rows_digest": digest_of(examples)})
-    metrics["tuned_to_marks"] = fit.linear.claims is not recipe.claims
+    metrics |= _tuning(fit.linear, recipe)
     if recipe.max_risk is not None:
         metrics |= {"max_risk": recipe.max_risk, "certified": recipe.certify}
     info = ProbeInfo(
@@ -95,7 +96,7 @@ def fit_probe(
         reads=recipe.framing.reads,
         threshold=assessment.threshold,
         bias=fit.linear.bias,
-        left_out=_signals_left_out(fit.linear, recipe.method, model.depth),
+        left_out=_signals_left_out(fit, fitter),
         metrics=metrics,
     )
     return Probe(info, fit.linear.heads, model.fingerprint, fit.directions, fit.linear.claims), assessment
@@ -112,14 +113,31 @@ def faults_of(examples: Sequence[Example]) -> list[Faults]:
     return faults
 
 
-def _signals_left_out(linear: Linear, method: Method, depth: int) -> dict[str, str]:
-    """Return the signals that the method uses but the fit lacks, each with the reason."""
-    if not depth:  # a probe for log-probabilities is not expected to have them
+def _tuning(linear: Linear, recipe: Recipe) -> dict[str, bool]:
+    """Return the metrics that say whether the labels tuned what judges the claims."""
+    is_tuned = linear.claims is not recipe.claims
+    if not (recipe.tunes_claims and isinstance(recipe.claims, Checker)):
+        return {"tuned_to_marks": is_tuned}
+    was_tuned = recipe.start is not None and has_tuned_checker(recipe.start)
+    return {"checker_tuned": is_tuned, "checker_tuned_before": was_tuned}
+
+
+def has_tuned_checker(probe: Probe) -> bool:
+    """Tell whether this probe's calibration, or one that it started from, tuned its checker."""
+    metrics = probe.info.metrics
+    return bool(metrics.get("checker_tuned") or metrics.get("checker_tuned_before"))
+
+
+def _signals_left_out(fit: Validated, fitter: Fitter) -> dict[str, str]:
+    """Return the signals that the method uses but could not offer to the fit, each with the reason."""
+    if not fitter.depth:  # a probe for log-probabilities is not expected to have them
         return {}
     wanted = list(PAPER_FEATURES)
-    if method == "auto":
+    offered = set(fit.linear.heads)
+    if fitter.method == "auto":
         wanted.extend(SIGNALS)
-    return {name: _WHY_LEFT_OUT.get(name, "too few rows gave it") for name in wanted if name not in linear.heads}
+        offered.update(fit.directions, *fitter.readings)
+    return {name: _WHY_LEFT_OUT.get(name, "too few rows gave it") for name in wanted if name not in offered}
 
 
 def _languages(examples: Sequence[Example], start: Probe | None) -> dict[str, bool]:

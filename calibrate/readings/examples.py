@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -78,10 +78,11 @@ def read_answers(
     rows: Sequence[Row], reader: Reader, framing: Framing, sources: tuple[str, ...] | None = None
 ) -> list[Result]:
     """Return each row's result. Without `sources`, its reading holds all that any fit may want."""
+    keeps_features = sources is None and framing.checker is not None
     if sources is None:
         by_token = () if framing.checker else claims.SOURCES
         sources = (*SIGNALS, PERPLEXITY, *by_token, *mean_state_names(reader.facts.depth))
-    tasks = [framing.task(row, sources) for row in rows]
+    tasks = [replace(framing.task(row, sources), keeps_features=keeps_features) for row in rows]
     results = extract(reader, tasks, "Reading answers")
     if results and all(result.status == "error" for result in results):
         raise FeatureGapError(f"the model failed on every row: {results[0].detail}")

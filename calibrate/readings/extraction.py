@@ -13,7 +13,7 @@ from ..progress import progress_bar
 from .cache import open_cache
 from .logprob_reader import LogprobReader
 from .reader import Reader
-from .stored import from_bytes, key_of, to_bytes
+from .stored import from_bytes, holds_after_tuning, key_of, shared_key_of, to_bytes
 
 ROWS_AT_ONCE = 64
 
@@ -49,8 +49,8 @@ def extract(reader: Reader, tasks: Sequence[Task], title: str) -> list[Result]:
     task_by_key = dict(zip(keys, tasks, strict=True))
     results = {}
     with open_cache() as cache:
-        for key in task_by_key:
-            stored = cache.get(key)
+        for key, task in task_by_key.items():
+            stored = cache.get(key) or cache.get(shared_key_of(task, model_key))
             if stored:
                 results[key] = from_bytes(stored)
 
@@ -62,10 +62,22 @@ def extract(reader: Reader, tasks: Sequence[Task], title: str) -> list[Result]:
 
         with progress_bar(title, len(task_by_key) - len(results)) as advance:
             for batch in reader.read(pending):
-                cache.put({key: to_bytes(result) for key, result in batch.items() if result.status != "error"})
+                cache.put(_to_store(batch, task_by_key, model_key))
                 results.update(batch)
                 advance(len(batch))
     return [results[key] for key in keys]
+
+
+def _to_store(results: Mapping[str, Result], task_by_key: Mapping[str, Task], model_key: str) -> dict[str, bytes]:
+    """Return the results as they are stored, by their keys in the cache. An error is not kept."""
+    stored = {}
+    for key, result in results.items():
+        task = task_by_key[key]
+        if holds_after_tuning(task, result):
+            stored[shared_key_of(task, model_key)] = to_bytes(result)
+        elif result.status != "error":
+            stored[key] = to_bytes(result)
+    return stored
 
 
 def _chunks_of_keys(task_by_key: Mapping[str, Task]) -> list[list[str]]:

@@ -8,6 +8,7 @@ from featuregap_rag.probe.choice import WHOSE_ANSWERS
 from featuregap_rag.probe.fingerprint import LOGPROBS
 from featuregap_rag.probe.probe import Probe, ProbeInfo
 
+from ..fitting.probes import has_tuned_checker
 from .summary import summarise
 
 _PRACTICE_SET = "the practice set, whose documents are invented, model-written and model-labelled"
@@ -17,7 +18,7 @@ def probe_facts(probe: Probe) -> dict[str, str]:
     """What does not apply to this probe is left out."""
     info, companion = probe.info, probe.companion
     is_local = info.model != LOGPROBS
-    model = "any local model" if info.model is None else info.model
+    model = "any local model" if info.model is None else info.model or "a model without a name"
     prompts = "any, in which the question and passages are found" if info.any_prompt else "only the one below"
     facts = {
         "Probe": probe.id,
@@ -27,7 +28,7 @@ def probe_facts(probe: Probe) -> dict[str, str]:
         "Fitted on": WHOSE_ANSWERS[info.writer] if is_local else "answers with their writer's log-probabilities",
         "Companion": companion and f"{companion.id}, for {WHOSE_ANSWERS[companion.info.writer]}",
         "Reads answers": "claim by claim" if info.reads == "claims" else "whole, with their manners and markup",
-        "Checker": probe.checker and f"an adapter and a token head, up to layer {max(probe.checker.layers) + 1}",
+        "Checker": _checker(probe),
         "Prompts": is_local and prompts,
         "Languages": _languages(info, is_read=True),
         "Reads too poorly": _languages(info, is_read=False),
@@ -71,6 +72,16 @@ def model_card(probe: Probe) -> str:
     if turns := prompt_turns(probe):
         lines += ["## Prompt", *map(_fenced, turns)]
     return "\n".join(lines) + "\n"
+
+
+def _checker(probe: Probe) -> str | None:
+    if not probe.checker:
+        return None
+    parts = f"an adapter and a token head, up to layer {max(probe.checker.layers) + 1}"
+    if not probe.info.calibrated:
+        return parts
+    tuned = "tuned to labels" if has_tuned_checker(probe) else "not tuned"
+    return f"{parts}; {tuned}"
 
 
 def _languages(info: ProbeInfo, is_read: bool) -> str:

@@ -132,14 +132,24 @@ def notes(metrics: Metrics) -> Iterator[str]:
         )
     if metrics.get("not_random"):
         yield f"{metrics['not_random']} more labels are set aside, since their rows were not drawn at random."
-    if metrics.get("tuned_to_marks"):
-        yield "The scores of sentences are tuned to those that were marked as wrong."
+    yield from _tuning(metrics)
     if unlabelled := metrics.get("unlabelled"):
         yield f"{unlabelled} unlabelled rows helped to set the signals' scales and the record to tell drift by."
     if left_out := metrics.get("left_out"):
         yield "Left out: " + ", ".join(f"{count} {_LEFT_OUT[why]}" for why, count in left_out.items()) + "."
     if metrics["truncated"] > _OFTEN_TRUNCATED * metrics["n"]:
         yield f"{metrics['truncated']} answers were cut off at the token limit; raise --max-new-tokens."
+
+
+def _tuning(metrics: Metrics) -> Iterator[str]:
+    if metrics.get("tuned_to_marks"):
+        yield "The scores of sentences are tuned to those that were marked as wrong."
+    if metrics.get("checker_tuned"):
+        yield "The checker was tuned to these labels, since that ranked held-out rows better."
+    elif "checker_tuned" in metrics:
+        yield "The checker was not tuned to these labels, since that ranked held-out rows no better."
+    if metrics.get("checker_tuned_before"):
+        yield "It started from a checker that earlier labels had tuned. Any of those among these flatter the figures."
 
 
 def outlook(metrics: Metrics) -> str | None:

@@ -3,7 +3,7 @@
 import torch
 
 from ..probe.checker import Checker
-from ..signals.checker import FAULTS, PLACES, REPLY
+from ..signals.checker import FAULTS, FEATURES, PLACES, REPLY
 from ..signals.reading import Reading
 from ..signals.trace import Needs
 from .checking.inputs import CheckerInput
@@ -14,7 +14,9 @@ from .scheduling.cache import Node
 from .scheduling.calls import Job
 
 
-def check(model: LanguageModel, checker: Checker, given: CheckerInput, depth: int) -> Job[Reading]:
+def check(
+    model: LanguageModel, checker: Checker, given: CheckerInput, depth: int, keeps_features: bool = False
+) -> Job[Reading]:
     """Return the checker's findings. `depth` is that at which other passes cache the same context, if any do."""
     steps = _steps(checker, given, given.claim_ids + given.end_ids)
     run = yield from read_steps(model, steps, _depth(checker, depth), model.shares_passes(given.length))
@@ -22,11 +24,13 @@ def check(model: LanguageModel, checker: Checker, given: CheckerInput, depth: in
     states = torch.stack([activations["states", layer].float().cpu() for layer in checker.layers], 1)
     of_claims = states[len(given.question_ids) : -len(given.end_ids)]
     head = model.adapter_of(checker).head
-    return {
-        FAULTS: head.faults(of_claims, torch.from_numpy(given.measures)).numpy(),
-        PLACES: given.places,
-        REPLY: head.replies(states[-1:])[0].numpy(),
-    }
+    measures = torch.from_numpy(given.measures)
+    reading = {PLACES: given.places, REPLY: head.replies(states[-1:])[0].numpy()}
+    if keeps_features:
+        reading[FEATURES] = head.features(of_claims, measures).half().numpy()
+    else:
+        reading[FAULTS] = head.faults(of_claims, measures).numpy()
+    return reading
 
 
 def check_ahead(model: LanguageModel, checker: Checker, given: CheckerInput, depth: int) -> Job[Node | None]:

@@ -68,7 +68,7 @@ def check_task(model: LanguageModel, task: Task, answer: str, split: SplitAnswer
     if isinstance(given, Result):
         return given
     try:
-        reading = yield from check(model, task.checker, given, _shared_depth(model, task))
+        reading = yield from check(model, task.checker, given, _shared_depth(model, task), task.keeps_features)
     except Exception as error:
         return Result(answer, "error", describe(error))
     if not all(np.isfinite(value).all() for value in reading.values()):

@@ -33,6 +33,7 @@ class Task:
     reads: Reads = "whole"
     logprobs: Sequence[TokenLogprob] | None = None  # the writer's, for a scorer that runs no model
     checker: Checker | None = None  # it reads every claim, and adds its findings to the reading
+    keeps_features: bool = False  # the reading holds the tokens' features in place of their log-odds, for tuning
     whole_context: str | None = None  # for the exact checks, where the prompt holds only a window of it
 
     @classmethod

@@ -2,12 +2,12 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ..signals.checker import FAULTS, MEASURE_COUNT, PLACES, REPLY, REPLY_KINDS
+from ..signals.checker import FAULTS, FEATURES, MEASURE_COUNT, PLACES, REPLY, REPLY_KINDS
 from ..signals.reading import Reading
 from .verdict import Verdict, first_tokens
 
@@ -46,10 +46,31 @@ class Checker:
             content.update(name.encode() + tensor.tobytes())
         return content.hexdigest()[:32]
 
+    @cached_property
+    def features_id(self) -> str:
+        """A digest of all but its last layer. Checkers that share it give a token the same features."""
+        return self.with_last_layer(np.zeros_like(self.last_layer)).id
+
+    @cached_property
+    def last_layer(self) -> np.ndarray:
+        """The weight of each of a token's features, and then the bias."""
+        return np.concatenate([self.head["direct.weight"][0], self.head["output.weight"][0], self.head["direct.bias"]])
+
+    def with_last_layer(self, weights: np.ndarray) -> "Checker":
+        direct, output, bias = np.split(weights.astype(np.float32), [len(self.head["centre"]), -1])
+        changed = {"direct.weight": direct[None], "output.weight": output[None], "direct.bias": bias}
+        return replace(self, head={**self.head, **changed})
+
+    def faults(self, reading: Reading) -> np.ndarray:
+        """Return each token's log-odds of showing a fault."""
+        if FAULTS in reading:
+            return reading[FAULTS]
+        return reading[FEATURES].astype(np.float32) @ self.last_layer[:-1] + self.last_layer[-1]
+
     def __call__(self, reading: Reading) -> Verdict:
         """Pool the tokens into claims. The worst claim decides, so that mild doubts do not add up in a long answer."""
         places = reading[PLACES]
-        tokens = reading[FAULTS].astype(np.float64)
+        tokens = self.faults(reading).astype(np.float64)
         claims = np.logaddexp.reduceat(tokens, first_tokens(places))
         unbacked = float(claims.max())
         reply = dict(zip(REPLY_KINDS, reading[REPLY].tolist(), strict=True))

@@ -15,6 +15,7 @@ ReplyKind = Literal["answers", "claims_nothing", "misses"]
 REPLY_KINDS: tuple[ReplyKind, ...] = get_args(ReplyKind)
 
 FAULTS = "checker_faults"  # each token's log-odds of showing a fault
+FEATURES = "checker_features"  # what those log-odds are a weighted sum of; calibration keeps them in their place
 PLACES = "checker_places"  # each token's claim, and its start and end in the answer
 REPLY = "checker_reply"  # the log-probability of each kind of reply
 

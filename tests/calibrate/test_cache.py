@@ -3,25 +3,10 @@ import subprocess
 import pytest
 
 from featuregap_rag.calibrate import calibrate
-from featuregap_rag.calibrate.readings.local_reader import LocalReader
 from featuregap_rag.probe.store import load_probe
 from tests.support import COMMAND, labelled_rows
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
-
-
-@pytest.fixture
-def tasks_done(monkeypatch):
-    done, read = [], LocalReader.read
-
-    def counting(self, chunks):
-        tasks = {key: task for chunk in chunks for key, task in chunk.items()}
-        for batch in read(self, chunks):
-            done.extend(tasks[key] for key in batch)
-            yield batch
-
-    monkeypatch.setattr(LocalReader, "read", counting)
-    return done
 
 
 def test_only_what_changed_is_redone(tiny_folder, tasks_done, cli):

@@ -43,6 +43,11 @@ class TokenHead(nn.Module):
         inputs = self._standardised(_joined(states, measures))
         return (self.direct(inputs) + self.output(gelu(self.hidden(inputs))))[:, 0]
 
+    def features(self, states: torch.Tensor, measures: torch.Tensor) -> torch.Tensor:
+        """Return what `faults` is linear in: the inputs of `direct`, and then those of `output`."""
+        inputs = self._standardised(_joined(states, measures))
+        return torch.cat([inputs, gelu(self.hidden(inputs))], 1)
+
     def replies(self, states: torch.Tensor) -> torch.Tensor:
         """Return the log-probability of each kind of reply, from the states at the last word."""
         no_measures = states.new_zeros(len(states), MEASURE_COUNT)

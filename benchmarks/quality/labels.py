@@ -1,0 +1,91 @@
+"""What labels add to the shipped checker, on the `test` rows: `python -m benchmarks.quality.labels [SET…]`."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from featuregap_rag.calibrate.fitting.probes import Recipe, fit_probe
+from featuregap_rag.calibrate.graders import make_grader
+from featuregap_rag.calibrate.readings.examples import Example, make_examples, read_answers
+from featuregap_rag.calibrate.readings.framing import Framing
+from featuregap_rag.engine.task import Result
+from featuregap_rag.probe.fingerprint import digest
+from featuregap_rag.probe.probe import Probe
+
+from .. import store
+from ..models import DEFAULT, reader_of, shipped
+from ..sets import load
+from .natural import LABELLED_SETS, SETS, faults_in, records_of, row_of
+
+FEW = 64
+MANY = 256
+DRAWS = 5
+
+
+def labelled_examples(name: str, start: Probe) -> list[Example]:
+    """Read and return the set's first `calibration` rows, with their marks. A refusal uses up a label too."""
+    rows = []
+    for record in load(name, "calibration", MANY):
+        rows.append(replace(row_of(record), group=record["group"], faults=faults_in(record)))
+    return make_examples(rows, reader_of(DEFAULT), Framing.of(start), make_grader("match"))[0]
+
+
+def samples_of(examples: Sequence[Example]) -> Iterator[tuple[int, int, list[Example]]]:
+    """Yield each sample's number of labels, its draw and its examples."""
+    yield MANY, 0, list(examples)
+    for draw in range(DRAWS):
+        drawn = np.random.default_rng(draw).permutation(len(examples))[:FEW]
+        yield FEW, draw, [examples[index] for index in drawn]
+
+
+def without_marks(examples: Sequence[Example]) -> list[Example]:
+    return [replace(example, row=replace(example.row, faults=None)) for example in examples]
+
+
+def calibrated(examples: Sequence[Example], start: Probe) -> Probe:
+    """Return the probe that `calibrate` fits, once it has read the rows."""
+    recipe = Recipe("auto", "other", Framing.of(start), start, start.directions, claims=start.claims, tunes_claims=True)
+    return fit_probe(examples, reader_of(DEFAULT).facts, recipe, {}, {})[0]
+
+
+def uncertainties(probe: Probe, results: Sequence[Result]) -> np.ndarray:
+    """Return each result's uncertainty. As in `natural`, a refusal ranks as the safest and any other failure last."""
+    found = np.array([float(result.status != "refused") for result in results])
+    scored = [index for index, result in enumerate(results) if result.reading]
+    found[scored] = expit(probe.linear.logits([results[index].reading for index in scored]))
+    return found
+
+
+def measure(name: str) -> None:
+    start = shipped(DEFAULT, writer="other")
+    records = records_of(*SETS[name])
+    rows = [row_of(record) for record in records]
+    results = read_answers(rows, reader_of(DEFAULT), Framing.of(start))
+    columns: dict[str, Any] = {
+        "id": [record["id"] for record in records],
+        "writer": [record.get("model", "any") for record in records],
+        "passage": [f"p{digest(row.context)[:8]}" for row in rows],
+        "wrong": [not row.correct for row in rows],
+        "none": uncertainties(start, results),
+    }
+    fits = []
+    for labels, draw, examples in samples_of(labelled_examples(name, start)):
+        for kind, given in (("plain", without_marks(examples)), ("marked", examples)):
+            started = time.perf_counter()
+            probe = calibrated(given, start)
+            seconds = time.perf_counter() - started
+            is_tuned = probe.info.metrics["checker_tuned"]
+            fits.append({"labels": labels, "kind": kind, "draw": draw, "tuned": is_tuned, "seconds": seconds})
+            columns[f"{kind}_{labels}_{draw}"] = uncertainties(probe, results)
+    store.save(f"labels/{name}", store.as_rows(columns))
+    store.save(f"labels/{name}-fits", fits)
+
+
+if __name__ == "__main__":
+    for set_name in sys.argv[1:] or LABELLED_SETS:
+        measure(set_name)
