@@ -34,6 +34,22 @@ _VALUES = {
     ".integrations.langchain": "integrations.sources.Sourced",
 }
 _INTERNAL = {"Scorer.__init__", "ScorerInfo.prompt_in", "ScorerInfo.template"}
+# Users construct these, so their fields are shown as a call.
+_SETTINGS = {"Policy", "Sampling", "ChatFeatureGap", "FeatureGapLLM", "FeatureGapPostprocessor"}
+# A guide explains these, so only the first paragraph of their docstrings is shown.
+_IN_GUIDES = {
+    "ChatFeatureGap",
+    "FeatureGapCallback",
+    "FeatureGapLLM",
+    "FeatureGapPostprocessor",
+    "Policy",
+    "chat",
+    "load",
+    "pretrain",
+    "read_ahead",
+    "score",
+    "with_judge",
+}
 
 # An invented ferry company.
 _QUESTION = "When was the Curlew built, and how many passengers does it carry?"
@@ -45,43 +61,85 @@ def reference() -> str:
     """Read from our own source, so that no library's base class or version shows in it."""
     modules = [import_module(f"featuregap_rag{name}") for name in MODULES]
     parts = ["# API reference", "Made from the docstrings by `make docs`. What is not listed here may change."]
-    parts.append("\n".join(f"- [`{each.__name__}`](#{each.__name__.replace('.', '')})" for each in modules))
     for name, module in zip(MODULES, modules, strict=True):
         members = [getattr(module, each) for each in module.__all__]
         members += [resolve_name(f"featuregap_rag.{path}") for path in _VALUES.get(name, "").split()]
-        parts += [f"## `{module.__name__}`", inspect.getdoc(module)]
+        parts += [f"## `{module.__name__}`"]
         parts += [part for member in members for part in _described(member)]
     parts += ["## Arguments of every adapter", inspect.getdoc(Setup)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _described(member: Any) -> Iterator[str | None]:
+def _described(member: Any) -> Iterator[str]:
+    """Yield the paragraphs on one public function or class."""
     source = inspect.getsource(member)
     node = ast.parse(source).body[0]
     yield f"### `{node.name}`"
     if not isinstance(node, ast.ClassDef):
-        yield from (f"`{node.name}{_call(member, node)}`", ast.get_docstring(node))
+        yield f"`{node.name}{_call(member, node)}`"
+        yield _docstring(node)
         return
-    named = {each.target.id: each for each in node.body if isinstance(each, ast.AnnAssign)}
-    named |= {each.name: each for each in node.body if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)}
-    named = {name: each for name, each in named.items() if f"{node.name}.{name}" not in _INTERNAL}
-    if "__init__" in named:
+
+    fields = []
+    methods = {}
+    for item in node.body:
+        if isinstance(item, ast.AnnAssign):
+            name = item.target.id
+            if not name.startswith("_") and f"{node.name}.{name}" not in _INTERNAL:
+                fields.append(item)
+        elif isinstance(item, ast.FunctionDef | ast.AsyncFunctionDef) and f"{node.name}.{item.name}" not in _INTERNAL:
+            methods[item.name] = item
+
+    if "__init__" in methods:
         yield f"`{node.name}{_parameters(member.__init__)}`"
-    yield ast.get_docstring(node)
-    public = [each for name, each in named.items() if not name.startswith("_")]
-    yield "\n".join(_field(member, each, source) for each in public if isinstance(each, ast.AnnAssign))
-    for each in public:
-        if not isinstance(each, ast.AnnAssign) and (text := ast.get_docstring(each)):
-            kind = "async " * isinstance(each, ast.AsyncFunctionDef)
-            yield f"**`{kind}{node.name}.{each.name}{_call(getattr(member, each.name), each)}`**\\\n{text}"
+    if node.name in _SETTINGS:
+        arguments = ", ".join(_argument(member, field.target.id) for field in fields)
+        yield f"`{node.name}({arguments})`"
+        fields = [field for field in fields if _comment(field, source)]
+    yield _docstring(node)
+    yield "\n".join(_field(field, source) for field in fields)
+    yield from _methods(member, methods)
 
 
-def _field(owner: type, node: ast.AnnAssign, source: str) -> str:
-    """A field is described by the comment at the end of its line."""
-    name, field = node.target.id, getattr(owner, "model_fields", {}).get(node.target.id)
-    default = "" if field is None or field.is_required() else f" = {field.default!r}"
-    comment = source.splitlines()[node.end_lineno - 1].partition("  # ")[2]
-    return f"- `{name}: {ast.unparse(node.annotation)}{default}`" + f": {comment}" * bool(comment)
+def _methods(owner: type, methods: dict[str, ast.FunctionDef | ast.AsyncFunctionDef]) -> Iterator[str]:
+    """Yield a paragraph for each public method that has a docstring, and one that names their async forms."""
+    async_forms = []
+    for name, node in methods.items():
+        if name.startswith("_") or not _docstring(node):
+            continue
+        if name.startswith("a") and name[1:] in methods:
+            async_forms.append(f"`{name}`")
+        else:
+            yield f"**`{owner.__name__}.{name}{_call(getattr(owner, name), node)}`**\\\n{_docstring(node)}"
+    if async_forms:
+        yield f"Async forms: {', '.join(async_forms)}."
+
+
+def _docstring(node: ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef) -> str:
+    docstring = ast.get_docstring(node) or ""
+    if node.name in _IN_GUIDES:
+        return docstring.partition("\n\n")[0]
+    return docstring
+
+
+def _argument(model: Any, name: str) -> str:
+    field = model.model_fields[name]
+    if field.is_required():
+        return name
+    return f"{name}={field.default!r}"
+
+
+def _comment(node: ast.AnnAssign, source: str) -> str:
+    """Return the comment at the end of a field's line, which describes it."""
+    return source.splitlines()[node.end_lineno - 1].partition("  # ")[2]
+
+
+def _field(node: ast.AnnAssign, source: str) -> str:
+    line = f"- `{node.target.id}: {ast.unparse(node.annotation)}`"
+    comment = _comment(node, source)
+    if comment:
+        return f"{line}: {comment}"
+    return line
 
 
 def _call(function: Any, node: ast.FunctionDef | ast.AsyncFunctionDef) -> str:

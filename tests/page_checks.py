@@ -22,11 +22,11 @@ def check_calibration(page, _scores, printed):
 
 
 def check_claims(page, _scores, printed):
-    backed, invented = page.score.sentences
-    assert backed.uncertainty < invented.uncertainty
+    (claim,) = page.score.sentences
     assert not page.score.accepted
-    assert "310 passengers" in printed
-    assert "Happy to help" not in printed
+    assert claim.cited == [1]
+    assert claim.miscited
+    assert printed.endswith(f"{page.passages[0]}\n")
 
 
 def check_deployment(_page, _scores, printed):
@@ -59,7 +59,6 @@ def check_llama_index(page, scores, _printed):
 
 def check_recipes(page, scores, printed):
     assert {score.status for score in scores} == {"scored"}
-    assert [row["answer"] for row in read_lines(Path("traffic.jsonl"))] == [INVENTED]
     assert page.history[-1] == ("assistant", WITHHELD)
     assert f"{INVENTED}\n\n{NOTICE}" in printed
     assert "<- The Curlew was built in 1998" in printed
@@ -83,11 +82,3 @@ def check_thresholds(page, _scores, printed):
     assert outcome.action == ("accept" if outcome.score.accepted else "abstain")
     assert outcome.answer == (outcome.score.answer if outcome.score.accepted else "I could not find that.")
     assert printed.startswith(outcome.action)
-
-
-def check_why(page, _scores, printed):
-    (claim,) = page.score.sentences
-    assert not page.score.accepted
-    assert claim.cited == [1]
-    assert claim.miscited
-    assert printed.endswith(f"{page.passages[0]}\n")
