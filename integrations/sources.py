@@ -30,21 +30,29 @@ class Sourced(Generic[Item]):
 
 
 def pointed_at(score: Score) -> list[int]:
-    """The passages that any sentence rests on or cites."""
-    sources = {each.source.passage for each in score.sentences if each.source}
-    return sorted(sources.union(*(each.cited for each in score.sentences)))
+    """Return the passages that any sentence rests on or cites."""
+    sources = {sentence.source.passage for sentence in score.sentences if sentence.source}
+    return sorted(sources.union(*(sentence.cited for sentence in score.sentences)))
 
 
 def sourced(score: Score, passages: Mapping[int, tuple[Item, str, str]]) -> list[Sourced[Item]]:
-    """Each passage is the item, its own text, and the text that was scored. A withheld answer has no claims."""
+    """Return each claim with its items; none for a withheld answer.
+
+    Each of `passages` is an item, its own text, and the text that was scored.
+    """
+    if not score.answer:
+        return []
     claims = []
-    for sentence in score.sentences if score.answer else ():
-        item, quote, span = None, "", None
-        if (source := sentence.source) and source.passage in passages:
-            item, own, shown = passages[source.passage]
-            quote, span = shown[source.start : source.end], _span_in(own, shown, source)
+    for sentence in score.sentences:
+        text = score.answer[sentence.start : sentence.end]
         cited = [passages[index][0] for index in sentence.cited if index in passages]
-        claims.append(Sourced(score.answer[sentence.start : sentence.end], sentence, item, quote, span, cited))
+        source = sentence.source
+        if source and source.passage in passages:
+            item, own, shown = passages[source.passage]
+            quote = shown[source.start : source.end]
+            claims.append(Sourced(text, sentence, item, quote, _span_in(own, shown, source), cited))
+        else:
+            claims.append(Sourced(text, sentence, None, "", None, cited))
     return claims
 
 
@@ -108,9 +116,15 @@ def _quotes(stored: Mapping[str, Any]) -> list[Mapping[str, Any]]:
 
 
 def _span_in(own: str, shown: str, source: Source) -> tuple[int, int] | None:
-    """What was shown is the text, or its opening, with any metadata around it."""
-    text, indent = own.strip(), len(own) - len(own.lstrip())
-    at = shown.rfind(text) if text in shown else shown.find(text[:SHORTEST_OPENING])
-    size = sum(takewhile(bool, map(eq, text, shown[at:])))
-    start, end = max(source.start - at, 0), min(source.end - at, size)
-    return (indent + start, indent + end) if at >= 0 and start < end else None
+    """Return where the source stands in an item's own text. `shown` is that text, or its opening, with metadata."""
+    text = own.strip()
+    indent = len(own) - len(own.lstrip())
+    offset = shown.rfind(text) if text in shown else shown.find(text[:SHORTEST_OPENING])
+    if offset < 0:
+        return None
+    length_shown = sum(takewhile(bool, map(eq, text, shown[offset:])))  # characters that agree
+    start = max(source.start - offset, 0)
+    end = min(source.end - offset, length_shown)
+    if start >= end:
+        return None
+    return indent + start, indent + end

@@ -27,7 +27,7 @@ _INNER_KEYS = ("choices", "candidates", "delta", "messageStop", "response", "inc
 
 
 def is_cut_off(reply: Any) -> bool:
-    """`reply` is a LangChain message's `response_metadata`, or a provider's own response or chunk."""
+    """Tell whether a limit cut the answer off. `reply` is a `response_metadata`, or a provider's response or chunk."""
     return not _CUT_OFF.isdisjoint(_reasons(reply))
 
 

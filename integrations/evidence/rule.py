@@ -247,7 +247,8 @@ def _prompt(
     is_typed = all(message.is_typed for message in users)
     texts = [message.text for message in users]
     if is_typed and uses_tools:
-        question, texts = "?", ["?"]
+        question = "?"
+        texts = ["?"]
     chat = [{"role": "system", "content": message.text} for message in system]
     chat += [{"role": "user", "content": text} for text in texts]
     unmarked_in = ["system"] if is_typed else ["system", "user"]

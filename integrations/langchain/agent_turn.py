@@ -53,7 +53,8 @@ def _kept_in(state: Any) -> Evidence | None:
 class AgentTurn(Turn, Tracker):
     """It is also a callback handler of its drafts, and so sees the prompt as all other middleware has left it."""
 
-    raise_error = run_inline = True
+    raise_error = True
+    run_inline = True
 
     def __init__(self, setup: Setup, retrieve: Retrieve | None, request: Any, is_async: bool) -> None:
         Turn.__init__(self, setup, retrieve)
@@ -79,10 +80,13 @@ class AgentTurn(Turn, Tracker):
 
     @contextmanager
     def writing(self, passages: Context | None) -> Iterator[ModelRequest]:
-        """Opens a draft, and gives its request: the agent's own, or one with a retry's passages."""
-        request, evidence, search = self._request, self._evidence, []
+        """Open a draft, and yield its request: the agent's own, or one with a retry's passages."""
+        request = self._request
+        evidence = self._evidence
+        search = []
         if passages is not None:
-            asked = request.messages[: last_question(request.messages)[0] + 1 or 1]  # or the summary in its place
+            question_index, _ = last_question(request.messages)
+            asked = request.messages[: question_index + 1 or 1]  # or the summary in its place
             search = self._search(request.messages[len(asked) :], passages)
             request = request.override(messages=[*asked, *search])
             evidence = replace(evidence, passages=whole(documents_of(passages)))
@@ -96,34 +100,40 @@ class AgentTurn(Turn, Tracker):
             var_child_runnable_config.reset(token)
 
     def wrote(self, response: ModelResponse) -> None:
-        draft, reply = self.drafts[-1], _reply(response)
+        draft = self.drafts[-1]
+        reply = _reply(response)
         calls.end(draft, self._setup.scorer, reply)
         draft.result = response
         draft.answer = answer_of(reply)
         if not _is_final(response):  # a retry that calls tools again would escape the budget
             draft.answer = ""
         elif reply.tool_calls:  # structured output, given as a call
-            answered = {each.tool_call_id for each in response.result if isinstance(each, ToolMessage)}
-            draft.answer = next((call for call in reply.tool_calls if call["id"] in answered), reply.tool_calls[0])[
-                "args"
-            ]
+            answered = {message.tool_call_id for message in response.result if isinstance(message, ToolMessage)}
+            call = next((call for call in reply.tool_calls if call["id"] in answered), reply.tool_calls[0])
+            draft.answer = call["args"]
 
     def response(self, verdict: Verdict | None) -> tuple[ExtendedModelResponse, AIMessage, str]:
-        """With its reply, and the part of that which was not yet released. A call of tools has no verdict."""
+        """Return the response, its reply, and what of that was not yet released. A call of tools has no verdict."""
         draft = verdict.draft if verdict else self.drafts[0]
         reply = _reply(draft.result)
         if verdict:
             # The score of a structured answer must not seem to cover the text beside it.
             chosen = _with_text(reply, "") if reply.tool_calls else reply
-            message, rest = final_message(verdict, chosen, [_reply(each.result) for each in self.drafts]), verdict.rest
+            message = final_message(verdict, chosen, [_reply(attempt.result) for attempt in self.drafts])
+            rest = verdict.rest
         else:
             message = self._marked(_with_text(reply, self.released) if self.has_failed else reply)
             rest = message.text.removeprefix(self.released)
-        result = [message if each is reply else each for each in draft.result.result]
-        response = ModelResponse([*self._searches[self.drafts.index(draft)], *result], draft.result.structured_response)
-        update, is_withheld = self._update(verdict), verdict and verdict.is_withheld
+
+        if verdict and verdict.is_withheld:
+            response: ModelResponse = ModelResponse([message])
+        else:
+            search = self._searches[self.drafts.index(draft)]
+            result = [message if written is reply else written for written in draft.result.result]
+            response = ModelResponse([*search, *result], draft.result.structured_response)
+        update = self._update(verdict)
         command: Command[Any] | None = Command(update=update) if update else None
-        return ExtendedModelResponse(ModelResponse([message]) if is_withheld else response, command), message, rest
+        return ExtendedModelResponse(response, command), message, rest
 
     def _marked(self, reply: AIMessage) -> AIMessage:
         mark = self._setup.unscored(str(reply.text), "text beside a tool call is not scored")
@@ -136,7 +146,9 @@ class AgentTurn(Turn, Tracker):
             return {TURN_KEY: {"question": evidence.question, "passages": passages, "history": evidence.history}}
         update: dict[str, Any] = {TURN_KEY: None} if self._request.state.get(TURN_KEY) else {}
         # An agent without tools would ask its model again until it got a structured answer.
-        return update | ({"jump_to": "end"} if verdict.is_withheld and self._request.response_format else {})
+        if verdict.is_withheld and self._request.response_format:
+            update["jump_to"] = "end"
+        return update
 
     def paired(self, call: Run, messages: Sequence[BaseMessage], has_tools: bool) -> Evidence:
         typed = last_question(self._request.state["messages"])[1] or None
@@ -152,7 +164,8 @@ class AgentTurn(Turn, Tracker):
         calls.begin(call.draft, self._setup.scorer, call.evidence, messages, metadata)
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, **run: Any) -> None:
-        if (call := self._open.get(run["run_id"])) and call.draft:
+        call = self._open.get(run["run_id"])
+        if call and call.draft:
             calls.add(call.draft, token, chunk)
 
     def _relay(self, token: Any, *, chunk: Any = None, **run: Any) -> None:
@@ -170,13 +183,16 @@ class AgentTurn(Turn, Tracker):
         return self.relay.follow(getattr(chunk, "message", token))
 
     def _search(self, since: Sequence[BaseMessage], passages: Context) -> list[BaseMessage]:
+        """Return a tool call and its result, which give the model a retry's passages."""
         earlier = (call for message in since if isinstance(message, AIMessage) for call in message.tool_calls)
         first = next((call for call in earlier if self._rule.counts(call["name"])), None)
-        name, arguments = (first["name"], first["args"]) if first else ("retrieve", {"query": self._evidence.question})
-        call = new_tool_call(name, arguments)
+        if first:
+            call = new_tool_call(first["name"], first["args"])
+        else:
+            call = new_tool_call("retrieve", {"query": self._evidence.question})
         return [
             AIMessage("", tool_calls=[call]),
-            ToolMessage(join_passages(passages), tool_call_id=call["id"], name=name),
+            ToolMessage(join_passages(passages), tool_call_id=call["id"], name=call["name"]),
         ]
 
 
@@ -189,8 +205,8 @@ def _is_final(response: ModelResponse) -> bool:
 
 
 def _with_text(reply: AIMessage, text: str) -> AIMessage:
-    """Its other blocks, such as signed reasoning, stay."""
-    blocks = [] if isinstance(reply.content, str) else reply.content
-    kept = [each for each in blocks if isinstance(each, dict) and each.get("type") != "text"]
-    content = [*kept, {"type": "text", "text": text}] if kept and text else kept or text
-    return reply.model_copy(update={"content": content})
+    """Return the reply with this text. Its other blocks, such as signed reasoning, stay."""
+    blocks = [block for block in reply.content if isinstance(block, dict) and block.get("type") != "text"]
+    if blocks and text:
+        blocks.append({"type": "text", "text": text})
+    return reply.model_copy(update={"content": blocks or text})

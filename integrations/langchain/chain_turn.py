@@ -52,13 +52,18 @@ class ChainTurn(Turn):
         if not any(isinstance(inputs.get(key), str) for key in QUESTION_KEYS):
             raise FeatureGapError(f"guard takes a question, or a dictionary with text under one of {QUESTION_KEYS}")
         asked = Asked.of(inputs) or Asked("")
-        self.question, self.context = asked.question, inputs.get("context") or []
-        self.searches, self._is_fed = "context" not in inputs, can_search or "context" in inputs
+        self.question = asked.question
+        self.context = inputs.get("context") or []
+        self.searches = "context" not in inputs
+        self._is_fed = can_search or "context" in inputs
         if retrieve and not self._is_fed:
             raise FeatureGapError("to retrieve again, guard needs a `retriever`, and only the part that answers")
-        self._given, self._inputs = given, {"question": asked.question, **inputs}
+        self._given = given
+        self._inputs = {"question": asked.question, **inputs}
         self._evidence = Evidence(asked.question, (), asked.history, config_metadata())
-        self._config, self._streams, self._has_model = config, streams, _has_model(chain)
+        self._config = config
+        self._streams = streams
+        self._has_model = _has_model(chain)
         self._watches: list[ChainWatch] = []
         self._chunks: list[Any] = []
 
@@ -68,12 +73,13 @@ class ChainTurn(Turn):
 
     @contextmanager
     def writing(self, context: Context | None) -> Iterator[tuple[Any, RunnableConfig]]:
-        """Opens a draft, and gives the chain's input and config."""
+        """Open a draft, and yield the chain's input and config."""
         documents = _Documents(documents_of(context or [])) if self._is_fed else None
         draft = self.draft(replace(self._evidence, passages=whole(documents or [])))
         if not self._has_model:  # otherwise the prompt will soon tell exactly what to read
             draft.begin(draft.evidence)
-        self._watches.append(watch := ChainWatch(self._setup, draft, documents))
+        watch = ChainWatch(self._setup, draft, documents)
+        self._watches.append(watch)
         try:
             inputs = self._given if documents is None else {**self._inputs, "context": documents}
             yield inputs, watch.config(self._config, self._streams)
@@ -90,7 +96,8 @@ class ChainTurn(Turn):
         return text
 
     def wrote(self, output: Any) -> None:
-        draft, watch = self.drafts[-1], self._watches[-1]
+        draft = self.drafts[-1]
+        watch = self._watches[-1]
         draft.answer = answer_in(output, {"context": None, **self._inputs})
         draft.result = as_message(output, draft.answer)
         draft.note(draft.result.response_metadata, is_whole=True)
@@ -100,17 +107,15 @@ class ChainTurn(Turn):
             draft.why_no_context = _NO_CONTEXT
 
     def message(self, verdict: Verdict) -> tuple[AIMessage, str]:
-        """The message, and the part of its text that was not yet released."""
-        replies = [
-            reply
-            for draft, watch in zip(self.drafts, self._watches, strict=True)
-            for reply in [reply for _, reply in watch.calls] or [draft.result]
-        ]
+        """Return the message, and the part of its text that was not yet released."""
+        replies = []
+        for draft, watch in zip(self.drafts, self._watches, strict=True):
+            replies += [reply for _, reply in watch.calls] or [draft.result]
         return final_message(verdict, verdict.draft.result, replies), verdict.rest
 
 
 def _has_model(chain: Any) -> bool:
-    """Whether one shows among its steps, or under its bindings and fallbacks."""
+    """Tell whether a model shows among the chain's steps, or under its bindings and fallbacks."""
     parts = vars(chain)
     inner = [*parts.get("middle", ()), *map(parts.get, ("first", "last", "bound", "runnable", "default"))]
-    return isinstance(chain, BaseLanguageModel) or any(_has_model(each) for each in inner if isinstance(each, Runnable))
+    return isinstance(chain, BaseLanguageModel) or any(_has_model(step) for step in inner if isinstance(step, Runnable))

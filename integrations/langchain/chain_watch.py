@@ -39,7 +39,8 @@ _RETRIEVES_ITSELF = (
 class ChainWatch(Tracker):
     """`documents` are those that the guard gives the chain, or None if it leaves retrieval to the chain."""
 
-    raise_error = run_inline = True
+    raise_error = True
+    run_inline = True
 
     def __init__(self, setup: Setup, draft: Draft, documents: Sequence[Document] | None) -> None:
         self._is_fed = documents is not None
@@ -69,12 +70,15 @@ class ChainWatch(Tracker):
         return {**outer, "configurable": configurable, "callbacks": draft_callbacks(outer, *own)}
 
     def settle(self, answer: str) -> None:
-        """The answering call need not be the last: a chain may go on to check or to title its answer."""
-        wrote = [each for each in self.calls if answer.strip() and answer.strip() in each[1].text]
-        for call, reply in (wrote or self.calls)[-1:]:
-            if call is not self._latest:
-                self._draft.begin(call.evidence or self._given, reads_ahead=False)
-            calls.end(self._draft, self._scorer, reply)
+        """Give the draft the call that wrote the answer. It need not be the last: a chain may go on to check it."""
+        answer = answer.strip()
+        writers = [(call, reply) for call, reply in self.calls if answer and answer in reply.text] or self.calls
+        if not writers:
+            return
+        call, reply = writers[-1]
+        if call is not self._latest:
+            self._draft.begin(call.evidence or self._given, reads_ahead=False)
+        calls.end(self._draft, self._scorer, reply)
 
     def on_chain_start(self, serialized: Any, inputs: Any, **run: Any) -> None:
         if run.get("name") in ("RunnableWithMessageHistory", "load_history"):
@@ -95,22 +99,28 @@ class ChainWatch(Tracker):
             raise FeatureGapError(_KEEPS_CHECKPOINTS)
         assert call.evidence is not None
         with self._lock:
-            seen, prompt = call.evidence, Shown("\0".join(call.prompt))
-            # Notes that an earlier call made of some documents stand for those documents.
-            notes = (run for run, reply in self.calls if len(reply.text) >= _SHORTEST_NOTE and prompt.has(reply.text))
-            earlier: list[Passage] = [each for run in notes if run.evidence for each in run.evidence.passages]
-            passages = distinct([*seen.passages, *earlier]) if earlier else seen.passages
-            if not passages:
-                passages = distinct(each for run, _ in self.calls if run.evidence for each in run.evidence.passages)
+            seen = call.evidence
+            passages = self._passages_behind(seen.passages, Shown("\0".join(call.prompt)))
+            evidence = replace(self._given, passages=passages, facts=seen.facts, earlier=seen.earlier)
             is_rewritten = seen.passages and not self._is_fed and self._given.history and seen.asked
-            evidence = replace(
-                self._given, passages=passages or self._given.passages, facts=seen.facts, earlier=seen.earlier
-            )
-            call.evidence = (
-                replace(evidence, question=seen.question, asked=evidence.question) if is_rewritten else evidence
-            )
+            if is_rewritten:
+                evidence = replace(evidence, question=seen.question, asked=evidence.question)
+            call.evidence = evidence
             self._latest = call
-            calls.begin(self._draft, self._scorer, call.evidence, messages, metadata)
+            calls.begin(self._draft, self._scorer, evidence, messages, metadata)
+
+    def _passages_behind(self, shown: Sequence[Passage], prompt: Shown) -> Sequence[Passage]:
+        """Return the passages that a prompt rests on. Notes that an earlier call made of documents stand for those."""
+        all_earlier: list[Passage] = []
+        behind_notes: list[Passage] = []
+        for call, reply in self.calls:
+            passages = call.evidence.passages if call.evidence else ()
+            all_earlier += passages
+            if len(reply.text) >= _SHORTEST_NOTE and prompt.has(reply.text):
+                behind_notes += passages
+        if behind_notes:
+            return distinct([*shown, *behind_notes])
+        return shown or distinct(all_earlier) or self._given.passages
 
     def ended(self, call: Run, replies: list[AIMessage]) -> None:
         self.calls.append((call, replies[0]))

@@ -109,15 +109,19 @@ class ChatFeatureGap(BaseChatModel):
     def _generation(
         self, messages: list[BaseMessage], stop: list[str] | None, run_manager: Any, kwargs: dict[str, Any]
     ) -> Generation:
-        """A callback or a guard above this call knows its passages. `stream` passes no manager, but a config is set."""
+        """Return the call, with the passages that a callback or a guard above it knows.
+
+        `stream` passes no manager, but a config is set.
+        """
         callbacks: Any = run_manager or ensure_config()["callbacks"] or ()
-        trackers = [each for each in getattr(callbacks, "handlers", callbacks) if isinstance(each, Tracker)]
-        known = next(filter(None, (each.evidence_of(messages) for each in trackers)), None)
-        chat, tools = [to_chat(each) for each in messages], kwargs.get("tools", [])
+        trackers = [handler for handler in getattr(callbacks, "handlers", callbacks) if isinstance(handler, Tracker)]
+        known = next(filter(None, (tracker.evidence_of(messages) for tracker in trackers)), None)
+        chat = [to_chat(message) for message in messages]
+        tools = kwargs.get("tools", [])
         return Generation.of(self.scorer, chat, known, tools=tools, **self._sampling(stop, kwargs))
 
     def _result(self, call: Generation, reply: Reply) -> ChatResult:
-        calls = [new_tool_call(each["name"], each["arguments"]) for each in reply.tool_calls]
+        calls = [new_tool_call(tool["name"], tool["arguments"]) for tool in reply.tool_calls]
         message = AIMessage(reply.score.answer, tool_calls=calls, **self._fields(call, reply))
         return ChatResult(generations=[ChatGeneration(message=message)])
 
@@ -131,12 +135,14 @@ class ChatFeatureGap(BaseChatModel):
 
     def _sampling(self, stop: list[str] | None, overrides: dict[str, Any]) -> dict[str, Any]:
         settings = {name: overrides.get(name, getattr(self, name)) for name in _SETTINGS}
-        if (thinking := overrides.get("max_thinking_tokens", self.max_thinking_tokens)) is not None:
+        thinking = overrides.get("max_thinking_tokens", self.max_thinking_tokens)
+        if thinking is not None:
             settings["max_thinking_tokens"] = thinking
         return {"max_new_tokens": settings.pop("max_tokens"), "stop": stop or self.stop or [], **settings}
 
     def _fields(self, call: Generation, reply: Reply) -> dict[str, Any]:
-        read, written = reply.input_tokens, reply.output_tokens
+        read = reply.input_tokens
+        written = reply.output_tokens
         return {
             "additional_kwargs": {"reasoning_content": reply.reasoning} if reply.reasoning else {},
             "response_metadata": call.metadata(reply) | {"model_name": self.scorer.info.model},

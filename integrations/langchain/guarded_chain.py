@@ -55,7 +55,8 @@ class _Guard(Runnable[Any, AIMessage]):
     name = "featuregap_guard"
 
     def __init__(self, chain: Runnable, search: Runnable | None, setup: Setup, retrieve: Retrieve | None) -> None:
-        self._chain, self._search = chain, search
+        self._chain = chain
+        self._search = search
         self._turn = partial(ChainTurn, setup, retrieve, chain, search is not None)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> AIMessage:
@@ -66,7 +67,7 @@ class _Guard(Runnable[Any, AIMessage]):
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> AIMessage:
         async def run(given: Any, config: RunnableConfig) -> AIMessage:
-            return [each async for each in self._arun(given, config, streams=False)][-1]
+            return [message async for message in self._arun(given, config, streams=False)][-1]
 
         return await self._acall_with_config(run, input, config)  # type: ignore[arg-type]
 
@@ -86,7 +87,7 @@ class _Guard(Runnable[Any, AIMessage]):
         return self._atransform_stream_with_config(once(), run, config)  # type: ignore[arg-type]
 
     def _run(self, given: Any, config: RunnableConfig, streams: bool) -> Generator[AIMessage, None, None]:
-        """Any released sentences, and then the message or, for a stream by sentences, its last chunk."""
+        """Yield any released sentences, and then the message or, for a stream by sentences, its last chunk."""
         relay = Relay(config, is_async=False)
         with self._turn(given, config, streams or relay.has_readers) as turn:
             context = self._search.invoke(turn.question, config) if self._search and turn.searches else turn.context
@@ -110,7 +111,8 @@ class _Guard(Runnable[Any, AIMessage]):
         yield relay.last_chunk(message, rest) if streams and turn.released else message
 
     async def _arun(self, given: Any, config: RunnableConfig, streams: bool) -> AsyncGenerator[AIMessage, None]:
-        relay, search = Relay(config, is_async=True), self._search
+        relay = Relay(config, is_async=True)
+        search = self._search
         with self._turn(given, config, streams or relay.has_readers) as turn:
             context = await search.ainvoke(turn.question, config) if search and turn.searches else turn.context
 

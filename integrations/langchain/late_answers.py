@@ -12,31 +12,44 @@ from .pairing import Run
 
 
 def answers_among(waiting: Sequence[tuple[Run, AIMessage]], output: Any, has_answer: bool) -> list[tuple[Run, Any]]:
-    """Those that stand in the run's output. A run without any other answer has its last plain reply for one."""
+    """Return the replies that stand in the run's output. A run with no other answer has its last plain reply."""
     values = list(values_in(output))
-    texts = {
-        (each if isinstance(each, str) else each.text).strip() for each in values if isinstance(each, str | BaseMessage)
-    }
-    replies = [(call, reply) for call, reply in waiting if not reply.tool_calls]
-    plain = [(call, answer_of(reply)) for call, reply in replies]
-    answers: list[tuple[Run, Any]] = [
-        (call, answer_of(reply)) for call, reply in replies if reply.text.strip() in texts
-    ]
+    texts = {value.strip() for value in values if isinstance(value, str)}
+    texts.update(value.text.strip() for value in values if isinstance(value, BaseMessage))
+    plain = [(call, reply) for call, reply in waiting if not reply.tool_calls]
+    answers: list[tuple[Run, Any]] = [(call, answer_of(reply)) for call, reply in plain if reply.text.strip() in texts]
+
     # Beside an answer, a structured reply is a grader's or a router's, unless the agent calls it its response.
-    responses = [each["structured_response"] for each in values if _has(each, "structured_response")]
-    for value in responses or ([] if has_answer or answers else values):
-        fields = _fields(value)
-        wrote = [
-            (call, each["args"]) for call, reply in waiting for each in reply.tool_calls if _is_in(each["args"], fields)
-        ]
-        answers += [each for each in wrote[-1:] if each not in answers]
-    return answers or ([] if has_answer else plain[-1:])
+    structured = [value["structured_response"] for value in values if _has(value, "structured_response")]
+    if not (structured or has_answer or answers):
+        structured = values
+    for value in structured:
+        answer = _call_that_wrote(value, waiting)
+        if answer and answer not in answers:
+            answers.append(answer)
+    if answers or has_answer:
+        return answers
+    return [(call, answer_of(reply)) for call, reply in plain[-1:]]
+
+
+def _call_that_wrote(value: Any, waiting: Sequence[tuple[Run, AIMessage]]) -> tuple[Run, Any] | None:
+    """Return the last model call whose tool call has this value's fields, with its arguments."""
+    fields = _fields(value)
+    for call, reply in reversed(waiting):
+        for tool_call in reversed(reply.tool_calls):
+            if _is_in(tool_call["args"], fields):
+                return call, tool_call["args"]
+    return None
 
 
 def direct_result(output: Any) -> str:
-    """The text of a tool that ended its agent."""
-    last = output["messages"][-1] if _has(output, "messages") and isinstance(output["messages"], list) else None
-    return text_in(last) if isinstance(last, ToolMessage) and not _has(output, "structured_response") else ""
+    """Return the text of a tool that ended its agent, or an empty string."""
+    if not _has(output, "messages") or _has(output, "structured_response"):
+        return ""
+    messages = output["messages"]
+    if isinstance(messages, list) and isinstance(messages[-1], ToolMessage):
+        return text_in(messages[-1])
+    return ""
 
 
 def _has(value: Any, name: str) -> bool:
@@ -44,12 +57,13 @@ def _has(value: Any, name: str) -> bool:
 
 
 def _fields(value: Any) -> Mapping[str, Any]:
-    fields = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
-    return {} if isinstance(value, BaseMessage) else fields
+    if isinstance(value, BaseMessage):
+        return {}
+    return value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
 
 
 def _is_in(arguments: Mapping[str, Any], fields: Mapping[str, Any]) -> bool:
-    """A parser may add defaults and convert some values."""
+    """Tell whether the fields were parsed from these arguments. A parser may add defaults and convert some values."""
     if not arguments.keys() <= fields.keys():
         return False
     return any(to_jsonable_python(fields[name], fallback=str) == value for name, value in arguments.items())

@@ -21,9 +21,11 @@ _RAW_AND_PARSED = {"raw", "parsed", "parsing_error"}  # from `with_structured_ou
 
 
 def answer_in(output: Any, inputs: Mapping[str, Any]) -> Any:
-    """Text, or a structured value without the inputs and the documents that a chain hands back beside its answer."""
-    if isinstance(output, str | AIMessage):
-        return output if isinstance(output, str) else answer_of(output)
+    """Return the text, or the structured value without the inputs and documents that a chain hands back beside it."""
+    if isinstance(output, str):
+        return output
+    if isinstance(output, AIMessage):
+        return answer_of(output)
     if isinstance(output, Mapping) and set(output) == _RAW_AND_PARSED:
         return output["parsed"]
     if isinstance(output, Mapping):
@@ -37,7 +39,7 @@ def answer_in(output: Any, inputs: Mapping[str, Any]) -> Any:
 
 
 def _is_echo(name: str, value: Any, inputs: Mapping[str, Any]) -> bool:
-    is_documents = isinstance(value, list) and any(isinstance(each, Document) for each in value)
+    is_documents = isinstance(value, list) and any(isinstance(item, Document) for item in value)
     return is_documents or (name in inputs and (name == "context" or value == inputs[name]))
 
 
@@ -47,23 +49,27 @@ def _spoken(value: Any) -> Any:
 
 
 def as_message(output: Any, answer: Any) -> AIMessage:
-    """A structured value goes where LangChain's OpenAI class puts one."""
-    if isinstance(output, str | AIMessage):
-        return AIMessage(str(output)) if isinstance(output, str) else output
+    """Return the output as a message. A structured value goes where LangChain's OpenAI class puts one."""
+    if isinstance(output, str):
+        return AIMessage(str(output))
+    if isinstance(output, AIMessage):
+        return output
     return AIMessage(answer_text(answer), additional_kwargs={"parsed": output})
 
 
 def merged(chunks: Sequence[Any]) -> Any:
-    """Text, messages and LangChain's own dictionaries add up. A parser gives its whole value each time."""
-    if all(isinstance(each, str) for each in chunks):
+    """Return the output that the chunks add up to. A parser's chunks do not add up: each is its whole value."""
+    if all(isinstance(chunk, str) for chunk in chunks):
         return "".join(chunks)
-    if all(isinstance(each, AIMessageChunk) for each in chunks):
+    if all(isinstance(chunk, AIMessageChunk) for chunk in chunks):
         return message_chunk_to_message(add_ai_message_chunks(*chunks))
-    return dict(reduce(add, chunks)) if all(isinstance(each, AddableDict) for each in chunks) else chunks[-1]
+    if all(isinstance(chunk, AddableDict) for chunk in chunks):
+        return dict(reduce(add, chunks))
+    return chunks[-1]
 
 
 def values_in(output: Any, depth: int = 6) -> Iterator[Any]:
-    """It and all that is nested in it. Messages and documents stay whole."""
+    """Yield the output and all that is nested in it. Messages and documents stay whole."""
     yield output
     if isinstance(output, BaseModel) and not isinstance(output, BaseMessage | Document):
         output = dict(output)

@@ -1,6 +1,5 @@
 """Retrieved documents as a prompt shows them: which of them, in what order, and with which of their metadata."""
 
-import json
 import re
 from bisect import bisect_left
 from collections import Counter
@@ -12,6 +11,7 @@ from typing import Any
 from langchain_core.documents import Document
 
 from featuregap_rag.text.passages import Context, items_of, passages_of
+from featuregap_rag.text.prompts.evidence import printed_forms
 
 from ..evidence.passages import Passage, squash
 from ..sources import SHORTEST_OPENING
@@ -29,8 +29,18 @@ class _Found:
     document: Document
 
 
+@dataclass(frozen=True)
+class _Surroundings:
+    """The text around a document, and by each name of its metadata, how far that value's label reaches into it."""
+
+    before: str
+    after: str
+    starts: dict[str, int]  # in `before`
+    ends: dict[str, int]  # in `after`
+
+
 def documents_of(context: Context) -> list[Document]:
-    """Other passages than LangChain's become documents, with any metadata that they have."""
+    """Return the passages as LangChain's documents, with any metadata that they have."""
     items = items_of(context)
     return [
         item if isinstance(item, Document) else Document(text, metadata=getattr(item, "metadata", {}))
@@ -39,7 +49,8 @@ def documents_of(context: Context) -> list[Document]:
 
 
 def whole(documents: Iterable[Document]) -> list[Passage]:
-    return [Passage(each.page_content, each) for each in documents if each.page_content.strip()]
+    """Return a passage with all the text of each document that has any."""
+    return [Passage(document.page_content, document) for document in documents if document.page_content.strip()]
 
 
 def as_document(item: Any) -> Document:
@@ -59,82 +70,112 @@ class Shown:
         return self._span(text.strip(), 0) is not None
 
     def passages(self, documents: Iterable[Document], question: str = "") -> list[Passage]:
-        found = sorted(self._find(documents), key=lambda each: each.start)
-        gaps = [self._gaps(found, index, question.strip()) for index in range(len(found))]
-        labels = [_labels(each.document, *gap) for each, gap in zip(found, gaps, strict=True)]
+        """Return the documents that are shown, in their order, each with the metadata that is shown beside it."""
+        found = sorted(self._find(documents), key=lambda shown: shown.start)
+        surroundings = [self._surroundings(found, index, question.strip()) for index in range(len(found))]
         # Neighbours may share a value, so each name is taken from the side on which most documents have it.
-        votes = Counter((name, side) for each in labels for side in (0, 1) for name in each[side])
+        times_before = Counter(name for around in surroundings for name in around.starts)
+        times_after = Counter(name for around in surroundings for name in around.ends)
         passages = []
-        for each, (before, after), (starts, ends) in zip(found, gaps, labels, strict=True):
-            start = min((at for name, at in starts.items() if votes[name, 0] >= votes[name, 1]), default=len(before))
-            end = max((at for name, at in ends.items() if votes[name, 1] > votes[name, 0]), default=0)
-            passages.append(Passage(before[start:] + each.text + after[:end], each.document))
+        for shown, around in zip(found, surroundings, strict=True):
+            starts = [start for name, start in around.starts.items() if times_before[name] >= times_after[name]]
+            ends = [end for name, end in around.ends.items() if times_after[name] > times_before[name]]
+            label_before = around.before[min(starts, default=len(around.before)) :]
+            label_after = around.after[: max(ends, default=0)]
+            passages.append(Passage(label_before + shown.text + label_after, shown.document))
         return passages
 
     def _find(self, documents: Iterable[Document]) -> Iterable[_Found]:
-        """A document that was retrieved twice counts as often as it is shown."""
+        """Yield each document that is shown, whole or cut short. One that was retrieved twice may be shown twice."""
         ends: dict[str, int] = {}
-        parts = []
+        openings = []
         for document in documents:
             text = document.page_content.strip()
-            if span := self._span(text, ends.get(text, 0)):
+            span = self._span(text, ends.get(text, 0))
+            if span:
                 ends[text] = span[1]
                 yield _Found(*span, text, document)
             elif text not in ends and len(text) > SHORTEST_OPENING and text[:SHORTEST_OPENING] in self._text:
-                size = bisect_left(range(len(text)), True, key=lambda size: text[:size] not in self._text) - 1
-                parts.append(_Found(at := self._text.find(text[:size]), at + size, text[:size], document))
+                openings.append(self._opening(text, document))
         # Chunks often open alike, and an opening that belongs to a whole one shows no other.
-        for part in sorted(parts, key=lambda each: -len(each.text)):
-            if not any(part.text.rstrip() in text for text in ends):
-                ends[part.text] = part.end
-                yield part
+        for opening in sorted(openings, key=lambda shown: -len(shown.text)):
+            if not any(opening.text.rstrip() in text for text in ends):
+                ends[opening.text] = opening.end
+                yield opening
+
+    def _opening(self, text: str, document: Document) -> _Found:
+        """Return the longest start of the text that is shown."""
+        first_missing = bisect_left(range(len(text)), True, key=lambda size: text[:size] not in self._text)
+        opening = text[: first_missing - 1]
+        start = self._text.find(opening)
+        return _Found(start, start + len(opening), opening, document)
 
     def _span(self, text: str, start: int) -> tuple[int, int] | None:
-        quoted = json.dumps(text, ensure_ascii=False), json.dumps(text), repr(text)
-        forms = dict.fromkeys([text, *(each[1:-1] for each in quoted)])
+        """Return where the text is next shown: as it is, escaped, or with only its letters and digits intact."""
+        forms = printed_forms(text)
         for form in filter(None, forms):
-            if (at := self._text.find(form, start)) >= 0:
-                return at, at + len(form)
+            position = self._text.find(form, start)
+            if position >= 0:
+                return position, position + len(form)
         letters, places = self._squashed
         for form in filter(None, map(squash, forms)):
-            if (at := letters.find(form, bisect_left(places, start))) >= 0:
-                return places[at], places[at + len(form) - 1] + 1
+            position = letters.find(form, bisect_left(places, start))
+            if position >= 0:
+                return places[position], places[position + len(form) - 1] + 1
         return None
 
     @cached_property
     def _squashed(self) -> tuple[str, list[int]]:
-        places = [each.start() for each in _TEXT.finditer(self._text) if each[1]]
-        return "".join(self._text[at] for at in places), places
+        """The letters and digits, and the place of each."""
+        places = [match.start() for match in _TEXT.finditer(self._text) if match[1]]
+        return "".join(self._text[place] for place in places), places
 
-    def _gaps(self, found: Sequence[_Found], index: int, question: str) -> tuple[str, str]:
-        """What stands before and after a document, up to its neighbours, the question or its message's edge."""
+    def _surroundings(self, found: Sequence[_Found], index: int, question: str) -> _Surroundings:
+        """Return what stands around a document, up to its neighbours, the question or its message's edge."""
         own = found[index]
-        reach = _REACH + len(str(own.document.metadata)) if own.document.metadata else 0
-        start = max(found[index - 1].end if index else 0, own.start - reach)
-        end = min(found[index + 1].start if index + 1 < len(found) else len(self._text), own.end + reach)
-        before, after = self._text[start : own.start], self._text[own.end : end]
+        metadata = own.document.metadata
+        reach = _REACH + len(str(metadata)) if metadata else 0
+        previous_end = found[index - 1].end if index else 0
+        next_start = found[index + 1].start if index + 1 < len(found) else len(self._text)
+        before = self._text[max(previous_end, own.start - reach) : own.start]
+        after = self._text[own.end : min(next_start, own.end + reach)]
         for edge in filter(None, ("\0", question)):
-            before, after = before.rpartition(edge)[2], after.partition(edge)[0]
-        return before, after
+            before = before.rpartition(edge)[2]
+            after = after.partition(edge)[0]
+        return _labels(metadata, before, after)
 
 
-def _labels(document: Document, before: str, after: str) -> tuple[dict[str, int], dict[str, int]]:
-    """By each name of its metadata: where the value's label starts before the text, and where it ends after it."""
+def _labels(metadata: Mapping[str, Any], before: str, after: str) -> _Surroundings:
+    """Find the values of a document's metadata in the text before and after it."""
     starts: dict[str, int] = {}
     ends: dict[str, int] = {}
-    for name, value in _leaves(document.metadata):
+    for name, value in _leaves(metadata):
         pattern = re.compile(rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])")
-        if earlier := [each.start() for each in pattern.finditer(before)]:
-            line, named = before.rfind("\n", 0, earlier[-1]) + 1, before.rfind(name, 0, earlier[-1])
-            near = (at for at in (line, named) if at >= 0 and earlier[-1] - at <= _LONGEST_LABEL)
-            starts[name] = min(starts.get(name, len(before)), next(near, earlier[-1]))
-        if later := pattern.search(after):
+        earlier = list(pattern.finditer(before))
+        if earlier:
+            start = _label_start(before, name, earlier[-1].start())
+            starts[name] = min(starts.get(name, start), start)
+        later = pattern.search(after)
+        if later:
             ends[name] = max(ends.get(name, 0), later.end())
-    return starts, ends
+    return _Surroundings(before, after, starts, ends)
+
+
+def _label_start(text: str, name: str, value_start: int) -> int:
+    """Return where a value's label starts: with its line or with its name, if either is near."""
+    line_start = text.rfind("\n", 0, value_start) + 1
+    name_start = text.rfind(name, 0, value_start)
+    for start in (line_start, name_start):
+        if start >= 0 and value_start - start <= _LONGEST_LABEL:
+            return start
+    return value_start
 
 
 def _leaves(metadata: Mapping[str, Any]) -> Iterable[tuple[str, str]]:
+    """Yield each name with the text of its value, or of every value in its list or dictionary."""
     for name, value in metadata.items():
-        for each in value.values() if isinstance(value, Mapping) else value if isinstance(value, list) else [value]:
-            if each is not None and (text := str(each).strip()):
-                yield str(name), text
+        if isinstance(value, Mapping):
+            value = list(value.values())
+        for leaf in value if isinstance(value, list) else [value]:
+            if leaf is not None and str(leaf).strip():
+                yield str(name), str(leaf).strip()

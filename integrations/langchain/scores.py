@@ -45,14 +45,16 @@ def _stored(result: Any) -> Mapping[str, Any]:
         result = getattr(result, "value", result)
     if isinstance(result, Mapping):
         result = result.get("messages") or result.get("raw") or list(result.values())
-    if isinstance(result := getattr(result, "messages", result), list):
-        replies: list[Any] = [each for each in result if _is_reply(each)]
+    result = getattr(result, "messages", result)
+    if isinstance(result, list):
+        replies: list[Any] = [message for message in result if _is_reply(message)]
         result = replies[-1] if replies else None
         # Other middleware may end a guarded agent with a text of its own, as at a limit on calls.
-        if any(METADATA_KEY in each.response_metadata for each in replies):
+        if any(METADATA_KEY in message.response_metadata for message in replies):
             mark = NO_PROBE.unscored("no_context", "this message did not pass through a guard", "reread", result.text)
             return result.response_metadata.get(METADATA_KEY) or mark.as_metadata(mark.answer)
-    if stored := getattr(result, "response_metadata", {}).get(METADATA_KEY):
+    stored = getattr(result, "response_metadata", {}).get(METADATA_KEY)
+    if stored:
         return stored
     raise FeatureGapError(
         "this result carries no score: it must be a message from ChatFeatureGap, guard or FeatureGapMiddleware, "

@@ -43,19 +43,21 @@ class ToolTurn(Turn):
             _tracker.reset(token)
 
     def is_answer(self, output: Any) -> bool:
-        """Notes the evidence on each result. One that ends the agent is an answer if a model wrote it."""
+        """Note the evidence on each result, and tell whether one ends the agent with a model's words."""
         is_direct = getattr(self._request.tool, "return_direct", False)
         for result in results_in(output):
             passages = self._tracker.traced(result)
             if passages is not None:
-                result.response_metadata[EVIDENCE_KEY] = [each.dump() for each in passages]
-            text, shown = text_in(result), passages_in(result)
+                result.response_metadata[EVIDENCE_KEY] = [passage.dump() for passage in passages]
+            text = text_in(result)
+            shown = passages_in(result)
             if is_direct:
                 evidence = evidence_in(self._request.state, self._request.state["messages"], self._setup.rule)
                 said = [*self._top.said, *claims_in(self._request.tool_call["args"], evidence.question)]
                 if without(said, shown) != shown:
                     draft = self.draft(evidence.with_passages(passages or ()))
-                    draft.answer, draft.result = text, result
+                    draft.answer = text
+                    draft.result = result
                     return True
             if is_direct or without(self._top.said, shown) != shown:
                 why = RETURNED_DIRECTLY if is_direct else "a model's words in a tool's result are not scored"
@@ -65,7 +67,9 @@ class ToolTurn(Turn):
     def enforce(self, verdict: Verdict) -> None:
         result: ToolMessage = verdict.draft.result
         if verdict.is_replaced:
-            result.content, result.artifact, result.response_metadata = verdict.text, None, {}
+            result.content = verdict.text
+            result.artifact = None
+            result.response_metadata = {}
         elif verdict.notice:
             result.content = verdict.text
         result.response_metadata[METADATA_KEY] = verdict_metadata(verdict)

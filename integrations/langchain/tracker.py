@@ -44,35 +44,38 @@ class Tracker(BaseCallbackHandler):
         return pair(call, messages, self._rule, self.traced, has_tools)
 
     def evidence_of(self, messages: Sequence[BaseMessage]) -> Evidence | None:
-        """Those of the open model call with these messages."""
+        """Return the evidence of the open model call with these messages."""
         prompt = tuple(map(text_in, messages))
         with self._lock:
             return next((run.evidence for run in reversed(self._open.values()) if run.prompt == prompt), None)
 
     def began(self, call: Run, messages: Sequence[BaseMessage], metadata: Mapping[str, Any]) -> None:
-        """A model call that may be an answer has its `evidence`, whose passages are empty if none were seen."""
+        """Called when a model call that may be an answer starts. Its `evidence` may have no passages."""
 
     def ended(self, call: Run, replies: list[AIMessage]) -> None:
-        """Such a call has its replies."""
+        """Called when such a call has its replies."""
 
     def on_chain_start(self, serialized: Any, inputs: Any, **run: Any) -> None:
         with self._lock:
             opened = self._start(run)
             # A streamed chain's own inputs are not known until it ends, but those of its prompt are.
             if asked := Asked.of(inputs):
-                for each in filter(None, (opened, opened.parent)):
-                    each.inputs.append(asked)
+                for owner in filter(None, (opened, opened.parent)):
+                    owner.inputs.append(asked)
 
     def on_tool_start(self, serialized: Any, input_str: str, **run: Any) -> None:
         self._start(run).is_tool = True
 
     def on_tool_end(self, output: Any, **run: Any) -> None:
-        if not (tool := self._end(None, **run)):
+        tool = self._end(None, **run)
+        if tool is None:
             return
         with self._lock:
             documents = [document for _, found in tool.retrievals for document in found]
-            for result in [ToolMessage(output, tool_call_id="")] if isinstance(output, str) else results_in(output):
-                passages = without(tool.said, shown := passages_in(result, documents))
+            results = [ToolMessage(output, tool_call_id="")] if isinstance(output, str) else results_in(output)
+            for result in results:
+                shown = passages_in(result, documents)
+                passages = without(tool.said, shown)
                 if passages != shown:  # a model's words stand for what that model was given
                     passages = distinct([*passages, *(tool.inner or whole(documents))])
                 if documents or tool.said:
@@ -95,14 +98,16 @@ class Tracker(BaseCallbackHandler):
         self.on_chat_model_start(serialized, [[HumanMessage(prompts[0])]], **run)
 
     def on_chat_model_start(self, serialized: Any, messages: list[list[BaseMessage]], **run: Any) -> None:
-        call, metadata = self._start(run), run.get("metadata") or {}
+        call = self._start(run)
+        metadata = run.get("metadata") or {}
         if call.is_inside_retriever or SKIP_TAG in (run.get("tags") or ()) or "lc_source" in metadata:
             return
         with self._lock:
             call.prompt = tuple(map(text_in, messages[0]))
             call.evidence = self.paired(call, messages[0], bool((run.get("invocation_params") or {}).get("tools")))
-            for tool in filter(lambda each: each.is_tool, call.ancestors()):
-                tool.inner += call.evidence.passages
+            for ancestor in call.ancestors():
+                if ancestor.is_tool:
+                    ancestor.inner += call.evidence.passages
         self.began(call, messages[0], metadata)
 
     def on_llm_end(self, response: LLMResult, **run: Any) -> None:
@@ -110,11 +115,12 @@ class Tracker(BaseCallbackHandler):
             self.ended(*ended)
 
     def _replies(self, response: LLMResult, run: dict[str, Any]) -> tuple[Run, list[AIMessage]] | None:
-        if not (call := self._end(None, **run)):
+        call = self._end(None, **run)
+        if call is None:
             return None
         replies = [
-            getattr(each, "message", None) or AIMessage(each.text, response_metadata=each.generation_info or {})
-            for each in response.generations[0]
+            getattr(choice, "message", None) or AIMessage(choice.text, response_metadata=choice.generation_info or {})
+            for choice in response.generations[0]
         ]
         with self._lock:
             for ancestor in () if call.is_inside_retriever else call.ancestors():
@@ -125,7 +131,8 @@ class Tracker(BaseCallbackHandler):
     def _start(self, run: dict[str, Any]) -> Run:
         with self._lock:
             parent = self._open.get(run.get("parent_run_id"), self._top)  # type: ignore[arg-type]
-            opened = self._open[run["run_id"]] = Run(run["run_id"], parent)
+            opened = Run(run["run_id"], parent)
+            self._open[opened.id] = opened
             if len(self._open) > self._most_open:  # an abandoned stream never ends
                 self._open.popitem(last=False)
             return opened

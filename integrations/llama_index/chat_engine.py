@@ -137,7 +137,9 @@ def _pending(turn: ChatTurn) -> StreamingAgentChatResponse:
 
 
 def _fill(stream: StreamingAgentChatResponse, whole: AgentChatResponse) -> StreamingAgentChatResponse:
-    stream.response, stream.sources, stream.source_nodes = whole.response, whole.sources, whole.source_nodes
+    stream.response = whole.response
+    stream.sources = whole.sources
+    stream.source_nodes = whole.source_nodes
     setattr(stream, METADATA_KEY, (whole.metadata or {})[METADATA_KEY])
     return stream
 
@@ -148,5 +150,5 @@ def _as_stream(whole: AgentChatResponse) -> StreamingAgentChatResponse:
     async def once() -> AsyncGenerator[ChatResponse, None]:
         yield piece
 
-    pieces = (each for each in [piece])
+    pieces = (only for only in [piece])
     return _fill(StreamingAgentChatResponse(chat_stream=pieces, achat_stream=once(), is_writing_to_memory=False), whole)

@@ -30,14 +30,17 @@ class ChatTurn(EngineTurn):
         self, setup: Setup, retrieve: Retrieve | None, engine: Any, message: str, history: list[Any], streams: bool
     ) -> None:
         super().__init__(setup, retrieve, tagged_evidence(message, history_of(history)), condenses=True)
-        self._engine, self._message, self._history, self._streams = engine, message, history, streams
+        self._engine = engine
+        self._message = message
+        self._history = history
+        self._streams = streams
         self._remembered = [turn.content for turn in history if turn.role == "system" and turn.content]
         self._sources: list[list[ToolOutput]] = []
         self._diverted: list[Any] = []
         self.rest = ""  # of the final text, what was not yet released
 
     def write(self, passages: Context | None) -> None:
-        """The first draft, which may be an unread stream; or, from other passages, a whole one."""
+        """Write the first draft, which may be an unread stream; or, from other passages, a whole one."""
         with self.writing():
             self._wrote(self._stand_in(passages).chat(self._message))
         if passages is not None:
@@ -50,12 +53,13 @@ class ChatTurn(EngineTurn):
             await self.aread()
 
     def response(self, verdict: Verdict) -> AgentChatResponse:
-        nodes, self.rest = shown_nodes(verdict), verdict.rest
+        nodes = shown_nodes(verdict)
+        self.rest = verdict.rest
         sources = [] if verdict.is_replaced else self._sources[self.drafts.index(verdict.draft)]
-        for each in sources:
-            if isinstance(each.raw_output, RESPONSES):  # a query engine's, with its own copy of text and nodes
-                each.content = verdict.text
-                each.raw_output = Response(verdict.text, nodes, each.raw_output.metadata)
+        for source in sources:
+            if isinstance(source.raw_output, RESPONSES):  # a query engine's, with its own copy of text and nodes
+                source.content = verdict.text
+                source.raw_output = Response(verdict.text, nodes, source.raw_output.metadata)
         return AgentChatResponse(verdict.text, sources, nodes, metadata={METADATA_KEY: metadata_of(verdict)})
 
     def exchange(self, response: AgentChatResponse) -> list[ChatMessage]:
@@ -69,7 +73,8 @@ class ChatTurn(EngineTurn):
         engine = copy.copy(self._engine)
         engine._memory = scratch_memory(list(self._history))
         if passages is not None:
-            engine._retriever, engine._node_postprocessors = _Given(as_nodes(passages)), []
+            engine._retriever = _Given(as_nodes(passages))
+            engine._node_postprocessors = []
         # An engine's own `stream_chat` reads its model in a thread that nothing can stop.
         if hasattr(engine, "_query_engine"):
             engine._query_engine = _Diverting(_streaming(engine._query_engine, self._streams), self._diverted.append)
@@ -94,7 +99,8 @@ class _Diverting:
     """A query engine or a synthesizer whose response, which may be a stream, goes to `take` and not to its caller."""
 
     def __init__(self, writer: Any, take: Callable[[Any], None]) -> None:
-        self._writer, self._take = writer, take
+        self._writer = writer
+        self._take = take
 
     def query(self, *arguments: Any) -> Response:
         return self._blank(self._writer.query(*arguments))
@@ -114,7 +120,7 @@ class _Diverting:
 
 
 def _streaming(engine: Any, streams: bool) -> Any:
-    """A copy, since other calls share the engine's synthesizer."""
+    """Return a copy of the engine that streams or not, since other calls share its synthesizer."""
     if isinstance(engine, RetrieverQueryEngine):
         engine = copy.copy(engine)
         engine._response_synthesizer = copy.copy(engine._response_synthesizer)

@@ -22,7 +22,7 @@ EMPTY_RESPONSE = "Empty Response"  # what LlamaIndex answers when it has no node
 
 
 def tagged_evidence(question: str, history: Sequence[Any] = ()) -> Evidence:
-    """A run's metadata is what `instrument_tags` sets around it."""
+    """Return evidence without passages yet, whose metadata is what `instrument_tags` has set."""
     return Evidence(question, (), history, active_instrument_tags.get())
 
 
@@ -32,7 +32,7 @@ def is_unread(response: Any) -> bool:
 
 
 def answer_of(response: Any) -> Any:
-    """The text or the structured value of a response that is not an unread stream."""
+    """Return the text or the structured value of a response that is not an unread stream."""
     is_stream = isinstance(response, StreamingResponse | AsyncStreamingResponse)
     return _said(response.response_txt if is_stream else response.response)
 
@@ -42,11 +42,11 @@ def _said(answer: Any) -> Any:
 
 
 def shown_nodes(verdict: Verdict) -> list[NodeWithScore]:
-    """A postprocessor's draft on a node may be the very answer that is withheld."""
+    """Return the verdict's nodes. A replaced answer may stand on them as a postprocessor's draft, so that goes."""
     nodes = list(verdict.draft.evidence.passages)
-    for index, each in enumerate(nodes):
-        if verdict.is_replaced and METADATA_KEY in each.metadata:
-            nodes[index] = each.model_copy(deep=True)
+    for index, node in enumerate(nodes):
+        if verdict.is_replaced and METADATA_KEY in node.metadata:
+            nodes[index] = node.model_copy(deep=True)
             del nodes[index].metadata[METADATA_KEY]
     return nodes
 
@@ -54,7 +54,8 @@ def shown_nodes(verdict: Verdict) -> list[NodeWithScore]:
 class EngineTurn(Turn):
     def __init__(self, setup: Setup, retrieve: Retrieve | None, evidence: Evidence, condenses: bool = False) -> None:
         super().__init__(setup, retrieve)
-        self._evidence, self._condenses = evidence, condenses
+        self._evidence = evidence
+        self._condenses = condenses
         self._stream: Any = None
         self._remembered: list[str] = []
 
@@ -65,8 +66,10 @@ class EngineTurn(Turn):
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Opens a draft. A retry is judged on the first one's question."""
-        evidence = replace(self._evidence, question=self.drafts[0].evidence.question) if self.drafts else self._evidence
+        """Open a draft. A retry is judged on the first one's question."""
+        evidence = self._evidence
+        if self.drafts:
+            evidence = replace(evidence, question=self.drafts[0].evidence.question)
         draft = self.draft(evidence)
         condenses = self._condenses and len(self.drafts) == 1
         self._watch = Watch(self._setup.scorer, draft, condenses, remembered=self._remembered)
@@ -80,41 +83,50 @@ class EngineTurn(Turn):
     def wrote(self, response: Any) -> None:
         draft = self.drafts[-1]
         draft.evidence = replace(draft.evidence, passages=self._watch.provenance.retrieved(response.source_nodes))
-        draft.result, self._stream = response, response.response_gen if is_unread(response) else None
+        draft.result = response
+        self._stream = response.response_gen if is_unread(response) else None
         draft.answer = "" if self._stream else answer_of(response)
 
     def pieces(self) -> Generator[str, None, None]:
-        """Of the last draft, if it is a stream. Its model is called only as it is read."""
-        draft, stream, self._stream = self.drafts[-1], self._stream, None
+        """Yield the pieces of the last draft, if it is a stream. Its model is called only as it is read."""
+        draft = self.drafts[-1]
+        stream = self._stream
+        self._stream = None
         written: list[str] = []
         try:
             while stream:
                 with self._watch.active():
-                    if (piece := next(stream, None)) is None:
-                        break
+                    piece = next(stream, None)
+                if piece is None:
+                    break
                 written.append(piece)
                 draft.add(piece)
                 yield piece
         finally:
             if stream:
-                draft.answer, draft.pieces = _said("".join(written)), written
+                draft.answer = _said("".join(written))
+                draft.pieces = written
             if hasattr(stream, "close"):
                 stream.close()
 
     async def apieces(self) -> AsyncGenerator[str, None]:
-        draft, stream, self._stream = self.drafts[-1], self._stream, None
+        draft = self.drafts[-1]
+        stream = self._stream
+        self._stream = None
         written: list[str] = []
         try:
             while stream:
                 with self._watch.active():
-                    if (piece := await _next(stream)) is None:
-                        break
+                    piece = await _next(stream)
+                if piece is None:
+                    break
                 written.append(piece)
                 draft.add(piece)
                 yield piece
         finally:
             if stream:
-                draft.answer, draft.pieces = _said("".join(written)), written
+                draft.answer = _said("".join(written))
+                draft.pieces = written
             if hasattr(stream, "aclose"):
                 await stream.aclose()
 
@@ -127,7 +139,7 @@ class EngineTurn(Turn):
             pass
 
     def sentences(self) -> Generator[str, None, None]:
-        """Those that pass. The writer stops at the first that does not."""
+        """Yield the sentences that pass. The writer stops at the first that does not."""
         with closing(self.pieces()) as pieces:
             for piece in pieces:
                 if text := self.release(piece):
@@ -158,5 +170,7 @@ class EngineTurn(Turn):
 
 
 async def _next(stream: Any) -> str | None:
-    """An engine's async form may give a blocking stream."""
-    return await (anext(stream, None) if hasattr(stream, "__anext__") else asyncio.to_thread(next, stream, None))
+    """Return the stream's next piece, or None at its end. An engine's async form may give a blocking stream."""
+    if hasattr(stream, "__anext__"):
+        return await anext(stream, None)
+    return await asyncio.to_thread(next, stream, None)

@@ -65,7 +65,8 @@ class FeatureGapEvaluator(BaseEvaluator):
     async def _evaluate(self, query: str | None, answer: Any, nodes: list[NodeWithScore]) -> EvaluationResult:
         draft = Draft(self._setup, Evidence(query or "", nodes))
         draft.answer = answer
-        draft.tell(score := await draft.ascore())
+        score = await draft.ascore()
+        draft.tell(score)
         is_scored = score.uncertainty is not None
         return FeatureGapResult(
             query=query,

@@ -86,7 +86,7 @@ class FeatureGapLLM(FunctionCallingLLM):
     def stream_complete(
         self, prompt: str, formatted: bool = False, **kwargs: Any
     ) -> Generator[CompletionResponse, None, None]:
-        return (_completion(each) for each in self._stream(*self._generation(_asking(prompt), kwargs)))
+        return (_completion(response) for response in self._stream(*self._generation(_asking(prompt), kwargs)))
 
     @llm_chat_callback()
     async def achat(self, messages: Sequence[ChatMessage], **kwargs: Any) -> ChatResponse:
@@ -104,7 +104,7 @@ class FeatureGapLLM(FunctionCallingLLM):
     async def astream_complete(
         self, prompt: str, formatted: bool = False, **kwargs: Any
     ) -> AsyncGenerator[CompletionResponse, None]:
-        return (_completion(each) async for each in self._astream(*self._generation(_asking(prompt), kwargs)))
+        return (_completion(response) async for response in self._astream(*self._generation(_asking(prompt), kwargs)))
 
     def get_tool_calls_from_response(
         self, response: ChatResponse, error_on_no_tool_call: bool = True, **kwargs: Any
@@ -172,7 +172,8 @@ class FeatureGapLLM(FunctionCallingLLM):
         sampling = {name: value for name, value in settings.items() if value is not None}
         if offered := _offered.get():
             _offered.set(None)
-            (scorer, evidence, draft), own = offered, self.scorer.info.template.match(chat)
+            (scorer, evidence, draft) = offered
+            own = self.scorer.info.template.match(chat)
             is_same = own and (own.question, own.context) == (
                 evidence.question.strip(),
                 join_passages(evidence.passages),
@@ -185,7 +186,8 @@ class FeatureGapLLM(FunctionCallingLLM):
         """`before` is a stream's text so far."""
         if isinstance(event, str):
             return ChatResponse(message=ChatMessage(role="assistant", content=f"{before}{event}"), delta=event)
-        extra, text = call.metadata(event) | {"model_name": self.scorer.info.model}, event.score.answer
+        extra = call.metadata(event) | {"model_name": self.scorer.info.model}
+        text = event.score.answer
         message = ChatMessage(role="assistant", content=text)
         if event.reasoning:
             message.blocks.insert(0, ThinkingBlock(content=event.reasoning))

@@ -50,10 +50,12 @@ class FeatureGapPostprocessor(BaseNodePostprocessor):
     def _postprocess_nodes(
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
     ) -> list[NodeWithScore]:
-        question, drafts = query_bundle.query_str if query_bundle else "", []
+        question = query_bundle.query_str if query_bundle else ""
+        drafts = []
 
         def write(question: str, context: Context) -> Score:
-            drafts.append(draft := self._draft(question, context))
+            draft = self._draft(question, context)
+            drafts.append(draft)
             with telemetry.silenced():
                 score = self.scorer.answer(question, draft.evidence.passages)
             draft.result = score.model_copy(update={"draft": True})
@@ -65,10 +67,12 @@ class FeatureGapPostprocessor(BaseNodePostprocessor):
     async def _apostprocess_nodes(
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
     ) -> list[NodeWithScore]:
-        question, drafts = query_bundle.query_str if query_bundle else "", []
+        question = query_bundle.query_str if query_bundle else ""
+        drafts = []
 
         async def write(question: str, context: Context) -> Score:
-            drafts.append(draft := self._draft(question, context))
+            draft = self._draft(question, context)
+            drafts.append(draft)
             with telemetry.silenced():
                 score = await self.scorer.aanswer(question, draft.evidence.passages)
             draft.result = score.model_copy(update={"draft": True})
@@ -89,7 +93,7 @@ class FeatureGapPostprocessor(BaseNodePostprocessor):
 
 
 def _annotated(nodes: Sequence[NodeWithScore], metadata: dict[str, Any]) -> list[NodeWithScore]:
-    copies = [each.model_copy(deep=True) for each in nodes]  # a shallow copy shares its metadata with the store
+    copies = [node.model_copy(deep=True) for node in nodes]  # a shallow copy shares its metadata with the store
     for copy in copies:
         copy.node.metadata[METADATA_KEY] = metadata
         copy.node.excluded_llm_metadata_keys.append(METADATA_KEY)

@@ -24,29 +24,39 @@ class Provenance:
         self._answers.append((answer, self.retrieved(getattr(answer, "source_nodes", None) or ())))
 
     def retrieved(self, nodes: Iterable[NodeWithScore]) -> list[NodeWithScore]:
-        """In place of a model's words stand the nodes that this model was given."""
+        """Return the nodes, with each that holds a model's words replaced by those that this model was given."""
         given = list(nodes)
-        for each in given:
-            if each.node_id not in self._behind:
-                self._behind[each.node_id] = self._made_of(each)
-        if all(self._behind[each.node_id] is None for each in given):
+        for node in given:
+            if node.node_id not in self._behind:
+                self._behind[node.node_id] = self._made_of(node)
+        if all(self._behind[node.node_id] is None for node in given):
             return given
-        behind = ([each] if (own := self._behind[each.node_id]) is None else own for each in given)
-        return list({each.node_id: _as_text_node(each) for some in behind for each in some}.values())
+        by_id = {}
+        for node in given:
+            behind = self._behind[node.node_id]
+            for source in [node] if behind is None else behind:
+                by_id[source.node_id] = _as_text_node(source)
+        return list(by_id.values())
 
     def _made_of(self, node: NodeWithScore) -> list[NodeWithScore] | None:
-        """Engines write such a node as the bare answer, or as a question and then `Response: <answer>`."""
+        """Return the nodes behind the answer that this node holds, or None if it holds none.
+
+        Engines write such a node as the bare answer, or as a question and then `Response: <answer>`.
+        """
         if node.node.relationships:  # it was cut from a document
             return None
         text = node.get_content().strip()
         for answer, nodes in reversed(self._answers):
-            if (said := _text_of(answer).strip()) and (text == said or text.endswith(f": {said}")):
+            said = _text_of(answer).strip()
+            if said and (text == said or text.endswith(f": {said}")):
                 return nodes
-        return [] if text.startswith("Sub question: ") and "\nResponse: " in text else None
+        if text.startswith("Sub question: ") and "\nResponse: " in text:
+            return []
+        return None
 
 
 def _as_text_node(node: NodeWithScore) -> NodeWithScore:
-    """These stand in for text nodes, whose `.text` an app may read. On a whole document that raises."""
+    """Return a whole document as a text node, since an app may read `.text`, which raises on a document."""
     if not isinstance(node.node, Document):
         return node
     fields = {name: getattr(node.node, name) for name in TextNode.model_fields.keys() & Document.model_fields.keys()}
@@ -54,5 +64,5 @@ def _as_text_node(node: NodeWithScore) -> NodeWithScore:
 
 
 def _text_of(answer: Any) -> str:
-    """Printing a stream that is not yet read would read it."""
+    """Return an answer's text. A stream is not printed, since that would read it."""
     return (answer.response_txt or "") if "response_txt" in getattr(answer, "__dict__", ()) else str(answer)

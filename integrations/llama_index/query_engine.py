@@ -51,7 +51,9 @@ class FeatureGapQueryEngine(BaseQueryEngine, Observing):
                 f"{type(engine).__name__} cannot answer from given nodes, so it cannot retrieve again"
             )
         super().__init__(engine.callback_manager)
-        self._engine, self._retrieve, self._add_metadata = engine, retrieve, add_metadata
+        self._engine = engine
+        self._retrieve = retrieve
+        self._add_metadata = add_metadata
         self._guards = policy is not None
         self._setup = Setup(
             scorer, policy, on_score, log, writer, field, guards=self._guards, background=background, sample=sample
@@ -89,7 +91,8 @@ class FeatureGapQueryEngine(BaseQueryEngine, Observing):
     def _answer(self, query: QueryBundle, write: Callable[[QueryBundle], Any]) -> Any:
         turn = EngineTurn(self._setup, self._retrieve, tagged_evidence(query.query_str))
         with turn.writing():
-            turn.wrote(response := write(query))
+            response = write(query)
+            turn.wrote(response)
         if is_unread(response) and turn.flows:
             return self._pending(turn, response, self._stream(turn, query, response))
         with turn:
@@ -101,7 +104,8 @@ class FeatureGapQueryEngine(BaseQueryEngine, Observing):
     async def _aanswer(self, query: QueryBundle, write: Callable[[QueryBundle], Awaitable[Any]]) -> Any:
         turn = EngineTurn(self._setup, self._retrieve, tagged_evidence(query.query_str))
         with turn.writing():
-            turn.wrote(response := await write(query))
+            response = await write(query)
+            turn.wrote(response)
         if is_unread(response) and turn.flows:
             stream = self._astream if isinstance(response, AsyncStreamingResponse) else self._stream
             return self._pending(turn, response, stream(turn, query, response))
@@ -143,7 +147,8 @@ class FeatureGapQueryEngine(BaseQueryEngine, Observing):
 
     def _pending(self, turn: EngineTurn, response: Any, stream: Any) -> Any:
         """`get_response` may hand the nodes and the metadata on before the stream is read, so both change in place."""
-        response.response_gen, response.source_nodes = stream, turn.nodes
+        response.response_gen = stream
+        response.source_nodes = turn.nodes
         if self._add_metadata:
             response.metadata = dict(response.metadata or {})
         setattr(response, METADATA_KEY, None)
@@ -164,13 +169,15 @@ class FeatureGapQueryEngine(BaseQueryEngine, Observing):
             shown = StreamingResponse(piece for piece in [verdict.text])
         else:
             shown = Response(verdict.text) if verdict.is_replaced or verdict.notice else response
-        shown.source_nodes, shown.metadata = shown_nodes(verdict), _shown_metadata(verdict)
+        shown.source_nodes = shown_nodes(verdict)
+        shown.metadata = _shown_metadata(verdict)
         self._attach(shown, verdict.metadata())
         return shown
 
     def _conclude(self, response: Any, verdict: Verdict) -> str:
-        """Gives the stream's last piece."""
-        metadata, response.source_nodes[:] = _shown_metadata(verdict), shown_nodes(verdict)
+        """Put the verdict on the response, and return the stream's last piece."""
+        metadata = _shown_metadata(verdict)
+        response.source_nodes[:] = shown_nodes(verdict)
         if response.metadata is not None:
             response.metadata.clear()
             response.metadata.update(metadata or {})
@@ -187,10 +194,13 @@ class FeatureGapQueryEngine(BaseQueryEngine, Observing):
 
 
 def _shown_metadata(verdict: Verdict) -> dict[str, Any] | None:
-    """Beside its nodes' metadata, an engine may put the steps that led to its answer."""
-    if (metadata := verdict.draft.result.metadata) is None:
+    """Return the response's metadata. A replaced answer keeps only its nodes', and not the steps that led to it."""
+    metadata = verdict.draft.result.metadata
+    if metadata is None:
         return None
-    return {each.node_id: each.metadata for each in shown_nodes(verdict)} if verdict.is_replaced else dict(metadata)
+    if verdict.is_replaced:
+        return {node.node_id: node.metadata for node in shown_nodes(verdict)}
+    return dict(metadata)
 
 
 async def _async_once(text: str) -> AsyncGenerator[str, None]:

@@ -111,7 +111,8 @@ class Watch:
     def handle(self, event: Any) -> None:
         if isinstance(event, QueryStartEvent | RetrievalStartEvent) and self._condenses:
             query = event.query if isinstance(event, QueryStartEvent) else event.str_or_query_bundle
-            question, self._condenses = getattr(query, "query_str", str(query)), False
+            question = getattr(query, "query_str", str(query))
+            self._condenses = False
             self._questions.add(question)
             self.draft.evidence = replace(self.draft.evidence, question=question)
         elif isinstance(event, RetrievalEndEvent):
@@ -125,7 +126,8 @@ class Watch:
         elif isinstance(event, _CHUNKS):
             self._replied(event.response, is_whole=event.response.raw is self._last_chunk)
             self._last_chunk = event.response.raw
-        elif isinstance(event, _ENDS) and (reply := event.response):
+        elif isinstance(event, _ENDS) and event.response:
+            reply = event.response
             self._replied(reply, is_whole=True)
             self.provenance.note_answer(getattr(getattr(reply, "message", reply), "content", reply) or "")
 

@@ -35,7 +35,8 @@ class Queue:
     """Counts the rows that wait or run. Only the event loop touches it, so it needs no lock."""
 
     def __init__(self, capacity: int) -> None:
-        self.capacity, self.rows = capacity, 0
+        self.capacity = capacity
+        self.rows = 0
 
     @contextmanager
     def holding(self, rows: int, held: int = 0) -> Iterator[None]:
@@ -63,8 +64,11 @@ class Gate:
         queue: Queue,
         on_reply: Callable[[int], None],
     ) -> None:
-        self._app, self._queue, self._on_reply = app, queue, on_reply
-        self._max_body_bytes, self._upload_timeout = max_body_bytes, upload_timeout
+        self._app = app
+        self._queue = queue
+        self._on_reply = on_reply
+        self._max_body_bytes = max_body_bytes
+        self._upload_timeout = upload_timeout
         self._token = token
         self._holds_a_key = holds_a_key
         self._arriving_bytes = 0
@@ -121,12 +125,13 @@ class Gate:
         return self._max_body_bytes or (_MOST_BYTES_TO_FORWARD if is_openai_path(scope["path"]) else _MOST_BYTES)
 
     async def _body(self, receive: Receive, limit: int) -> bytes | None:
-        """None if the client left. Uploads hold no place, so their memory has a bound of its own."""
+        """Return the body, or None if the client left. Uploads hold no place, so they have a bound of their own."""
         body = bytearray()
         try:
             async with asyncio.timeout(self._upload_timeout):
                 while (message := await receive())["type"] == "http.request":
-                    body += (piece := message.get("body", b""))
+                    piece = message.get("body", b"")
+                    body += piece
                     self._arriving_bytes += len(piece)
                     if len(body) > limit:  # a chunked body states no length
                         raise _too_large(limit)

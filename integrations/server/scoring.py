@@ -19,7 +19,9 @@ _MOST_CHARACTERS_AHEAD = 100_000
 
 
 def scoring_routes(service: Service) -> APIRouter:
-    routes, scorer, metrics = APIRouter(prefix="/v1", route_class=JsonRoute), service.scorer, service.metrics
+    routes = APIRouter(prefix="/v1", route_class=JsonRoute)
+    scorer = service.scorer
+    metrics = service.metrics
 
     @routes.post("/answer")
     async def answer(body: AnswerBody) -> Score:
@@ -85,7 +87,8 @@ def read_ahead_routes(service: Service) -> APIRouter:
     async def add(name: str, pieces: Annotated[Few[str], Body()]) -> None:
         if name not in handles:
             raise HTTPException(404, "nothing is being read ahead under this name")
-        (handle, length), text = handles[name], "".join(pieces)
+        (handle, length) = handles[name]
+        text = "".join(pieces)
         if length + len(text) > _MOST_CHARACTERS_AHEAD:
             raise HTTPException(413, f"at most {_MOST_CHARACTERS_AHEAD:,} characters of an answer are read ahead")
         handles[name] = handle, length + len(text)

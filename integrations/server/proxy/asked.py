@@ -90,7 +90,8 @@ def read_asked(rule: EvidenceRule, body: Body, messages: Sequence[Message], want
         documents = passages_of(body.documents)
         retrieved = [Passage(document) for document in documents]
         chat = [{"role": message.role, "content": message.text} for message in messages]
-        if not question and (prompt := find_prompt(chat, None, documents)):
+        prompt = None if question else find_prompt(chat, None, documents)
+        if prompt:
             question = prompt.question
     evidence = rule.gather(messages, question=question, retrieved=retrieved, has_tools=has_tools)
     return Asked(evidence, hints.field, wants_json, has_tools, uses_react)

@@ -53,7 +53,7 @@ class OwnModel:
 
     async def complete(self, chat: Chat) -> Json:
         replies = [_checked(reply) for reply in await self._backend.arun(self._requests(chat))]
-        choices = [_ending(at, reply) | {"message": _message(reply)} for at, reply in enumerate(replies)]
+        choices = [_ending(index, reply) | {"message": _message(reply)} for index, reply in enumerate(replies)]
         return self._head("chat.completion") | {"choices": choices, "usage": _usage(replies)}
 
     @asynccontextmanager
@@ -73,16 +73,17 @@ class OwnModel:
             yield all_chunks()
 
     async def _chunks(self, chat: Chat) -> AsyncGenerator[Json, None]:
-        head, replies = self._head("chat.completion.chunk"), []
-        for at, request in enumerate(self._requests(chat)):
+        head = self._head("chat.completion.chunk")
+        replies = []
+        for index, request in enumerate(self._requests(chat)):
             async with aclosing(self._backend.astream(request)) as events:
                 async for event in events:
                     if isinstance(event, str):
-                        yield head | {"choices": [{"index": at, "delta": {"content": event}, "finish_reason": None}]}
+                        yield head | {"choices": [{"index": index, "delta": {"content": event}, "finish_reason": None}]}
                         continue
                     replies.append(_checked(event))
                     rest = {name: value for name, value in _message(event).items() if name not in ("role", "content")}
-                    yield head | {"choices": [_ending(at, event) | {"delta": rest}]}
+                    yield head | {"choices": [_ending(index, event) | {"delta": rest}]}
         if (chat.fields.get("stream_options") or {}).get("include_usage"):
             yield head | {"choices": [], "usage": _usage(replies)}
 
@@ -93,28 +94,28 @@ class OwnModel:
             raise HTTPException(400, f"the chat template of {self._backend.info.model} has no place for tools")
         sampling = settings.model_dump(include={"temperature", "top_p", "top_k"}, exclude_none=True)
         sampling["max_new_tokens"] = settings.max_completion_tokens or settings.max_tokens
-        sampling["stop"] = list(
-            filter(None, [settings.stop] if isinstance(settings.stop, str) else settings.stop or [])
-        )
+        stops = [settings.stop] if isinstance(settings.stop, str) else settings.stop or []
+        sampling["stop"] = [stop for stop in stops if stop]
         asked: Json = {"messages": self._messages(chat), "tools": tools}
         question, passages = chat.asked.evidence.in_prompt
         if passages:
             asked |= {"question": question, "context": passages}
-        seeds = [None if settings.seed is None else settings.seed + at for at in range(chat.choices)]
+        seeds = [None if settings.seed is None else settings.seed + index for index in range(chat.choices)]
         return [ChatRequest.model_validate(asked | {"sampling": sampling | {"seed": seed}}) for seed in seeds]
 
     def _messages(self, chat: Chat) -> list[Json]:
         given = chat.fields["messages"]
-        parts = (part for each in given if isinstance(each.get("content"), list) for part in each["content"])
+        parts = (part for message in given if isinstance(message.get("content"), list) for part in message["content"])
         if any(part.get("type", "text") != "text" for part in parts):
             raise HTTPException(400, "the model reads only text, and a message holds another kind of content")
-        if chat.was_given_passages and all(each["role"] in ("user", "assistant") for each in given):
+        if chat.was_given_passages and all(message["role"] in ("user", "assistant") for message in given):
             evidence = chat.asked.evidence
             return self._backend.info.template.fill(*evidence.in_prompt, evidence.history).messages
         return [_with_parsed_arguments(_plain(message)) for message in given]
 
     def _head(self, kind: str) -> Json:
-        name, model = f"chatcmpl-{uuid.uuid4().hex}", self._backend.info.model
+        name = f"chatcmpl-{uuid.uuid4().hex}"
+        model = self._backend.info.model
         return {"id": name, "object": kind, "created": int(time.time()), "model": model}
 
 
@@ -126,15 +127,20 @@ def _checked(reply: Reply) -> Reply:
 
 
 def _ending(index: int, reply: Reply) -> Json:
-    reason = "tool_calls" if reply.tool_calls else "length" if reply.score.truncated else "stop"
+    if reply.tool_calls:
+        reason = "tool_calls"
+    elif reply.score.truncated:
+        reason = "length"
+    else:
+        reason = "stop"
     return {"index": index, "finish_reason": reason, "logprobs": None, METADATA_KEY: reply.score}
 
 
 def _message(reply: Reply) -> Json:
-    functions = ({"name": each["name"], "arguments": json.dumps(each["arguments"])} for each in reply.tool_calls)
+    functions = ({"name": call["name"], "arguments": json.dumps(call["arguments"])} for call in reply.tool_calls)
     calls = [
-        {"index": at, "id": f"call_{uuid.uuid4().hex[:24]}", "type": "function", "function": function}
-        for at, function in enumerate(functions)
+        {"index": index, "id": f"call_{uuid.uuid4().hex[:24]}", "type": "function", "function": function}
+        for index, function in enumerate(functions)
     ]
     more = {"tool_calls": calls, "reasoning_content": reply.reasoning}
     content = reply.score.answer or (None if calls else "")
@@ -142,7 +148,8 @@ def _message(reply: Reply) -> Json:
 
 
 def _usage(replies: Sequence[Reply]) -> Json:
-    read, written = replies[0].input_tokens, sum(reply.output_tokens for reply in replies)
+    read = replies[0].input_tokens
+    written = sum(reply.output_tokens for reply in replies)
     return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
 
 
@@ -152,7 +159,7 @@ def _plain(message: Json) -> Json:
 
 
 def _with_parsed_arguments(message: Json) -> Json:
-    """OpenAI writes a call's arguments as text, and chat templates expect a dictionary."""
+    """Return the message with each call's arguments as a dictionary, as chat templates expect. OpenAI sends text."""
     with suppress(KeyError, TypeError, ValueError):
         for call in message["tool_calls"]:
             call["function"]["arguments"] = json.loads(call["function"]["arguments"])
