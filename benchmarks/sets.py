@@ -9,7 +9,8 @@ from typing import Any
 
 DATA = Path(os.environ.get("FEATUREGAP_DATA", Path(__file__).parents[2] / "shared" / "data"))
 MAIN_SETS = ("hotpotqa", "qasper", "narrativeqa", "squad")
-LANGUAGES, _XQUAD_ROWS = ("en", "de", "es", "ru", "zh"), 150
+LANGUAGES = ("en", "de", "es", "ru", "zh")
+_XQUAD_ROWS = 150
 SIZES = {
     "pretrain": {
         "hotpotqa": 200,

@@ -17,7 +17,8 @@ _WORKERS = int(os.environ.get("FEATUREGAP_WORKERS", os.cpu_count() or 1))
 
 class ParallelReader:
     def __init__(self, model: str) -> None:
-        self._model, self.facts = model, LocalReader(model).facts
+        self._model = model
+        self.facts = LocalReader(model).facts
 
     def read(self, chunks: Iterable[Chunk]) -> Iterator[dict[str, Result]]:
         if _WORKERS == 1:

@@ -31,7 +31,7 @@ _SIMILARITY = click.option("--similarity", default=SIMILARITY, help="Any sentenc
 
 
 def scored(name: str, split: Split, probes: Mapping[str, Any]) -> dict[str, Any]:
-    """Probes give log-odds here, which rounding cannot tie as it does probabilities near 1."""
+    """Return a column of log-odds for each probe. Rounding cannot tie those as it does probabilities near 1."""
     readings = readings_of(split.test)
     return columns_of(name, split.test, {}) | {column: probe.logits(readings) for column, probe in probes.items()}
 
@@ -58,9 +58,11 @@ def methods(model: str, sets: tuple[str, ...], entailment: str, similarity: str,
     reader = BaselineReader(model)
     baselines = Baselines(reader.model, reader.facts.key, TextModels(entailment, similarity))
     for name in sets:
-        split, folder = graded_split(reader, name, **options), f"{folder_of(model)}/{name}"
+        split = graded_split(reader, name, **options)
+        folder = f"{folder_of(model)}/{name}"
         supervised = {"saplma": fit_saplma(split.labelled), "lookback": fit_lookback(split.labelled)}
-        columns, settings = scored(name, split, Experiments(reader, split.labelled).main() | supervised), {}
+        columns = scored(name, split, Experiments(reader, split.labelled).main() | supervised)
+        settings = {}
         for method in UNSUPERVISED:
             variants = baselines.variants(method, split.tuning[:1])
             settings[method] = best_setting(variants, split.tuning)

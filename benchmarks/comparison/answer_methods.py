@@ -23,14 +23,17 @@ def perplexity(log_p: np.ndarray) -> Scores:
 
 
 def phrases_of(answer: str, spans: Sequence[Span]) -> list[list[int]]:
-    """Runs of tokens: of content words, and of what lies between them."""
+    """Return the runs of tokens: of content words, and of what lies between them."""
     is_content = content_tokens(answer, spans, Language(), ignore=set())
     return [list(run) for _, run in groupby(range(len(spans)), is_content.__getitem__)]
 
 
 def mars_score(log_p: np.ndarray, phrases: Sequence[Sequence[int]], losses: np.ndarray, temperature: float) -> float:
-    """Bakman et al. 2024. Half of a token's weight is even. The other half is its share of the meaning that is lost
-    without its phrase, through a softmax."""
+    """Return the answer's weighted surprise (Bakman et al. 2024).
+
+    Half of a token's weight is even. The other half is its share, through a softmax, of the meaning that is lost
+    without its phrase.
+    """
     importance = np.zeros(len(log_p))
     for phrase, loss in zip(phrases, losses, strict=True):
         importance[phrase] = loss / len(phrase)
@@ -41,7 +44,7 @@ def mars(models: TextModels, question: str, answer: str, spans: Sequence[Span], 
     phrases = phrases_of(answer, spans)
     shortened = [answer[: spans[phrase[0]][0]] + answer[spans[phrase[-1]][1] :] for phrase in phrases]
     losses = 1 - models.infer([(f"{question} {text}", f"{question} {answer}") for text in shortened])[:, 0]
-    return {f"τ = {each}": mars_score(log_p, phrases, losses, each) for each in (0.01, 0.1, 1)}
+    return {f"τ = {temperature}": mars_score(log_p, phrases, losses, temperature) for temperature in (0.01, 0.1, 1)}
 
 
 def chunks_of(context: str) -> list[str]:
@@ -55,7 +58,8 @@ def chunks_of(context: str) -> list[str]:
 
 
 def minicheck(models: TextModels, context: str, answer: str, lead: str = "") -> float:
-    """Tang et al. 2024. A sentence is as supported as its best chunk makes it, and an answer as its worst sentence."""
-    claims, chunks = [answer[start:end] for start, end in sentence_spans(answer)] or [answer], chunks_of(context)
+    """Return how little the worst sentence is supported by its best chunk (Tang et al. 2024)."""
+    claims = [answer[start:end] for start, end in sentence_spans(answer)] or [answer]
+    chunks = chunks_of(context)
     support = models.infer([(chunk, f"{lead} {claim}".strip()) for claim in claims for chunk in chunks])[:, 0]
     return float(1 - support.reshape(len(claims), len(chunks)).max(1).min())

@@ -45,8 +45,11 @@ def same_pass_work(model: LanguageModel, probes: Mapping[str, Linear]) -> dict[s
 
 
 def beside_the_layers(model: LanguageModel, task: Task, finish: Callable[[Result], Any]) -> float:
-    """Seconds on a clock that stops inside the decoder's layers. They do the same work for every method, and their
-    noise is larger than what a method adds. It runs for our tap on their attention, though not for the kernel."""
+    """Return the task's seconds on a clock that stops inside the decoder's layers.
+
+    They do the same work for every method, and their noise is larger than what a method adds. The clock runs for our
+    tap on their attention, though not for the kernel.
+    """
     switches: list[float] = []
 
     def switch(*_: Any) -> None:
@@ -61,7 +64,8 @@ def beside_the_layers(model: LanguageModel, task: Task, finish: Callable[[Result
 
         return call
 
-    tap, kernel = AttentionInterface()[twin.NAME], twin.attend
+    tap = AttentionInterface()[twin.NAME]
+    kernel = twin.attend
     with ExitStack() as stack, patch.object(twin, "attend", switched(kernel)):
         AttentionInterface.register(twin.NAME, switched(tap))
         stack.callback(AttentionInterface.register, twin.NAME, tap)
@@ -73,27 +77,24 @@ def beside_the_layers(model: LanguageModel, task: Task, finish: Callable[[Result
 
 
 def same_pass(model: LanguageModel, work: Mapping[str, Work], example: Example) -> dict[str, float]:
-    """Medians over rounds in which each method, and the bare answer, goes first once."""
+    """Return each method's median added seconds, over rounds in which each, and the bare answer, goes first once."""
     prompt = DEFAULT_TEMPLATE.fill(example.row.question, example.context)
     bare = Task(prompt.messages, ())
     in_order(model, [bare])  # compiles the kernels for this length
-    turns = [
-        ("bare", bare, id),
-        *(
-            (name, Task(prompt, sources, reads="claims" if PLACES in sources else "whole"), finish)
-            for name, (sources, finish) in work.items()
-        ),
-    ]
-    rounds = [
-        {name: beside_the_layers(model, task, finish) for name, task, finish in turns[first:] + turns[:first]}
-        for first in range(len(turns))
-    ]
+    turns: list[tuple[str, Task, Callable]] = [("bare", bare, id)]
+    for name, (sources, finish) in work.items():
+        task = Task(prompt, sources, reads="claims" if PLACES in sources else "whole")
+        turns.append((name, task, finish))
+    rounds = []
+    for first in range(len(turns)):
+        order = turns[first:] + turns[:first]
+        rounds.append({name: beside_the_layers(model, task, finish) for name, task, finish in order})
     added = {name: statistics.median(taken[name] - taken["bare"] for taken in rounds) for name in work}
     return {"answer": seconds(partial(in_order, model, [bare]))} | added
 
 
 def afterwards(baselines: Baselines, settings: Mapping[str, str], example: Example) -> Iterator[tuple[str, float]]:
-    """Work that methods share, such as the samples, is done once and counted for each of them."""
+    """Yield each method's seconds. Work that they share, such as the samples, is done once and counted for each."""
     done: dict[str, tuple[list[Any], float]] = {}
     reused: set[str] = set()
 
@@ -120,4 +121,4 @@ def added_times(
         return same_pass(baselines.model, work, example) | dict(afterwards(baselines, settings, example))
 
     dict(afterwards(baselines, settings, next(iter(examples))))  # loads the second models
-    return [{"id": each.row.id} | timed(each) for each in examples]
+    return [{"id": example.row.id} | timed(example) for example in examples]

@@ -25,8 +25,11 @@ DRAWS = 3
 class Experiments:
     def __init__(self, reader: Reader, labelled: Sequence[Example]) -> None:
         start = shipped_probe(reader.facts.fingerprint, "auto", "self")
-        self._reader, self._labelled, self._start = reader, labelled, start
-        self._rows, self._depth = np.arange(len(labelled)), reader.facts.depth
+        self._reader = reader
+        self._labelled = labelled
+        self._start = start
+        self._rows = np.arange(len(labelled))
+        self._depth = reader.facts.depth
         differences = contrast_differences(labelled, reader, framing_of(reader))
         rows = readings_of(labelled), wrong_of(labelled), groups_of(labelled)
         self._paper = Fitter("paper", *rows, self._depth, None, differences)
@@ -57,7 +60,8 @@ class Experiments:
             yield name, self._paper.fit(self._rows, directions)
 
     def _other_directions(self) -> Iterator[tuple[str, Directions]]:
-        plain, wrong = np.stack([self._states(reading) for reading in self._paper.readings]), self._paper.wrong
+        plain = np.stack([self._states(reading) for reading in self._paper.readings])
+        wrong = self._paper.wrong
         for draw in range(DRAWS):
             drawn = np.random.default_rng(draw).normal(size=(len(PAPER_FEATURES), *plain.shape[1:]))
             yield f"random_{draw}", dict(zip(PAPER_FEATURES, drawn, strict=True))
@@ -71,12 +75,12 @@ class Experiments:
         yield "mean_diff", {"mean_diff": plain[wrong].mean(0) - plain[~wrong].mean(0)}
 
     def _positive_states(self) -> Mapping[str, Mapping[int, np.ndarray]]:
-        """The first prompt of each pair. The cache has them from the differences."""
+        """Return the states of each pair's first prompt. The cache has them from the differences."""
         tasks = [contrast_tasks(example, framing_of(self._reader), self._depth) for example in self._labelled]
         found = {}
         for name, by_row in self._paper.differences.items():
             results = extract(self._reader, [tasks[row][name][0] for row in by_row], "Reading")
-            found[name] = {row: self._states(each.reading) for row, each in zip(by_row, results, strict=True)}
+            found[name] = {row: self._states(result.reading) for row, result in zip(by_row, results, strict=True)}
         return found
 
     def _states(self, reading: Reading) -> np.ndarray:

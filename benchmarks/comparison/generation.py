@@ -31,31 +31,38 @@ class Sample(TypedDict):
 
 
 def in_order(model: LanguageModel, tasks: Sequence[Task]) -> list[Result]:
-    found = {index: result for batch in read_tasks(model, tasks) for index, result in batch.items()}
-    if failed := [result.detail for result in found.values() if result.status in ("error", "too_long")]:
-        raise RuntimeError(failed[0])
-    return [found[index] for index in range(len(tasks))]
+    """Run the tasks, and return their results in the same order. A task that fails raises."""
+    results: dict[int, Result] = {}
+    for batch in read_tasks(model, tasks):
+        results |= batch
+    for result in results.values():
+        if result.status in ("error", "too_long"):
+            raise RuntimeError(result.detail)
+    return [results[index] for index in range(len(tasks))]
 
 
 def draw_samples(model: LanguageModel, examples: Sequence[Example]) -> list[list[Sample]]:
-    """At temperature 1. A question's samples are written in one batch, which reads the prompt once."""
+    """Return each question's samples at temperature 1. They are written in one batch, which reads the prompt once."""
     torch.manual_seed(int(examples[0].key[:8], 16))
-    prompts = [DEFAULT_TEMPLATE.fill(each.row.question, each.context) for each in examples]
-    tasks = [Task(prompt, LOGITS_ONLY, sampling=Sampling(temperature=1)) for prompt in prompts for _ in range(SAMPLES)]
-    traces = [result.trace for result in in_order(model, tasks)]
-    return [
-        [
-            Sample(text=trace.answer, spans=trace.spans, log_p=trace.statistics[:-1, 0].tolist())
-            for trace in traces[start : start + SAMPLES]
-            if trace and trace.statistics is not None  # an empty sample has none
-        ]
-        for start in range(0, len(traces), SAMPLES)
-    ]
+    tasks = []
+    for example in examples:
+        prompt = DEFAULT_TEMPLATE.fill(example.row.question, example.context)
+        tasks += [Task(prompt, LOGITS_ONLY, sampling=Sampling(temperature=1)) for _ in range(SAMPLES)]
+    samples: list[list[Sample]] = [[] for _ in examples]
+    for index, result in enumerate(in_order(model, tasks)):
+        trace = result.trace
+        if trace and trace.statistics is not None:  # an empty sample has none
+            log_p = trace.statistics[:-1, 0].tolist()
+            samples[index // SAMPLES].append(Sample(text=trace.answer, spans=trace.spans, log_p=log_p))
+    return samples
 
 
 def judge(model: LanguageModel, examples: Sequence[Example]) -> list[float]:
-    """The probability of "No" against "Yes", which ranks more finely than the word that the judge would write."""
-    prompts = [_JUDGE.fill(f"{each.row.question}\nProposed answer: {each.answer}", each.context) for each in examples]
+    """Return the probability of "No" against "Yes", which ranks more finely than the word that would be written."""
+    prompts = [
+        _JUDGE.fill(f"{example.row.question}\nProposed answer: {example.answer}", example.context)
+        for example in examples
+    ]
     results = in_order(model, [Task(prompt, LOGITS_ONLY, word) for prompt in prompts for word in ("No", "Yes")])
     log_p = [float(result.trace.statistics[:-1, 0].sum()) for result in results]
     return [float(expit(no - yes)) for no, yes in zip(log_p[::2], log_p[1::2], strict=True)]

@@ -17,12 +17,14 @@ _LABEL_OFFSETS = {"eccentricity": (-7, 0), "entropy": (-7, -2), "sar": (-7, 6)} 
 
 
 def draw() -> Figure:
-    sets, seconds = by_set(MEDIUM, "scores"), added_seconds(MEDIUM)
+    sets = by_set(MEDIUM, "scores")
+    seconds = added_seconds(MEDIUM)
     figure = Figure(figsize=(8, 4.6), layout="constrained")
     axes = figure.subplots()
     for column, name in (BASELINES | _OURS).items():
         quality, low, high = estimate([*sets.values()], measure(prr, column))
-        cost, colour = max(seconds[column], LEAST_SECONDS), "#c2410c" if column in _OURS else "#334155"
+        cost = max(seconds[column], LEAST_SECONDS)
+        colour = "#c2410c" if column in _OURS else "#334155"
         axes.vlines(cost, low, high, colour, alpha=0.25)
         axes.plot(cost, quality, "D" if column in _OURS else "o", color=colour)
         offset = _LABEL_OFFSETS.get(column, (7, 0))

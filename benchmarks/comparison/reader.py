@@ -11,14 +11,15 @@ from featuregap_rag.signals.trace import ATTENTION_MEASURES, Trace
 
 
 def last_states(trace: Trace) -> np.ndarray:
-    """Layer, width: SAPLMA's input, the states at the answer's last token."""
+    """Return SAPLMA's input: each layer's state at the answer's last token."""
     return trace.states[:, -1].float().cpu().numpy()
 
 
 def lookback_ratios(on_answer: np.ndarray, prompt_tokens: int) -> np.ndarray:
     """Lookback Lens's input: for each head, the mean attention to a prompt token, as a share of that plus the mean
     attention to an answer token. `on_answer` (head, token) is what each of the answer's tokens gives to the answer."""
-    to_prompt, to_answer = (1 - on_answer) / prompt_tokens, on_answer / np.arange(1, on_answer.shape[1] + 1)
+    to_prompt = (1 - on_answer) / prompt_tokens
+    to_answer = on_answer / np.arange(1, on_answer.shape[1] + 1)
     return (to_prompt / (to_prompt + to_answer)).mean(1)
 
 
@@ -35,7 +36,8 @@ class BaselineReader(LocalReader):
         self.facts = replace(self.facts, dtype=f"{self.facts.dtype}, with baselines")  # its own entries in the cache
 
     def _kept(self, result: Result) -> Result:
-        kept, trace = super()._kept(result), result.trace
+        kept = super()._kept(result)
+        trace = result.trace
         if not kept.reading or trace is None or trace.statistics is None:
             return kept
         extras = {
@@ -44,4 +46,6 @@ class BaselineReader(LocalReader):
             "log_p": trace.statistics[:-1, 0],
             "spans": np.array(trace.spans),
         }
-        return replace(kept, reading=kept.reading | {k: np.ascontiguousarray(v) for k, v in extras.items()})
+        return replace(
+            kept, reading=kept.reading | {name: np.ascontiguousarray(value) for name, value in extras.items()}
+        )

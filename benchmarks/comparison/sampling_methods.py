@@ -4,7 +4,7 @@ LM-Polygraph does the estimating. Each function gives the score under every sett
 """
 
 from collections.abc import Sequence
-from itertools import permutations, product
+from itertools import chain, permutations, product
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ Scores = dict[str, float]
 
 
 def relations(models: TextModels, question: str, samples: Sequence[Sample]) -> np.ndarray:
-    """Premise, claim, and the probabilities of entailment and contradiction. A text entails itself."""
+    """Return the probabilities of entailment and contradiction, by premise and claim. A text entails itself."""
     texts = [f"{question} {sample['text']}" for sample in samples]
     pairs = list(permutations(dict.fromkeys(texts), 2))
     known = dict(zip(pairs, models.infer(pairs), strict=True)) if pairs else {}
@@ -25,15 +25,16 @@ def relations(models: TextModels, question: str, samples: Sequence[Sample]) -> n
 
 
 def meanings(related: np.ndarray) -> list[list[int]]:
-    """Samples in classes. One joins the first class whose first member it entails, and is entailed by."""
+    """Return the samples in classes. One joins the first class whose first member it entails, and is entailed by."""
     entails, contradicts = related.transpose(2, 0, 1)
     is_likeliest = (entails > contradicts) & (entails > 1 - entails - contradicts)
+    means_the_same = is_likeliest & is_likeliest.T
     classes: list[list[int]] = []
     for sample in range(len(related)):
-        if home := next(
-            (each for each in classes if is_likeliest[each[0], sample] & is_likeliest[sample, each[0]]), []
-        ):
-            home.append(sample)
+        for members in classes:
+            if means_the_same[members[0], sample]:
+                members.append(sample)
+                break
         else:
             classes.append([sample])
     return classes
@@ -43,25 +44,23 @@ def entropy(samples: Sequence[Sample]) -> Scores:
     estimator = estimators("monte_carlo_normalized_sequence_entropy").MonteCarloNormalizedSequenceEntropy()
     totals = [sum(sample["log_p"]) for sample in samples]
     lengths = {"per token": [sample["spans"] for sample in samples], "summed": [[0]] * len(samples)}
-    return {name: _run(estimator, sample_log_probs=totals, sample_tokens=each) for name, each in lengths.items()}
+    return {name: _run(estimator, sample_log_probs=totals, sample_tokens=tokens) for name, tokens in lengths.items()}
 
 
 def semantic_entropy(samples: Sequence[Sample], related: np.ndarray) -> Scores:
     classes = meanings(related)
     class_of = {sample: number for number, members in enumerate(classes) for sample in members}
     settings = {"per token": ("sum", np.mean), "summed": ("sum", np.sum), "by frequency": ("frequency", np.sum)}
-    return {
-        name: float(
-            estimators("semantic_entropy").SemanticEntropy(class_probability_estimation=estimation)(
-                {
-                    "sample_log_probs": [[pool(sample["log_p"]) for sample in samples]],
-                    "sample_texts": [[sample["text"] for sample in samples]],
-                    "semantic_classes_entail": {"class_to_sample": [classes], "sample_to_class": [class_of]},
-                }
-            )[0]
-        )
-        for name, (estimation, pool) in settings.items()
-    }
+    scores = {}
+    for name, (estimation, pool) in settings.items():
+        estimator = estimators("semantic_entropy").SemanticEntropy(class_probability_estimation=estimation)
+        batch = {
+            "sample_log_probs": [[pool(sample["log_p"]) for sample in samples]],
+            "sample_texts": [[sample["text"] for sample in samples]],
+            "semantic_classes_entail": {"class_to_sample": [classes], "sample_to_class": [class_of]},
+        }
+        scores[name] = float(estimator(batch)[0])
+    return scores
 
 
 def kernel_language_entropy(related: np.ndarray) -> Scores:
@@ -70,7 +69,8 @@ def kernel_language_entropy(related: np.ndarray) -> Scores:
 
 
 def eccentricity(samples: Sequence[Sample], related: np.ndarray) -> Scores:
-    estimator, texts = estimators("eccentricity").Eccentricity, [sample["text"] for sample in samples]
+    estimator = estimators("eccentricity").Eccentricity
+    texts = [sample["text"] for sample in samples]
     graphs = {"entailment": {}, "contradiction": {"affinity": "contra"}, "words": {"similarity_score": "Jaccard_score"}}
     return {
         f"{name}, cut at {cut}": _run(estimator(thres=cut, **graphs[name]), sample_texts=texts, **_matrices(related))
@@ -79,10 +79,13 @@ def eccentricity(samples: Sequence[Sample], related: np.ndarray) -> Scores:
 
 
 def sar(models: TextModels, samples: Sequence[Sample]) -> Scores:
-    """A token matters as much as its sample changes without it."""
+    """Return SAR's scores, in which a token matters as much as its sample changes without it."""
     texts = [sample["text"] for sample in samples]
-    shortened = [[each["text"][:start] + each["text"][end:] for start, end in each["spans"]] for each in samples]
-    distinct = list(dict.fromkeys([*texts, *(text for each in shortened for text in each)]))
+    shortened = []
+    for sample in samples:
+        text = sample["text"]
+        shortened.append([text[:start] + text[end:] for start, end in sample["spans"]])
+    distinct = list(dict.fromkeys(chain(texts, *shortened)))
     vectors = dict(zip(distinct, models.embed(distinct), strict=True))
 
     def similarities(text: str, others: Sequence[str]) -> np.ndarray:
@@ -93,7 +96,8 @@ def sar(models: TextModels, samples: Sequence[Sample]) -> Scores:
         "sample_token_similarity": [similarities(*pair) for pair in zip(texts, shortened, strict=True)],
         "sample_sentence_similarity": np.array([similarities(text, texts) for text in texts]),
     }
-    estimator, scores = estimators("sar").SAR(), {}
+    estimator = estimators("sar").SAR()
+    scores = {}
     for t in (0.001, 0.1, 10):
         estimator.t = t
         scores[f"t = {t}"] = _run(estimator, **statistics)
@@ -105,6 +109,6 @@ def _matrices(related: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _run(estimator: Any, **statistics: Any) -> float:
-    """An estimator takes a batch of questions; this is a batch of one."""
-    batch = {name: each[None] if isinstance(each, np.ndarray) else [each] for name, each in statistics.items()}
+    """Return an estimator's score for a batch of one question."""
+    batch = {name: value[None] if isinstance(value, np.ndarray) else [value] for name, value in statistics.items()}
     return float(estimator(batch)[0])

@@ -37,8 +37,10 @@ class Classifier:
 
 
 def fit_saplma(examples: Sequence[Example]) -> Classifier:
-    """Azaria and Mitchell 2023: a small network on one layer's state at the last token. It may also choose the mean
-    state, and a linear classifier, which suits few labels."""
+    """Fit SAPLMA (Azaria and Mitchell 2023): a small network on one layer's state at the last token.
+
+    It may also choose the mean state, and a linear classifier, which suits few labels.
+    """
     depth = len(examples[0].reading["last_states"])
     states = {}
     for layer in (*spread_layers(depth), depth - 1):
@@ -50,7 +52,7 @@ def fit_saplma(examples: Sequence[Example]) -> Classifier:
 
 
 def fit_lookback(examples: Sequence[Example]) -> Classifier:
-    """Chuang et al. 2024: a logistic regression on each head's lookback ratio."""
+    """Fit Lookback Lens (Chuang et al. 2024): a logistic regression on each head's lookback ratio."""
     return _best(examples, {"all heads": lambda reading: reading["lookback"]}, _linear())
 
 
@@ -59,15 +61,19 @@ def _linear() -> dict[str, Any]:
 
 
 def _best(examples: Sequence[Example], features: dict[str, Any], classifiers: dict[str, Any]) -> Classifier:
-    readings, wrong = readings_of(examples), wrong_of(examples)
+    """Return the pair of features and classifier with the best held-out AUROC, fitted on all examples."""
+    readings = readings_of(examples)
+    wrong = wrong_of(examples)
     folds = make_folds(wrong, groups_of(examples))
     candidates: Iterable[Classifier] = (
         Classifier(f"{source}, {kind}", features[source], make_pipeline(StandardScaler(), classifiers[kind]))
         for source, kind in product(features, classifiers)
     )
 
-    def held_out_auroc(each: Classifier) -> float:
-        return np.nanmean(cross_val_score(each.pipeline, each.inputs(readings), wrong, cv=folds, scoring="roc_auc"))
+    def held_out_auroc(candidate: Classifier) -> float:
+        return np.nanmean(
+            cross_val_score(candidate.pipeline, candidate.inputs(readings), wrong, cv=folds, scoring="roc_auc")
+        )
 
     best = max(candidates, key=held_out_auroc)
     best.pipeline.fit(best.inputs(readings).astype(float), wrong)

@@ -40,14 +40,15 @@ _SUBSTITUTES = {"judge": "the model itself", "sar": "MiniLM"} | dict.fromkeys(
 
 
 def by_set(model: str, file: str) -> dict[str, Table]:
-    """Of every set that has the file."""
+    """Return the table in this file, for every set that has one."""
     names = sorted(path.parent.name for path in (RESULTS / folder_of(model)).glob(f"*/{file}.csv"))
     return {name: load(f"{folder_of(model)}/{name}/{file}") for name in names}
 
 
 def added_seconds(model: str) -> dict[str, float]:
-    """Medians. Every form of `auto` reads the same signals."""
-    if not (parts := [*by_set(model, "seconds").values()]):
+    """Return each method's median. Every form of `auto` reads the same signals."""
+    parts = list(by_set(model, "seconds").values())
+    if not parts:
         return {}
     seconds = {
         name: float(np.median(np.concatenate([part[name] for part in parts]))) for name in parts[0].keys() - {"id"}
@@ -80,7 +81,9 @@ def _prr_lines(sets: Mapping[str, Table], names: Mapping[str, str]) -> Iterator[
 
 
 def methods(model: str = MEDIUM) -> Iterator[Line]:
-    sets, seconds, names = by_set(model, "scores"), added_seconds(model), BASELINES | OURS
+    sets = by_set(model, "scores")
+    seconds = added_seconds(model)
+    names = BASELINES | OURS
     parts = [*sets.values()]
     yield "Method", "Mean PRR", "Added time"
     for column, name in names.items():
@@ -93,7 +96,8 @@ def transfer(model: str = MEDIUM) -> Iterator[Line]:
     yield "PRR on", *sets, "Mean on the other sets"
     for method in TRANSFERRED:
         for source in sets:
-            of, others = measure(prr, f"{method}_from_{source}"), [sets[name] for name in sets if name != source]
+            of = measure(prr, f"{method}_from_{source}")
+            others = [sets[name] for name in sets if name != source]
             name = f"{(BASELINES | OURS)[method]}, fitted on {source}"
             yield name, *(f"{of(part):.2f}" for part in sets.values()), mean_of(others, of) if others else ""
 

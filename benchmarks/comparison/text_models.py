@@ -19,7 +19,7 @@ class TextModels:
         self._settings = {"model_kwargs": {"dtype": pick_dtype(pick_device())}}
 
     def infer(self, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
-        """For each premise and claim, the probabilities of entailment and of contradiction."""
+        """Return for each premise and claim the probabilities of entailment and of contradiction."""
         distinct = list(dict.fromkeys(pairs))
         labels = [label.casefold() for _, label in sorted(self._entailment.config.id2label.items())]
         found = self._entailment.predict(distinct, batch_size=16, apply_softmax=True, convert_to_tensor=True)
@@ -28,7 +28,7 @@ class TextModels:
         return np.array([by_pair[pair] for pair in pairs])
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
-        """Unit vectors."""
+        """Return a unit vector for each text."""
         vectors = self._similarity.encode(list(texts), convert_to_tensor=True).float().cpu().numpy()
         return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 

@@ -43,7 +43,7 @@ class Baselines:
     keep: Callable[..., list[Any]] = remembered
 
     def perplexity(self, examples: Examples) -> list[Scores]:
-        return [answer_methods.perplexity(each.reading["log_p"]) for each in examples]
+        return [answer_methods.perplexity(example.reading["log_p"]) for example in examples]
 
     def entropy(self, examples: Examples) -> list[Scores]:
         return [sampling_methods.entropy(samples) for samples in self._samples(examples)]
@@ -58,46 +58,55 @@ class Baselines:
         return [sampling_methods.eccentricity(*pair) for pair in self._related(examples)]
 
     def sar(self, examples: Examples) -> list[Scores]:
-        samples = dict(zip((each.key for each in examples), self._samples(examples), strict=True))
-        return self._each("SAR", examples, lambda each: sampling_methods.sar(self.text, samples[each.key]))
+        samples = dict(zip((example.key for example in examples), self._samples(examples), strict=True))
+        return self._kept("SAR", examples, lambda example: sampling_methods.sar(self.text, samples[example.key]))
 
     def mars(self, examples: Examples) -> list[Scores]:
-        def score(each: Example) -> Scores:
-            tokens = each.reading["spans"].tolist(), each.reading["log_p"]
-            return answer_methods.mars(self.text, each.row.question, each.answer, *tokens)
+        def score(example: Example) -> Scores:
+            tokens = example.reading["spans"].tolist(), example.reading["log_p"]
+            return answer_methods.mars(self.text, example.row.question, example.answer, *tokens)
 
-        return self._each("MARS", examples, score)
+        return self._kept("MARS", examples, score)
 
     def judge(self, examples: Examples) -> list[Scores]:
-        return [{"": each} for each in self.keep("Judging", self.model_key, examples, partial(judge, self.model))]
+        return [{"": doubt} for doubt in self.keep("Judging", self.model_key, examples, partial(judge, self.model))]
 
     def minicheck(self, with_question: bool, examples: Examples) -> list[float]:
-        def score(each: Example) -> float:
-            return answer_methods.minicheck(self.text, each.context, each.answer, each.row.question * with_question)
+        def score(example: Example) -> float:
+            lead = example.row.question if with_question else ""
+            return answer_methods.minicheck(self.text, example.context, example.answer, lead)
 
-        return self._each("MiniCheck" + ", with questions" * with_question, examples, score)
+        title = "MiniCheck, with questions" if with_question else "MiniCheck"
+        return self._kept(title, examples, score)
 
     def variants(self, method: str, some: Examples) -> dict[str, Variant]:
+        """Return a function for each of the method's settings. `some` examples are scored to learn their names."""
         if method == "minicheck":  # its settings share no work, so only the chosen one runs on the test rows
             return {"answer alone": partial(self.minicheck, False), "with the question": partial(self.minicheck, True)}
         run = getattr(self, method)
-        return {name: lambda examples, name=name: [each[name] for each in run(examples)] for name in run(some)[0]}
+
+        def scores_under(setting: str, examples: Examples) -> list[float]:
+            return [scores[setting] for scores in run(examples)]
+
+        return {setting: partial(scores_under, setting) for setting in run(some)[0]}
 
     def _samples(self, examples: Examples) -> list[Any]:
         return self.keep("Sampling", self.model_key, examples, partial(draw_samples, self.model))
 
     def _related(self, examples: Examples) -> Iterator[tuple[Any, np.ndarray]]:
-        samples = dict(zip((each.key for each in examples), self._samples(examples), strict=True))
+        samples = dict(zip((example.key for example in examples), self._samples(examples), strict=True))
 
-        def relate(each: Example) -> list[Any]:
-            return sampling_methods.relations(self.text, each.row.question, samples[each.key]).tolist()
+        def relate(example: Example) -> list[Any]:
+            return sampling_methods.relations(self.text, example.row.question, samples[example.key]).tolist()
 
-        for each, related in zip(examples, self._each("Relating samples", examples, relate), strict=True):
-            yield samples[each.key], np.array(related)
+        for example, related in zip(examples, self._kept("Relating samples", examples, relate), strict=True):
+            yield samples[example.key], np.array(related)
 
-    def _each(self, title: str, examples: Examples, work: Callable[[Example], Any]) -> list[Any]:
+    def _kept(self, title: str, examples: Examples, work: Callable[[Example], Any]) -> list[Any]:
+        """Return what `work` gives for each example, through `keep`."""
         return self.keep(title, [self.model_key, self.text.names], examples, lambda chunk: list(map(work, chunk)))
 
 
 def best_setting(variants: dict[str, Variant], examples: Examples) -> str:
+    """Return the setting with the highest PRR on these examples."""
     return max(variants, key=lambda name: prr(np.array(variants[name](examples)), wrong_of(examples)))

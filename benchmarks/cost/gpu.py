@@ -29,16 +29,18 @@ _ROUNDS = {500: 15, 4000: 11, 32000: 5}
 
 def reading_of(model: LanguageModel, context: str, layer: int) -> dict[str, np.ndarray]:
     task = Task(DEFAULT_TEMPLATE.fill(QUESTION, context), (*SIGNALS, mean_state_name(layer)), ANSWER)
-    (result,) = (each for batch in read_tasks(model, [task]) for each in batch.values())
+    (result,) = (result for batch in read_tasks(model, [task]) for result in batch.values())
     assert result.status == "scored", result.detail
     return result.reading
 
 
 def measure(model: Any, tokenizer: Any, rounds: speed.Rounds, layer: int) -> list[speed.Result]:
-    wrapped, found = LanguageModel.load(model, tokenizer), []
+    wrapped = LanguageModel.load(model, tokenizer)
+    found = []
     for tokens in rounds:
         context = context_of(tokenizer, tokens)
-        reading, messages = reading_of(wrapped, context, layer), DEFAULT_TEMPLATE.fill(QUESTION, context).messages
+        reading = reading_of(wrapped, context, layer)
+        messages = DEFAULT_TEMPLATE.fill(QUESTION, context).messages
         expected = plain.forward(model, tokenizer, messages, ANSWER, states=True)[layer].numpy()
         error = np.linalg.norm(reading[mean_state_name(layer)] - expected) / np.linalg.norm(expected)
         found.append({"work": "relative error", "tokens": tokens, "ratio": float(error)})

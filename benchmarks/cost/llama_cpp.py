@@ -17,7 +17,7 @@ _TYPES = {torch.bfloat16: "BF16", torch.float16: "F16", torch.float32: "F32"}
 
 @contextmanager
 def converted(model: LanguageModel) -> Iterator[Callable[[int], float]]:
-    """Gives the seconds for a prompt of so many tokens, with flash attention or without, whichever is faster."""
+    """Yield a function that times a prompt of so many tokens, with flash attention or without, whichever is faster."""
 
     def prompt_seconds(tokens: int) -> float:
         settings = ["-p", f"8,{tokens}", "-n", 0, "-r", 1, "-fa", "0,1", "-t", torch.get_num_threads(), "--no-warmup"]
@@ -25,7 +25,8 @@ def converted(model: LanguageModel) -> Iterator[Callable[[int], float]]:
         return min(run["avg_ns"] for run in runs if run["n_prompt"] == tokens) / 1e9
 
     with tempfile.TemporaryDirectory() as folder:
-        wide, path = write_gguf(model.name, Path(folder, "wide.gguf"), torch.float32), Path(folder, "model.gguf")
+        wide = write_gguf(model.name, Path(folder, "wide.gguf"), torch.float32)
+        path = Path(folder, "model.gguf")
         _run("llama-quantize", wide, path, _TYPES[model.module.dtype])
         yield prompt_seconds
 

@@ -11,7 +11,7 @@ from featuregap_rag.engine.twin import twin_of
 
 
 def with_our_kernels(model: LanguageModel) -> Any:
-    """The same weights, as they are laid out, and the same attention kernel; for one unpadded row."""
+    """Return a model for one unpadded row, with our weights as they are laid out and our attention kernel."""
 
     def attention(_module: Any, query: Any, key: Any, value: Any, _mask: Any, scaling: float, **_: Any) -> Any:
         return attend(query[0], key[0], value[0], scaling).transpose(0, 1)[None].contiguous(), None
@@ -35,9 +35,10 @@ def generate(model: Any, tokenizer: Any, messages: list[dict[str, str]], length:
 
 @torch.inference_mode()
 def forward(model: Any, tokenizer: Any, messages: list[dict[str, str]], answer: str, states: bool = False) -> Any:
-    """The answer's log-probability or, with `states`, its mean state at every layer."""
+    """Return the answer's log-probability or, with `states`, its mean state at every layer."""
     answer_ids = tokenizer(answer, add_special_tokens=False, return_tensors="pt")["input_ids"].to(model.device)
-    ids, count = torch.cat([prompt_ids(model, tokenizer, messages), answer_ids], 1), answer_ids.shape[1]
+    ids = torch.cat([prompt_ids(model, tokenizer, messages), answer_ids], 1)
+    count = answer_ids.shape[1]
     output = model(ids, logits_to_keep=count + 1, use_cache=False, output_hidden_states=states)
     if states:
         return torch.stack([layer[0, -count - 1 : -1].float().mean(0) for layer in output.hidden_states[1:]]).cpu()

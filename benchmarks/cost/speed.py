@@ -28,9 +28,13 @@ from .timing import ANSWER, QUESTION, apart, compare, context_of, peak_megabytes
 Result = dict[str, Any]
 Rounds = Mapping[int, int]  # by the context's tokens
 
-_SHORT, _USUAL, _LONG = 60, 500, 4000
-_ANSWER_TOKENS, _STREAMS = 32, 8
-_STREAMED_TOKENS, _STREAMED_SECONDS = 80, 3.0
+_SHORT = 60
+_USUAL = 500
+_LONG = 4000
+_ANSWER_TOKENS = 32
+_STREAMS = 8
+_STREAMED_TOKENS = 80
+_STREAMED_SECONDS = 3.0
 _ESSAY = "Describe each boat that left the quay, one after another, in a long report."
 
 
@@ -38,8 +42,10 @@ class Bench:
     """Every context is new, so that nothing is found in a cache unless it is meant to be."""
 
     def __init__(self, scorer: Scorer) -> None:
-        self.scorer, self.model = scorer, scorer._backend._model  # type: ignore[attr-defined]
-        self.tokenizer, self._seeds = self.model.encoder.tokenizer, itertools.count()
+        self.scorer = scorer
+        self.model = scorer._backend._model  # type: ignore[attr-defined]
+        self.tokenizer = self.model.encoder.tokenizer
+        self._seeds = itertools.count()
         self.scorer.answer(QUESTION, self.context(_SHORT), max_new_tokens=2)
         self.reread(self.context(_SHORT))
 
@@ -54,13 +60,14 @@ class Bench:
         return time.perf_counter() - started
 
     def rereads(self, module: Any, rounds: Rounds) -> Iterator[Result]:
-        """Cold against a plain pass; then another answer on that context against the cold one."""
+        """Time a cold reread against a plain pass; then another answer on that context against the cold one."""
         apart(plain.forward, module, self.tokenizer, _messages(self.context(_SHORT)), ANSWER)
         for tokens, count in rounds.items():
             pairs = []
 
             def ours(tokens: int = tokens, pairs: list = pairs) -> float:
-                cold = self.reread(context := self.context(tokens))
+                context = self.context(tokens)
+                cold = self.reread(context)
                 pairs.append((self.reread(context, "It was boat 14, and the wind blew at 26 knots."), cold))
                 return cold
 
@@ -76,7 +83,8 @@ class Bench:
         pieces = re.findall(r"\s*\S+", answer)
 
         def ours() -> float:
-            with self.scorer.read_ahead(QUESTION, context := self.context(_USUAL)) as ahead:
+            context = self.context(_USUAL)
+            with self.scorer.read_ahead(QUESTION, context) as ahead:
                 started = time.perf_counter()
                 for count, piece in enumerate(pieces, 1):
                     time.sleep(max(started + _STREAMED_SECONDS * count / len(pieces) - time.perf_counter(), 0))
@@ -87,8 +95,9 @@ class Bench:
         return {"work": "after a stream", "tokens": _USUAL} | timed
 
     def writers(self, tokens: int) -> tuple[Any, Any]:
-        """Ours, and `generate` of as many tokens with the same weights and attention. Call ours first."""
-        twin, lengths = plain.with_our_kernels(self.model), []
+        """Return our writer, and `generate` of as many tokens with the same weights and attention. Call ours first."""
+        twin = plain.with_our_kernels(self.model)
+        lengths = []
 
         def ours() -> None:
             reply = self.scorer.chat(_messages(self.context(tokens), _ESSAY), max_new_tokens=_ANSWER_TOKENS)
@@ -102,18 +111,18 @@ class Bench:
 
     def answers(self, rounds: Rounds) -> Iterator[Result]:
         for tokens, count in rounds.items():
-            ours, theirs = (partial(seconds, each) for each in self.writers(tokens))
+            ours, theirs = (partial(seconds, write) for write in self.writers(tokens))
             yield {"work": "answer", "tokens": tokens} | compare(ours, theirs, count)
 
     def memory(self, lengths: tuple[int, ...]) -> Iterator[Result]:
-        """Give it a scorer without a cache."""
+        """Compare the peak memory of writing. It needs a scorer without a cache."""
         for tokens in lengths:
-            yield {"work": "peak memory", "tokens": tokens} | summary(
-                [tuple(map(peak_megabytes, self.writers(tokens)))]
-            )
+            ours, theirs = self.writers(tokens)
+            peaks = (peak_megabytes(ours), peak_megabytes(theirs))
+            yield {"work": "peak memory", "tokens": tokens} | summary([peaks])
 
     def streams(self, rounds: int) -> Result:
-        """Both sides get the same contexts, so that as much is written. Give it a scorer without a cache."""
+        """Time streams at once against the same ones in turn. It needs a scorer without a cache."""
 
         def streamed(contexts: list[str], threads: int) -> float:
             stream = partial(self.scorer.stream, _ESSAY, max_new_tokens=_ANSWER_TOKENS)
@@ -125,13 +134,15 @@ class Bench:
         return {"work": "eight streams", "tokens": _SHORT} | summary(pairs)
 
     def behind_a_long_one(self, rounds: int) -> Result:
-        alone, behind = [self.reread(self.context(_SHORT)) for _ in range(rounds)], []
+        alone = [self.reread(self.context(_SHORT)) for _ in range(rounds)]
+        behind = []
         with ThreadPoolExecutor(1) as pool:
             long = pool.submit(self.reread, self.context(_LONG))
             for taken in alone:
                 time.sleep(taken * 3)
                 waited = self.reread(self.context(_SHORT))
-                behind += [] if long.done() else [(waited, taken)]
+                if not long.done():
+                    behind.append((waited, taken))
             long.result()
         return {"work": "behind a long one", "tokens": _SHORT} | summary(behind)
 

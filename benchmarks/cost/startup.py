@@ -21,8 +21,9 @@ def invented_row(day: int) -> dict[str, object]:
 
 
 def run(arguments: list[str], environment: dict[str, str]) -> tuple[float, float]:
-    """Seconds of CPU, and by the clock."""
-    before, started = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    """Run Python, and return its seconds of CPU, and by the clock."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    started = time.perf_counter()
     subprocess.run([sys.executable, *arguments], env=environment, stdout=subprocess.DEVNULL, check=True)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, time.perf_counter() - started
