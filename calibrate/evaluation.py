@@ -62,7 +62,8 @@ def evaluate(
     if report is not None:
         check_page(Path(report))
     labelled = read_labelled(rows, columns, needs_context=retriever is None, writer=writer)
-    source, read = labelled.source, labelled.rows
+    source = labelled.source
+    read = labelled.rows
     check_gradable(read, source)
     wrote = writer_of(read, writer)
     given = None if probe is None else load_probe(probe)

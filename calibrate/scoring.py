@@ -20,7 +20,8 @@ def score_file(
 ) -> Iterator[dict[str, Any]]:
     """Each row's id and score, in order. `loading` goes to `Scorer.load`."""
     total = sum(1 for _ in iter_rows(data, columns))  # a bad last row should not wait for an hour's work
-    make_work, chunks = partial(_scoring_work, writer, loading), _chunks(iter_rows(data, columns))
+    make_work = partial(_scoring_work, writer, loading)
+    chunks = _chunks(iter_rows(data, columns))
     results = map_on_ray(make_work, chunks) if ray else map(make_work(), chunks)
     with progress_bar("Scoring", total) as advance:
         for scored in results:
@@ -50,7 +51,8 @@ def _score_rows(scorer: Scorer, stated: Writer | None, rows: Sequence[Row]) -> l
 
 
 def _score_alone(scorer: Scorer, stated: Writer | None, row: Row) -> Score:
-    asked, writer = (row.question, row.context or []), stated or row.writer or "other"
+    asked = (row.question, row.context or [])
+    writer = stated or row.writer or "other"
     if row.answer is None:
         return scorer.answer(*asked, history=row.history)
     return scorer.score(*asked, row.answer, writer=writer, history=row.history, logprobs=row.logprobs)

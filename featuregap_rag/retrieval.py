@@ -25,13 +25,14 @@ def more_passages(store: Any, k: int = 4) -> Retrieve:
 
 def fallback(retriever: Any, *others: Any) -> Retrieve:
     """Ask other retrievers, one a retry, and then the last one again."""
-    searches = [as_search(each) for each in (retriever, *others)]
+    searches = [as_search(source) for source in (retriever, *others)]
     return lambda question, attempt: searches[min(attempt, len(searches)) - 1](question)
 
 
 def rewritten_query(retriever: Any, rewrite: Any) -> Retrieve:
     """Search for `rewrite(question)`, a function or a Runnable. The answer is still scored against the original."""
-    search, reword = as_search(retriever), getattr(rewrite, "invoke", rewrite)
+    search = as_search(retriever)
+    reword = getattr(rewrite, "invoke", rewrite)
 
     def retrieve(question: str, _attempt: int) -> Any:
         query = reword(question)

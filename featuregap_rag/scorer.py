@@ -273,15 +273,17 @@ class Scorer:
             return unscored(self.info, blank, "error", describe(error))
 
     def _run(self, requests: list[Request | Reply]) -> list[Score]:
-        return _scores(requests, self._backend.run([each for each in requests if isinstance(each, Request)]))
+        return _scores(requests, self._backend.run([request for request in requests if isinstance(request, Request)]))
 
     async def _arun(self, requests: list[Request | Reply]) -> list[Score]:
-        return _scores(requests, await self._backend.arun([each for each in requests if isinstance(each, Request)]))
+        return _scores(
+            requests, await self._backend.arun([request for request in requests if isinstance(request, Request)])
+        )
 
 
 def _scores(requests: list[Request | Reply], replies: list[Reply]) -> list[Score]:
     rest = iter(replies)
-    return [recorded(each, each if isinstance(each, Reply) else next(rest)).score for each in requests]
+    return [recorded(request, request if isinstance(request, Reply) else next(rest)).score for request in requests]
 
 
 def _request(question: str, context: Context, history: History | None, **fields: Any) -> Request:
@@ -305,7 +307,7 @@ def _chat_request(
 def _mended(value: Any) -> Any:
     """With U+FFFD for half a character, which no tokenizer or JSON writer takes. Offsets stay as they are."""
     if isinstance(value, dict):
-        return {key: _mended(each) for key, each in value.items()}
+        return {key: _mended(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [_mended(each) for each in value]
+        return [_mended(inner) for inner in value]
     return _HALF_A_CHARACTER.sub("\ufffd", value) if isinstance(value, str) else value

@@ -19,7 +19,8 @@ def demo(
 
     from ..demo import run_demo, score_hosted
 
-    scorer, console = Scorer.load(probe=probe, model=model, method=method, device=device, dtype=dtype), Console()
+    scorer = Scorer.load(probe=probe, model=model, method=method, device=device, dtype=dtype)
+    console = Console()
     typer.echo(f"{scorer.info.model} answers from a knowledge base about an invented ferry.")
     for question, truth, score in run_demo(scorer):
         typer.echo(f"\nQ: {question}  (the knowledge base {f'says: {truth}' if truth else 'does not say'})")

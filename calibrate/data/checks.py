@@ -39,7 +39,8 @@ def check_gradable(rows: Sequence[Row], source: str) -> None:
 
 
 def check_enough(wrong: Sequence[bool], note: str = "") -> None:
-    count, errors = len(wrong), sum(wrong)
+    count = len(wrong)
+    errors = sum(wrong)
     if count < MIN_ROWS:
         raise FeatureGapError(f"too few rows: {count} can be used{note}; calibrating needs {MIN_ROWS}, and better 64")
     if errors in (0, count):

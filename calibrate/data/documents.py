@@ -16,8 +16,12 @@ from .files.text_files import open_text
 from .practice.corruptions import NAME_OR_NUMBER
 
 _SUFFIXES = (".txt", ".md", ".markdown", ".rst", ".text")
-_PASSAGE_CHARS, _PASSAGES_PER_CONTEXT, _FACTS_PER_CONTEXT = 500, 3, 3
-_MOST_CONTEXTS, _MOST_FILES, _READ_CHARS = 50, 200, 1_000_000
+_PASSAGE_CHARS = 500
+_PASSAGES_PER_CONTEXT = 3
+_FACTS_PER_CONTEXT = 3
+_MOST_CONTEXTS = 50
+_MOST_FILES = 200
+_READ_CHARS = 1_000_000
 _SENTENCE_CHARS = range(20, 301)
 
 
@@ -30,8 +34,9 @@ class Fact(NamedTuple):
 
 
 def facts_in(documents: str | os.PathLike[str]) -> list[Fact]:
-    """A sample of the names and numbers in a text file or a folder of them."""
-    chance, contexts = random.Random(0), []
+    """Return a sample of the names and numbers in a text file or a folder of them."""
+    chance = random.Random(0)
+    contexts = []
     files = _files(Path(documents))
     for number, path in enumerate(chance.sample(files, min(len(files), _MOST_FILES))):
         passages = list(_passages(_text(path)))
@@ -39,7 +44,10 @@ def facts_in(documents: str | os.PathLike[str]) -> list[Fact]:
         contexts += [(f"document-{number}-{at}", passages[at : at + _PASSAGES_PER_CONTEXT]) for at in starts]
     found: list[list[Fact]] = []
     for name, passages in chance.sample(contexts, len(contexts)):
-        if len(found) < _MOST_CONTEXTS and (facts := list(_facts(name, passages, chance))):
+        if len(found) == _MOST_CONTEXTS:
+            break
+        facts = list(_facts(name, passages, chance))
+        if facts:
             found.append(chance.sample(facts, min(len(facts), _FACTS_PER_CONTEXT)))
     if not found:
         raise FeatureGapError(f"{documents} has no sentence with a name or a number to ask about")
@@ -49,9 +57,10 @@ def facts_in(documents: str | os.PathLike[str]) -> list[Fact]:
 def _files(path: Path) -> list[Path]:
     if not path.exists():
         raise FeatureGapError(f"cannot read the documents {path}: there is no such file or folder")
-    shown = (each for each in path.rglob("*") if not any(part[0] == "." for part in each.relative_to(path).parts))
+    shown = (file for file in path.rglob("*") if not any(part[0] == "." for part in file.relative_to(path).parts))
     listed = sorted(shown) if path.is_dir() else [path]
-    if not (files := [each for each in listed if each.suffix.casefold() in _SUFFIXES and each.is_file()]):
+    files = [file for file in listed if file.suffix.casefold() in _SUFFIXES and file.is_file()]
+    if not files:
         raise FeatureGapError(
             f"{path} holds no {', '.join(_SUFFIXES[:2])} or .rst text; save the documents as one of those"
         )
@@ -75,7 +84,8 @@ def _passages(text: str) -> Iterator[str]:
         for _, end in sentence_spans(paragraph):
             if end - start >= _PASSAGE_CHARS:
                 yield f"{passage}\n{paragraph[start:end].strip()}".strip()[: 3 * _PASSAGE_CHARS]
-                passage, start = "", end
+                passage = ""
+                start = end
         passage = f"{passage}\n{paragraph[start:].strip()}".strip()
         if len(passage) > _PASSAGE_CHARS // 5:
             yield passage[: 3 * _PASSAGE_CHARS]
@@ -91,6 +101,6 @@ def _facts(name: str, passages: list[str], chance: random.Random) -> Iterator[Fa
         for sentence in (passage[start:end] for start, end in sentence_spans(passage)):
             terms = terms_of(sentence, Language.of(whole))
             numbers = [sentence[term.start : term.end] for term in terms if term.number is not None and term.start]
-            values = [each for each in (*NAME_OR_NUMBER.findall(sentence), *numbers) if whole.count(each) == 1]
+            values = [value for value in (*NAME_OR_NUMBER.findall(sentence), *numbers) if whole.count(value) == 1]
             if values and len(sentence) in _SENTENCE_CHARS:
                 yield Fact(name, passages, index, sentence, chance.choice(values))

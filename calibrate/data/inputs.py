@@ -55,7 +55,8 @@ def with_passages(rows: Sequence[Row], retriever: Any, source: str) -> list[Row]
     """Fetch passages for the rows that have none. An answer that was given with its passages keeps them."""
     if retriever is None:
         return list(rows)
-    found, faults = {}, []
+    found = {}
+    faults = []
     lacking = [row for row in rows if not row.context]
     loop = asyncio.Runner()  # starts only if the retriever is async
     with redirect_stdout(sys.stderr), closing(loop):  # the app's prints are not our results
@@ -79,7 +80,8 @@ def _import(spec: str) -> Any:
         raise FeatureGapError(f"name the retriever as module:name, such as app:retriever, not {spec!r}")
     folder = Path.cwd()
     if module.endswith(".py"):
-        folder, module = Path(module).resolve().parent, Path(module).stem
+        folder = Path(module).resolve().parent
+        module = Path(module).stem
     sys.path.insert(0, str(folder))  # a console script does not look in the working folder
     try:
         return reduce(getattr, name.split("."), importlib.import_module(module))

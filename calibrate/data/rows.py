@@ -33,7 +33,8 @@ class Row:
     def as_json(self) -> dict[str, Any]:
         names = ("id", "question", "context", "answer", "references", "correct", "group", "writer")
         extras = ("faults", "history", "logprobs", "metadata", "sources")
-        return {name: value for name in names + extras if (value := getattr(self, name)) is not None}
+        values = {name: getattr(self, name) for name in names + extras}
+        return {name: value for name, value in values.items() if value is not None}
 
 
 def labels_path(log: str | Path) -> Path:

@@ -26,7 +26,8 @@ class Grader(ABC):
     sees_through_dress = False
 
     def grade(self, question: str, answer: str, references: Sequence[str]) -> Verdict:
-        if not (claims := statements_of(split_claims(answer, question), question).plain.text):
+        claims = statements_of(split_claims(answer, question), question).plain.text
+        if not claims:
             return Verdict.NOT_ATTEMPTED
         if not references:  # the context holds no answer
             return Verdict.WRONG

@@ -20,7 +20,9 @@ class EntailmentGrader(Grader):
         # A bare "Paris" states nothing, so each side carries the question.
         pairs = [{"text": f"{question} {answer}", "text_pair": f"{question} {reference}"} for reference in references]
         results = self._classify(pairs, top_k=None, truncation=True)
-        return Verdict.of(any(_entails(label["label"]) and label["score"] > 0.5 for each in results for label in each))
+        return Verdict.of(
+            any(_entails(label["label"]) and label["score"] > 0.5 for labels in results for label in labels)
+        )
 
     @cached_property
     def _classify(self) -> Any:

@@ -19,8 +19,9 @@ class MatchGrader(Grader):
     is_costly = False
 
     def compare(self, question: str, answer: str, references: Sequence[str]) -> Verdict:
-        if (language := Language.of(question, f"{question} {answer}")).code != "en":
-            return Verdict.of(any(other_languages.matches(question, answer, each, language) for each in references))
+        language = Language.of(question, f"{question} {answer}")
+        if language.code != "en":
+            return Verdict.of(any(other_languages.matches(question, answer, text, language) for text in references))
         return Verdict.of(any(_matches(question, answer, reference) for reference in references))
 
 
@@ -30,7 +31,9 @@ def _matches(question: str, answer: str, reference: str) -> bool:
         return True
     if expected in (["yes"], ["no"], ["true"], ["false"]):
         return says_yes(question, answer) == (expected[0] in ("yes", "true"))
-    asked, given, wanted = set(keys(question)), keys(answer), keys(reference)
+    asked = set(keys(question))
+    given = keys(answer)
+    wanted = keys(reference)
     if not wanted:
         return bool(expected) and f" {' '.join(expected)} " in f" {' '.join(words(answer))} "
     new = set(wanted) - asked
@@ -54,7 +57,8 @@ def _matches(question: str, answer: str, reference: str) -> bool:
 
 def _offers_another_number(answer: str, reference: str, asked: set[str]) -> bool:
     """As in "1998 or 2001", which would be right for either."""
-    said, wanted = words(answer), set(words(reference))
+    said = words(answer)
+    wanted = set(words(reference))
     choices = ({first, second} for first, joint, second in zip(said, said[1:], said[2:], strict=False) if joint == "or")
     return any(all(map(is_exact, pair)) and pair & wanted and pair - wanted - asked for pair in choices)
 
@@ -66,7 +70,8 @@ def _picks(question: str, given: list[str], wanted: list[str]) -> bool:
     rivals: set[str] = set()
     if joint:
         at = len(said) - 1 - said[::-1].index(joint)
-        before, after = keys(" ".join(said[:at]))[::-1], keys(" ".join(said[at + 1 :]))
+        before = keys(" ".join(said[:at]))[::-1]
+        after = keys(" ".join(said[at + 1 :]))
         is_before = bool(before) and before[0] in wanted and not set(wanted) <= set(after)
         other = (after if is_before else before)[: min(_OPTION_WORDS, len(wanted))]
         rivals = set(other) - set(wanted)

@@ -16,7 +16,9 @@ _NO_DENIAL = re.compile(
 
 def says_yes(question: str, answer: str) -> bool | None:
     """None if the answer is about something else."""
-    said, asked, given = words(answer), set(keys(question)), set(keys(answer))
+    said = words(answer)
+    asked = set(keys(question))
+    given = set(keys(answer))
     if said[:1] == ["no"] or _AFFIRMATIONS.intersection(said[:2]):
         return _NEGATIONS.isdisjoint(said[:2])
     new = given - asked - set(keys(" ".join(_NEGATIONS | _AFFIRMATIONS)))

@@ -16,7 +16,8 @@ _PRACTICE_SET = "the practice set, whose documents are invented, model-written a
 
 def probe_facts(probe: Probe) -> dict[str, str]:
     """What does not apply to this probe is left out."""
-    info, companion = probe.info, probe.companion
+    info = probe.info
+    companion = probe.companion
     is_local = info.model != LOGPROBS
     model = "any local model" if info.model is None else info.model or "a model without a name"
     prompts = "any, in which the question and passages are found" if info.any_prompt else "only the one below"

@@ -7,8 +7,12 @@ import numpy as np
 
 Point = tuple[float, float]
 
-WIDTH, HEIGHT = 440, 280
-LEFT, RIGHT, TOP, BOTTOM = 52, 424, 12, 236
+WIDTH = 440
+HEIGHT = 280
+LEFT = 52
+RIGHT = 424
+TOP = 12
+BOTTOM = 236
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,8 @@ class Chart:
 
 def ticks(values: Sequence[float]) -> list[float]:
     """A few round numbers that span the values and zero."""
-    low, high = min([0, *values]), max([0.1, *values])
+    low = min([0, *values])
+    high = max([0.1, *values])
     unit = 10 ** np.floor(np.log10((high - low) / 5))
     step = next(unit * factor for factor in (1, 2, 5, 10) if (high - low) / (unit * factor) <= 6)
     return (np.arange(np.floor(low / step), np.ceil(high / step) + 1) * step).round(6).tolist()

@@ -30,13 +30,14 @@ def render_report(assessment: Assessment, metrics: Mapping[str, Any], probe: Pro
         frame=charts,
         metrics=metrics,
         facts=probe_facts(probe),
-        needless=[each for each in assessment.refusals if not each.is_right][:_MISTAKES],
+        needless=[refusal for refusal in assessment.refusals if not refusal.is_right][:_MISTAKES],
         **(_ranking(assessment, probe) if assessment.examples else {}),
     )
 
 
 def _ranking(assessment: Assessment, probe: Probe) -> dict[str, Any]:
-    steps, fitted = _threshold_steps(assessment), probe.info.metrics
+    steps = _threshold_steps(assessment)
+    fitted = probe.info.metrics
     risks = [(step["coverage"], step["risk"]) for step in steps if step["coverage"]]
     risk_ticks = charts.ticks([y for _, y in risks])
     bins = [(said, seen) for said, seen, _ in reliability(assessment.cross_fitted, assessment.wrong)]
@@ -63,7 +64,8 @@ def _ranking(assessment: Assessment, probe: Probe) -> dict[str, Any]:
 
 
 def _threshold_steps(assessment: Assessment) -> list[dict[str, float]]:
-    uncertainty, wrong = assessment.uncertainty, assessment.wrong
+    uncertainty = assessment.uncertainty
+    wrong = assessment.wrong
     levels = np.quantile(uncertainty, np.linspace(0, 1, _MOST_STEPS), method="nearest")
     steps = []
     for threshold in np.unique([*levels, assessment.threshold, 1.0]):
@@ -100,7 +102,7 @@ def _drawn(example: Example, probe: Probe, uncertainty: float) -> str:
     score = score_of(probe, example.reading, example.row.question, passages, example.answer, "reread")
     shift = np.subtract(*logit(np.clip([uncertainty, score.uncertainty or 0], 1e-9, 1 - 1e-9)))
     sentences = [
-        each.model_copy(update={"uncertainty": expit(logit(each.uncertainty) + shift)}) for each in score.sentences
+        claim.model_copy(update={"uncertainty": expit(logit(claim.uncertainty) + shift)}) for claim in score.sentences
     ]
     moved = score.model_copy(update={"uncertainty": uncertainty, "sentences": sentences})
     return display.html(moved.with_threshold(score.threshold), passages)

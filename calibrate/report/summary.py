@@ -123,7 +123,8 @@ def quality(metrics: Metrics) -> Iterator[str]:
 
 
 def notes(metrics: Metrics) -> Iterator[str]:
-    if (risk := metrics.get("max_risk")) is not None and metrics["certified"]:
+    risk = metrics.get("max_risk")
+    if risk is not None and metrics["certified"]:
         yield f"Certified: with 95% confidence, at most {100 * risk:g}% of the accepted answers are wrong."
     elif risk is not None:
         yield (
@@ -154,7 +155,8 @@ def _tuning(metrics: Metrics) -> Iterator[str]:
 
 def outlook(metrics: Metrics) -> str | None:
     """Whether more labels would help."""
-    if len(curve := metrics.get("by_labels", [])) < 2:
+    curve = metrics.get("by_labels", [])
+    if len(curve) < 2:
         return None
     (fewer, before), (more, after) = curve[-2:]
     step = f"From {fewer} labels to {more}, PRR went from {before:z.2f} to {after:z.2f}"

@@ -30,7 +30,9 @@ _MIN_GROUPS = 10
 # If half of retrieval breaks, the share of rows in a tail grows from 0.1 to about 0.55. To say "no drift", a growth
 # well below that must have been enough for an alarm.
 _MUST_NOTICE = 0.33
-_UNSCORED, _UNCERTAINTY, _OVERLAP = "unscored_share", "uncertainty", "question_overlap"
+_UNSCORED = "unscored_share"
+_UNCERTAINTY = "uncertainty"
+_OVERLAP = "question_overlap"
 _AS_FITTED = "uncertainty_as_fitted"
 _CONTEXTS = "distinct_contexts"
 

@@ -112,7 +112,8 @@ class Labelling:
 
 @contextmanager
 def open_labelling(log: Path) -> Iterator[Labelling]:
-    rows, path = read_rows(log), labels_path(log)
+    rows = read_rows(log)
+    path = labels_path(log)
     try:
         with FileLock(f"{path}.lock", timeout=0, mode=OWNER_ONLY):
             yield Labelling(rows, path)
@@ -124,7 +125,7 @@ def sentences_of(row: Row) -> list[Span]:
     """The claims that can be marked, as spans of `row.answer`."""
     answer = row.answer or ""
     if row.score and row.score.sentences and row.score.answer == answer:  # reading a file trims the answer
-        return [(each.start, each.end) for each in row.score.sentences]
+        return [(claim.start, claim.end) for claim in row.score.sentences]
     return split_claims(answer, row.question).spans
 
 

@@ -19,7 +19,9 @@ _MARKS = "123456789abcdefghijklmoprtvwxz"  # a key for each sentence
 
 def run_screen(labelling: Labelling) -> None:
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-    note, marked, last = "", set[int](), None
+    note = ""
+    marked = set[int]()
+    last = None
     while True:
         offer = next(iter(labelling.offers(1)), None)
         count = len(sentences_of(offer)) if offer else 0
@@ -33,7 +35,8 @@ def run_screen(labelling: Labelling) -> None:
         console.print(f"{tally} {note}", style="dim")
         marking = f"[{marks[0]}-{marks[-1]}] mark a wrong sentence, then n  " if marks else ""
         console.print(f"[y] right  [n] wrong  {marking}[s] skip" if offer else "All done.", " [u] undo  [q] quit")
-        if (key := _read_key([*_VERDICTS, *marks, "u"])) == "q":
+        key = _read_key([*_VERDICTS, *marks, "u"])
+        if key == "q":
             return
         if key in marks:
             marked ^= {marks.index(key)}
@@ -44,13 +47,15 @@ def run_screen(labelling: Labelling) -> None:
             last = None
         elif offer:
             labelling.give([Judgement(offer, _VERDICTS[key], marked)])
-            note, last = f"Last: {_SAID[_VERDICTS[key]]}.", None if key == "s" else offer
+            note = f"Last: {_SAID[_VERDICTS[key]]}."
+            last = None if key == "s" else offer
         marked = set()
 
 
 def _show(console: Console, row: Row, marks: str, marked: set[int]) -> None:
     """The passages come first: if the screen overflows, the question and the answer are still on it."""
-    passages, answer = row.context or [], row.answer or ""
+    passages = row.context or []
+    answer = row.answer or ""
     sources = (f" ({source})" if source else "" for source in row.sources or [None] * len(passages))
     texts = {f"Passage {at}{source}": text for at, (source, text) in enumerate(zip(sources, passages, strict=True), 1)}
     for title, text in (texts | background_of(row) | {"Question": row.question, "Answer": answer}).items():

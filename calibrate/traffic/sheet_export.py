@@ -21,7 +21,8 @@ from .sheet_import import KEY, MARKS, VERDICT, news_in, sheet_key
 
 _CELL_CHARACTERS = 16_000  # Excel holds 32,767 halves of a surrogate pair
 _MOST_COLUMNS = 16_384
-_WIDTHS, _WIDTH = {VERDICT: 10, MARKS: 12, "Question": 35, "Id": 12, KEY: 12}, 60
+_WIDTHS = {VERDICT: 10, MARKS: 12, "Question": 35, "Id": 12, KEY: 12}
+_WIDTH = 60
 _LEADING = (VERDICT, MARKS, "Question", "Answer", "Sentences", "Earlier messages")
 _HELP = (
     f"For each row of the first sheet, write right or wrong under {VERDICT}, or skip if you cannot tell.",
@@ -35,7 +36,8 @@ _HELP = (
 def export_sheet(labelling: Labelling, path: Path, count: int) -> int:
     """Gives the number of rows written."""
     _check_target(labelling, path)
-    if not (offers := labelling.offers(count)):
+    offers = labelling.offers(count)
+    if not offers:
         raise FeatureGapError("there is nothing to export: every row has a label")
     workbook = Workbook()
     workbook.active.title = "Answers"
@@ -43,7 +45,8 @@ def export_sheet(labelling: Labelling, path: Path, count: int) -> int:
     notes = workbook.create_sheet("How to judge")
     for line in _HELP:
         notes.append([line])
-    workbook.save(content := io.BytesIO())
+    content = io.BytesIO()
+    workbook.save(content)
     write_together({path: content.getvalue()}, private=[path])
     return len(offers)
 
@@ -78,12 +81,13 @@ def _has_notes(labelling: Labelling, path: Path) -> bool:
 
 def _cells(row: Row) -> Iterator[tuple[str, str]]:
     spans = sentences_of(row)
-    texts = {VERDICT: "", MARKS: "", "Question": row.question, "Answer": (answer := row.answer or "")}
+    answer = row.answer or ""
+    texts = {VERDICT: "", MARKS: "", "Question": row.question, "Answer": answer}
     if len(spans) > 1:
         texts["Sentences"] = "\n".join(f"{at}. {answer[start:end]}" for at, (start, end) in enumerate(spans, 1))
     texts |= {f"Passage {at}": text for at, text in enumerate(row.context or (), 1)}
     if any(row.sources or ()):
-        texts["Sources"] = "\n".join(f"Passage {at}: {each}" for at, each in enumerate(row.sources or (), 1) if each)
+        texts["Sources"] = "\n".join(f"Passage {at}: {name}" for at, name in enumerate(row.sources or (), 1) if name)
     for title, text in (texts | background_of(row) | {"Id": str(row.name), KEY: sheet_key(row)}).items():
         text = re.sub("[\ufffe\uffff]", "\ufffd", printable(text))  # XML cannot hold these
         for part, start in enumerate(range(0, len(text) or 1, _CELL_CHARACTERS), 1):
@@ -107,8 +111,11 @@ def _fill(sheet: Worksheet, rows: Sequence[dict[str, str]]) -> None:
             cell = sheet.cell(number, columns[title], re.sub(r"_(?=x[0-9A-Fa-f]{4}_)", "_x005F_", text) or None)
             cell.number_format = "@"  # what the judge types stays text too
             if text:
-                cell.data_type, cell.quotePrefix = "s", True  # never a formula
-            cell.alignment, cell.font = Alignment(wrap_text=True, vertical="top"), Font(bold=number == 1)
+                # never a formula
+                cell.data_type = "s"
+                cell.quotePrefix = True
+            cell.alignment = Alignment(wrap_text=True, vertical="top")
+            cell.font = Font(bold=number == 1)
             if title in (VERDICT, MARKS):
                 cell.fill = PatternFill("solid", "FFF8DC")
     for title, at in columns.items():

@@ -15,10 +15,13 @@ from ..data.rows import Row
 from .labelling import Judgement, Labelling, sentences_of
 from .labels import key_of
 
-VERDICT, MARKS, KEY = "Verdict", "Wrong sentences", "Key"
+VERDICT = "Verdict"
+MARKS = "Wrong sentences"
+KEY = "Key"
 
 # A key opens with a letter, so that no program takes it for a number. "q" marks a row that was not drawn at random.
-_RANDOM, _CHOSEN = "k", "q"
+_RANDOM = "k"
+_CHOSEN = "q"
 _SKIPS = {"skip", "skipped", "s", "?", "-", "n/a", "unsure"}
 
 
@@ -40,11 +43,12 @@ def news_in(labelling: Labelling, path: Path) -> list[Judgement]:
     if faults:
         raise list_faults(str(path), faults)
 
-    def is_new(each: Judgement) -> bool:
-        old, new = labelling.labels.get(key_of(each.row), {}), each.as_label()
+    def is_new(judgement: Judgement) -> bool:
+        old = labelling.labels.get(key_of(judgement.row), {})
+        new = judgement.as_label()
         return any(old.get(name) != new.get(name) for name in ("correct", "skipped", "faults", "judge"))
 
-    return [each for each in judgements.values() if is_new(each)]
+    return [judgement for judgement in judgements.values() if is_new(judgement)]
 
 
 def _judgement(labelling: Labelling, key: str, verdict: str, marks: str) -> Judgement:
@@ -53,7 +57,12 @@ def _judgement(labelling: Labelling, key: str, verdict: str, marks: str) -> Judg
         raise BadRow(f"its {KEY} names no row of this log; was the sheet exported from another, or the cell changed?")
     row = labelling.rows[key[1:]]
     try:
-        correct = None if word in _SKIPS else Labels({}).correct(word, true_means_right=True) if word else False
+        if word in _SKIPS:
+            correct = None
+        elif word:
+            correct = Labels({}).correct(word, true_means_right=True)
+        else:  # only sentences were marked
+            correct = False
     except BadRow:
         raise BadRow(f"{VERDICT} holds {word[:40]!r}; write right, wrong or skip") from None
     marked = _marked(marks, len(sentences_of(row)))

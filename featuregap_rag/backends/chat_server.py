@@ -18,7 +18,9 @@ Messages = list[dict[str, str]]
 
 _PASSING_STATUSES = (408, 409, 429)  # and every 5xx
 _CONNECT_SECONDS = 10
-_FIRST_PAUSE, _LONGEST_OWN_PAUSE = 0.5, 6  # six retries then take about 20 s
+# Six retries then take about 20 s.
+_FIRST_PAUSE = 0.5
+_LONGEST_OWN_PAUSE = 6
 
 
 class _PassingFault(FeatureGapError):

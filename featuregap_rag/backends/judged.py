@@ -109,13 +109,16 @@ class JudgedBackend(Backend):
 
     def _case(self, request: Request | ChatRequest, score: Score) -> Case:
         if isinstance(request, Request):
-            question, passages, history = request.question, request.context, request.history
+            question = request.question
+            passages = request.context
+            history = request.history
         else:
             messages = [message.model_dump() for message in request.messages]
             prompt = self.info.prompt_in(messages, request.question, request.context)
             if prompt is None:
                 raise FeatureGapError("no question and passages were found in the messages")
-            question, passages = prompt.question, list(prompt.passages)
+            question = prompt.question
+            passages = list(prompt.passages)
             history = history_of(messages[: prompt.asked_at.message])
         claims = [(claim.start, claim.end) for claim in score.sentences]
         if not claims:

@@ -21,7 +21,7 @@ class LogprobBackend(Backend):
             max_new_tokens=probes["self"].info.max_new_tokens,
             supports_tools=False,
             template=probes["self"].info.template,
-            probes={writer: each.label for writer, each in probes.items()},
+            probes={writer: chosen.label for writer, chosen in probes.items()},
             needs_logprobs=True,
         )
         self._responder = Responder(probes, self._info)

@@ -53,7 +53,8 @@ class RemoteBackend(Backend):
         if token and not (token.isascii() and token.isprintable()):  # an error about the header would quote it
             raise FeatureGapError("the token holds a character that no header can carry, such as a line's end")
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._tls, self._timeout = httpx.create_ssl_context(), timeout
+        self._tls = httpx.create_ssl_context()
+        self._timeout = timeout
         self._client = httpx.Client(base_url=url, headers=headers, timeout=_QUICK_SECONDS, verify=self._tls)
         self._info: ScorerInfo | None = None
         self._is_current = False
@@ -111,7 +112,8 @@ class RemoteBackend(Backend):
         try:
             with closing(self._post("v1/stream", self._wire(request), stream=True)) as response:
                 for line in response.iter_lines():
-                    yield (event := self._event(json.loads(line)))
+                    event = self._event(json.loads(line))
+                    yield event
                     if isinstance(event, Reply):
                         return
             raise FeatureGapError("the stream ended before its score")
@@ -125,7 +127,8 @@ class RemoteBackend(Backend):
                 aclosing(await self._apost(client, "v1/stream", self._wire(request), stream=True)) as response,
             ):
                 async for line in response.aiter_lines():
-                    yield (event := self._event(json.loads(line)))
+                    event = self._event(json.loads(line))
+                    yield event
                     if isinstance(event, Reply):
                         return
             raise FeatureGapError("the stream ended before its score")
@@ -208,6 +211,7 @@ def _checked(response: httpx.Response) -> httpx.Response:
     error = {413: _TooLarge, 429: _Busy}.get(response.status_code, FeatureGapError)(
         f"HTTP {response.status_code} {response.text[:200]}"
     )
-    if isinstance(error, _Busy) and (seconds := response.headers.get("retry-after", "")).isdecimal():
+    seconds = response.headers.get("retry-after", "")
+    if isinstance(error, _Busy) and seconds.isdecimal():
         error.retry_after = max(float(seconds), 0.1)
     raise error

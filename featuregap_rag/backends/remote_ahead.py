@@ -18,7 +18,8 @@ class RemoteReadAhead(ReadAhead):
     """A thread sends its news while there is any. It only saves time, so it gives up at the first fault."""
 
     def __init__(self, client: httpx.Client, request: Any) -> None:
-        self._client, self._path = client, f"v1/read-ahead/{uuid.uuid4().hex}"
+        self._client = client
+        self._path = f"v1/read-ahead/{uuid.uuid4().hex}"
         self._lock = threading.Lock()
         self._calls: deque[tuple[str, Any]] = deque()
         self._is_sending = self._is_over = False

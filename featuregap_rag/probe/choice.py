@@ -35,7 +35,7 @@ def revision_for(model: Any, probe: Probe | None) -> str | None:
         fitted = [(probe.info.model, probe.info.revision)]
     else:
         shipped = (json.loads(path.read_bytes()) for path in sorted(SHIPPED.glob(f"*/{INFO_FILE}")))
-        fitted = [(each["model"] or "", each.get("revision")) for each in shipped]
+        fitted = [(info["model"] or "", info.get("revision")) for info in shipped]
     return next((revision for name, revision in fitted if revision and name.lower() == model.lower()), None)
 
 
@@ -90,7 +90,8 @@ def with_companion(probe: Probe, earlier: Probe) -> Probe:
 def writer_warning(probe: Probe, writer: Writer) -> str | None:
     if probe.info.writer == writer or probe.info.model == LOGPROBS:
         return None
-    fitted, scored = WHOSE_ANSWERS[probe.info.writer], WHOSE_ANSWERS[writer]
+    fitted = WHOSE_ANSWERS[probe.info.writer]
+    scored = WHOSE_ANSWERS[writer]
     rows = "with those in an `answer` column" if writer == "other" else "on rows without answers"
     return f"the probe was fitted on {fitted} and now scores {scored}; calibrate {rows}"
 
@@ -109,6 +110,7 @@ def language_warning(probe: Probe, language: Language, model: str) -> str | None
     tried = probe.info.languages
     if tried is None and probe.info.calibrated:
         return None
-    if (reads := (tried or {"en": True}).get(language.code)) is None:
+    reads = (tried or {"en": True}).get(language.code)
+    if reads is None:
         return f"the probe was never tried in {language.name}, so its score may mean little; calibrate it on your rows"
     return None if reads else f"{model} reads {language.name} too poorly for its score to be trusted; use another model"

@@ -143,7 +143,8 @@ def _stemmer(code: str) -> Stemmer.Stemmer | None:
 
 @lru_cache(maxsize=2**16)
 def _stem(code: str, word: str) -> str:
-    if not (stemmer := _stemmer(code)):
+    stemmer = _stemmer(code)
+    if not stemmer:
         return word
     with _stemming:
         return stemmer.stemWord(word)

@@ -42,16 +42,15 @@ def has_text(value: dict[str, Any]) -> bool:
 
 
 def answer_of(value: Any) -> str:
-    """An object with no text field is a structured answer, and is scored as its JSON."""
+    """Return a cell's answer. An object with no text field is a structured answer, and is scored as its JSON."""
     while isinstance(value, dict | list):
         if isinstance(value, list):
             if len(value) != 1:
                 raise BadRow(f"is a list of {len(value)} items, not one text; choose with --column answer=NAME[0]")
             value = value[0]
-        elif (key := _text_key(value, _ANSWER_KEYS)) is None:
-            value = json.dumps(value, ensure_ascii=False, default=str)
         else:
-            value = value[key]
+            key = _text_key(value, _ANSWER_KEYS)
+            value = json.dumps(value, ensure_ascii=False, default=str) if key is None else value[key]
     return text_of(value)
 
 
@@ -61,7 +60,7 @@ def passages_in(value: Any, joiner: str | None = None) -> list[str]:
     if isinstance(value, str) and joiner and not _TABLE_RULE.search(value):
         value = value.split(joiner)
     if isinstance(value, dict) and isinstance(value.get("title"), list) and isinstance(value.get("sentences"), list):
-        value = [list(each) for each in zip(value["title"], value["sentences"], strict=False)]  # HotpotQA, by column
+        value = [list(pair) for pair in zip(value["title"], value["sentences"], strict=False)]  # HotpotQA, by column
     return [_DEEPEVAL_SOURCE.sub("", text) for text in _texts(value, _PASSAGE_KEYS, "context")]
 
 
@@ -77,7 +76,8 @@ def references_in(value: Any) -> list[str] | None:
 def _listed(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    if not opens_a_list(text := value.strip()):
+    text = value.strip()
+    if not opens_a_list(text):
         found = unpacked(text, lists=False)
         is_listing = isinstance(found, dict) and isinstance(found.get("text", found.get("sentences")), list)
         return found if is_listing else value  # other JSON is a passage as it stands
@@ -93,13 +93,14 @@ def _listed(value: Any) -> Any:
 
 def _texts(value: Any, keys: str, field: str) -> Iterator[str]:
     match value:
-        case [str(title), [*sentences]] if field == "context" and all(isinstance(each, str) for each in sentences):
-            yield text_of(f"{title}\n{' '.join(each.strip() for each in sentences)}")  # as HotpotQA keeps a passage
+        case [str(title), [*sentences]] if field == "context" and all(isinstance(line, str) for line in sentences):
+            yield text_of(f"{title}\n{' '.join(line.strip() for line in sentences)}")  # as HotpotQA keeps a passage
         case [*items]:
             for item in items:
                 yield from _texts(item, keys, field)
         case dict():
-            if (key := _text_key(value, keys)) is None:
+            key = _text_key(value, keys)
+            if key is None:
                 found = ", ".join(repr(str(key)[:30]) for key in list(value)[:8])
                 raise BadRow(f"holds objects with the keys {found}; name the text with --column {field}=NAME.KEY")
             yield from _texts(value[key], keys, field)

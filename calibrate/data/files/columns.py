@@ -61,7 +61,10 @@ class Columns:
         for field in sides.keys() - taken:
             inside = [cell for cell in cells if plain(cell[0].rpartition(".")[0]) in sides[field].split()]
             names = {name for name, _ in inside if plain(name) not in self._ranked}
-            if len(names) == 1 and not _NO_TEXT.search(plain(name := names.pop())):
+            if len(names) != 1:
+                continue
+            name = names.pop()
+            if not _NO_TEXT.search(plain(name)):
                 self._ranked[plain(name)] = (field, 0)
                 self.usage.guesses[field] = name
 
@@ -116,7 +119,9 @@ class Columns:
         self.usage.see(record, cells, found)
         picked = {field: _best(field, options) for field, options in found.items()}
         for field, steps in self._steps.items():
-            if (value := follow(record.cells, steps)) is not ABSENT and picked.get(field, ("", None))[1] is None:
+            value = follow(record.cells, steps)
+            _, picked_value = picked.get(field, ("", None))
+            if value is not ABSENT and picked_value is None:
                 picked[field] = (self.chosen[field], None if is_missing(value, record.is_text) else value)
         self.usage.use(picked)
         return picked
@@ -148,8 +153,8 @@ class Columns:
         if not isinstance(inner, dict) or (is_top and key == "score") or (not is_object and self._takes(name, inner)):
             yield name, value
             return
-        cells = [cell for each, item in inner.items() for cell in self._open(f"{name}.{each}", item)]
-        is_known = len(cells) < 2 or any(plain(each) in self._ranked for each, _ in cells)
+        cells = [cell for child, item in inner.items() for cell in self._open(f"{name}.{child}", item)]
+        is_known = len(cells) < 2 or any(plain(path) in self._ranked for path, _ in cells)
         if key in ("expected_output", "reference") and isinstance(value, str) and not is_known:
             yield name, value  # what a structured answer should be
             return

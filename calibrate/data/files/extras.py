@@ -17,12 +17,13 @@ Fields = Mapping[str, Any]
 
 def _faults(value: Any, fields: Fields) -> list[tuple[int, int]]:
     """Spans count characters of the answer as written, which has since lost its margins and carriage returns."""
-    answer, written = fields.get("answer") or "", fields["written"] or ""
-    if not isinstance(value, list) or not all(_is_span(each, len(written)) for each in value):
+    answer = fields.get("answer") or ""
+    written = fields["written"] or ""
+    if not isinstance(value, list) or not all(_is_span(span, len(written)) for span in value):
         raise ValueError("must be [start, end] pairs inside the answer")
 
     margin = len(written) - len(written.lstrip())
-    lost = [*range(margin), *(margin + each.start() for each in re.finditer("\r\n", written.lstrip()))]
+    lost = [*range(margin), *(margin + found.start() for found in re.finditer("\r\n", written.lstrip()))]
 
     def moved(at: int) -> int:
         return min(at - bisect_left(lost, at), len(answer))
@@ -31,7 +32,7 @@ def _faults(value: Any, fields: Fields) -> list[tuple[int, int]]:
 
 
 def _is_span(value: Any, length: int) -> bool:
-    is_pair = isinstance(value, list | tuple) and len(value) == 2 and all(type(each) is int for each in value)
+    is_pair = isinstance(value, list | tuple) and len(value) == 2 and all(type(end) is int for end in value)
     return is_pair and 0 <= value[0] <= value[1] <= length
 
 
@@ -47,8 +48,8 @@ def _logprobs(value: Any, _fields: Fields) -> list[dict[str, Any]] | None:
     given = value.get("content", value) if isinstance(value, dict) else value
     if given and not tokens:
         raise ValueError("must be a list of objects, each with a token and its logprob")
-    is_plain = isinstance(given, list) and all(isinstance(each, dict) for each in given)
-    return (given if is_plain else [each.model_dump(exclude_none=True) for each in tokens or []]) or None
+    is_plain = isinstance(given, list) and all(isinstance(token, dict) for token in given)
+    return (given if is_plain else [token.model_dump(exclude_none=True) for token in tokens or []]) or None
 
 
 def _metadata(value: Any, _fields: Fields) -> dict[str, Any] | None:

@@ -92,19 +92,25 @@ def _question(value: Any) -> dict[str, Any]:
 
 
 def _messages(value: Any) -> Any:
-    """A text stays as it is unless it holds chat messages, or a completion's choices."""
-    if isinstance(value, str) and opens_a_list(value) and isinstance(found := unpacked(value), list):
-        is_completion = found and isinstance(found[0], dict) and {"message", "finish_reason"} <= found[0].keys()
-        return found if is_completion or is_chat(found) else value
-    return value
+    """Return the chat messages or a completion's choices that a text holds, and any other value as it is."""
+    if not (isinstance(value, str) and opens_a_list(value)):
+        return value
+    found = unpacked(value)
+    if not isinstance(found, list):
+        return value
+    is_completion = found and isinstance(found[0], dict) and {"message", "finish_reason"} <= found[0].keys()
+    return found if is_completion or is_chat(found) else value
 
 
 def _extras(cells: dict[str, Cell], fields: dict[str, Any], known: Columns) -> dict[str, Any]:
-    """Other tools use these names for other things, so a value that does not fit is passed over, and reported."""
+    """Return the optional fields. Other tools use their names too, so a value that does not fit is only reported."""
     extras = {}
     for field, (name, value) in cells.items():
+        if value is None:
+            continue
         try:
-            if value is not None and (found := EXTRAS[field](unpacked(value), fields)) is not None:
+            found = EXTRAS[field](unpacked(value), fields)
+            if found is not None:
                 extras[field] = found
         except ValueError as error:
             if field in known.chosen:

@@ -31,18 +31,19 @@ class Labels:
     def __init__(self, chosen: Mapping[str, str]) -> None:
         self._own: dict[str | bool, bool | None] = {}
         for verdict, words in chosen.items():
-            for word in (
-                _word(each) for line in csv.reader(words.splitlines(), skipinitialspace=True) for each in line
-            ):
+            lines = csv.reader(words.splitlines(), skipinitialspace=True)
+            for word in (_word(cell) for line in lines for cell in line):
                 if self._own.setdefault(_TRUTHS.get(word, word), VERDICTS[verdict]) is not VERDICTS[verdict]:
                     raise FeatureGapError(f"the label {word!r} is given two meanings")
 
     def correct(self, value: Any, true_means_right: bool) -> bool | None:
-        """None for an answer that declined."""
+        """Return whether the label calls the answer right, or None for an answer that declined."""
         word = _word(value)
-        if (key := _TRUTHS.get(word, word)) in self._own:
+        key = _TRUTHS.get(word, word)
+        if key in self._own:
             return self._own[key]
-        if (bare := re.sub(r" (answer|response)$", "", word)) in _CLEAR:
+        bare = re.sub(r" (answer|response)$", "", word)
+        if bare in _CLEAR:
             return _CLEAR[bare]
         if word not in _TRUTHS or (not key) in self._own:  # whoever maps 1 may not mean the usual by 0
             raise Ambiguous(

@@ -23,11 +23,12 @@ def rows_in(document: Any, columns: Columns, path: Path) -> Iterator[Any]:
 
 def rows_under(value: Any, columns: Columns) -> Iterator[Any]:
     """The value itself or, where a tool nests its rows as SQuAD does, those below it."""
-    if (key := _way_down(value, columns)) is None:
+    key = _way_down(value, columns)
+    if key is None:
         yield value
         return
     columns.usage.passed_over.update(name for name in _lists_of_rows(value) if plain(name).endswith(f"_{plain(key)}"))
-    inherited = {name: each for name, each in value.items() if name in _INHERITED}
+    inherited = {name: held for name, held in value.items() if name in _INHERITED}
     for child in value[key] if isinstance(value[key], list) else [value[key]]:
         yield from rows_under(inherited | child if isinstance(child, dict) else child, columns)
 
@@ -35,7 +36,7 @@ def rows_under(value: Any, columns: Columns) -> Iterator[Any]:
 def _way_down(value: Any, columns: Columns) -> str | None:
     if not isinstance(value, dict):
         return None
-    key = next((name for name, each in value.items() if plain(name) in _PATH and isinstance(each, dict | list)), None)
+    key = next((name for name, held in value.items() if plain(name) in _PATH and isinstance(held, dict | list)), None)
     return key if key and not _asks(value, columns) else None
 
 
@@ -53,7 +54,9 @@ def _top_rows(document: Any, columns: Columns, path: Path) -> list[Any]:
     for names in (shape.by_id for shape in SHAPES if shape.by_id):
         if all(isinstance(document.get(name), dict) for name in names) and not _asks(document, columns):
             return _by_key({names.get(name, name) if columns.is_free(name) else name: document[name] for name in names})
-    if isinstance(header := document.get("columns"), list) and isinstance(lines := document.get("data"), list):
+    header = document.get("columns")
+    lines = document.get("data")
+    if isinstance(header, list) and isinstance(lines, list):
         return [dict(zip_longest(map(str, header), line)) if isinstance(line, list) else line for line in lines]
     lists = _lists_of_rows(document)
     asking = [name for name in lists if _asks(document[name][0], columns) and not columns.field_of(name)]
@@ -85,7 +88,7 @@ def _by_key(by_name: dict[str, dict[str, Any]]) -> list[Any]:
 
 
 def _lists_of_rows(value: dict[str, Any]) -> list[str]:
-    return [name for name, each in value.items() if each and isinstance(each, list) and isinstance(each[0], dict)]
+    return [name for name, held in value.items() if held and isinstance(held, list) and isinstance(held[0], dict)]
 
 
 def _asks(value: dict[str, Any], columns: Columns) -> bool:

@@ -39,8 +39,11 @@ def parse(text: str) -> Any:
 
 
 def unpacked(value: Any, lists: bool = True) -> Any:
-    """The object, or list, that a text holds. Anything else comes back as it is."""
-    if isinstance(value, str) and (_OPENS_AN_OBJECT.match(text := value.strip()) or (lists and text.startswith("["))):
+    """Return the object, or list, that a text holds. Anything else comes back as it is."""
+    if not isinstance(value, str):
+        return value
+    text = value.strip()
+    if _OPENS_AN_OBJECT.match(text) or (lists and text.startswith("[")):
         try:
             return parse(text)
         except ValueError:
@@ -63,7 +66,7 @@ def _value(node: ast.expr) -> Any:
             return {str(_value(key)): _value(value) for key, value in zip(keys, values, strict=True) if key}
         case ast.Call(ast.Name(name), [], keywords):  # Document(page_content=…), AIMessage(content=…)
             kind = {"type": name.removesuffix("Message").casefold()} if name.endswith("Message") else {}
-            return kind | {str(each.arg): _value(each.value) for each in keywords}
+            return kind | {str(keyword.arg): _value(keyword.value) for keyword in keywords}
         case ast.Call(_, [first, *_]):  # array([…], dtype=object), np.float64(0.5)
             return _value(first)
         case ast.Name("nan" | "inf"):

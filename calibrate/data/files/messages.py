@@ -28,7 +28,8 @@ def is_chat(value: Any) -> bool:
 
 
 def last_turn(value: list[Any], role: str) -> str:
-    if (turn := _last(value)) is None or turn["role"] != role:
+    turn = _last(value)
+    if turn is None or turn["role"] != role:
         raise BadRow(f"holds messages that do not end with the {role}'s; choose one, as in NAME[0].content")
     return turn["content"]
 

@@ -55,7 +55,7 @@ Entry = tuple[str, int]
 def spelled(name: str) -> str:
     """Lower case, with `_` between words and dots kept."""
     words = (re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", part).casefold().split() for part in name.split("."))
-    return ".".join("_".join(each) for each in words if each)
+    return ".".join("_".join(part) for part in words if part)
 
 
 @lru_cache(maxsize=2**15)
@@ -80,7 +80,9 @@ def ranked_names(shape: Shape) -> dict[str, Entry]:
     tiers = [(field, names.split()) for field, names in shape.names.items()]
     tiers += [(field, names.split()) for field, ranks in NAMES.items() for names in ranks]
     for field, objects, ranks in inside:
-        tiers += [(field, [f"{each}_{name}" for each in objects.split() for name in names.split()]) for names in ranks]
+        tiers += [
+            (field, [f"{owner}_{name}" for owner in objects.split() for name in names.split()]) for names in ranks
+        ]
     tiers += [("question", shape.inputs.split()), ("answer", shape.outputs.split())]
     return {name: (field, rank) for rank, (field, names) in reversed(list(enumerate(tiers))) for name in names}
 

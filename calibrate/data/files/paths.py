@@ -17,10 +17,14 @@ def steps_of(path: str) -> list[str]:
 
 
 def follow(cells: Iterable[tuple[Any, Any]], steps: Sequence[str]) -> Any:
-    """Keys may hold dots themselves, so one key can take several steps."""
+    """Return the value that the steps lead to, or `ABSENT`. A key with dots of its own takes several steps."""
     wanted = {plain(".".join(steps[:taken])): taken for taken in range(1, len(steps) + 1)}
     for key, value in cells:
-        if (taken := wanted.get(plain(str(key)))) and (found := _inside(value, steps[taken:])) is not ABSENT:
+        taken = wanted.get(plain(str(key)))
+        if not taken:
+            continue
+        found = _inside(value, steps[taken:])
+        if found is not ABSENT:
             return found
     return ABSENT
 
@@ -44,5 +48,6 @@ def _inside(value: Any, steps: Sequence[str]) -> Any:
         return ABSENT
     if re.fullmatch(r"-?[0-9]{1,9}", steps[0]):
         return _inside(value[int(steps[0])], steps[1:]) if -len(value) <= int(steps[0]) < len(value) else ABSENT
-    found = [each for item in value if (each := _inside(item, steps)) is not ABSENT]  # a key, of every item
+    of_every_item = (_inside(item, steps) for item in value)
+    found = [inner for inner in of_every_item if inner is not ABSENT]
     return found if found or not value else ABSENT

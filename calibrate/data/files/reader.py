@@ -70,7 +70,8 @@ def iter_rows(
     Failed runs, and logged rows that cannot be used, are skipped and counted. That, and any column that may have been
     misread, gives a warning or, if `notes` is given, a line there, as do all unused columns.
     """
-    known, source = Columns(columns), name_of(data)
+    known = Columns(columns)
+    source = name_of(data)
     records = joined(_records(data, known))
     head = list(islice(records, _ROWS_FOR_SHAPE))
     known.recognise(head)

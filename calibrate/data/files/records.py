@@ -40,7 +40,7 @@ def is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_NESTING):
         children = (item.values() if isinstance(item, dict) else item for item in level)
-        level = [child for each in children for child in each if isinstance(child, dict | list)]
+        level = [child for family in children for child in family if isinstance(child, dict | list)]
         if not level:
             return False
     return True

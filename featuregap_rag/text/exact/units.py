@@ -9,7 +9,9 @@ from icu4py.messageformat import MessageFormat
 
 from ..language import UNKNOWN, Language
 
-MONEY, SHARE, TIME = "money", "share", "time"
+MONEY = "money"
+SHARE = "share"
+TIME = "time"
 _UNITS = {
     "amount": "microgram milligram gram kilogram ounce pound milliliter centiliter liter gallon teaspoon tablespoon",
     "length": "millimeter centimeter meter kilometer inch foot yard mile",
