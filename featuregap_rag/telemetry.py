@@ -69,14 +69,15 @@ async def each_recorded(request: ChatRequest, events: AsyncGenerator[Event, None
 
 
 def _attributes(score: Score, question: str | None, action: str | None, reply_id: str | None) -> dict[str, Any]:
-    is_scored = score.status == "scored"
+    label = "unscored"
     explanation = f"not scored: {score.status}"
-    if is_scored:
+    if score.status == "scored":
         explanation = f"uncertainty {score.uncertainty:.2f} against the threshold {score.threshold:.2f}"
+        label = "pass" if score.accepted else "fail"
     attributes: dict[str, Any] = {
         "gen_ai.evaluation.name": "featuregap.uncertainty",
         "gen_ai.evaluation.score.value": score.uncertainty,
-        "gen_ai.evaluation.score.label": "pass" if score.accepted else "fail" if is_scored else "unscored",
+        "gen_ai.evaluation.score.label": label,
         "gen_ai.evaluation.explanation": explanation,
         "gen_ai.response.id": reply_id,
         "error.type": {"error": "_OTHER", "too_long": "too_long"}.get(score.status),

@@ -28,7 +28,7 @@ class Generation:
 
     @classmethod
     def of(cls, scorer: Scorer, messages: Sequence[Message], known: Evidence | None, **options: Any) -> "Generation":
-        """Passages that an adapter knows are looked for. Only without an adapter are any told by their form."""
+        """Return the call for these messages. Passages are told by their form only if no adapter knows them."""
         question, passages = known.in_prompt if known else (None, None)
         prompt = scorer.info.prompt_in(messages, question, passages)
         return cls(scorer, messages, options | {"question": question, "context": passages}, prompt, known is not None)
@@ -42,7 +42,7 @@ class Generation:
             return await self.scorer.achat(self.messages, **self.options)
 
     def stream(self) -> Iterator[str | Reply]:
-        """Silenced step by step, since the reader's own code runs between steps."""
+        """Yield the pieces and then the reply. Telemetry is silenced within each step, not while the reader runs."""
         events = self.scorer.stream_chat(self.messages, **self.options)
         while True:
             with telemetry.silenced(self.is_watched):
@@ -61,7 +61,7 @@ class Generation:
                 yield event
 
     def metadata(self, reply: Reply) -> dict[str, Any]:
-        """A model that failed raises, even midway, as the frameworks' fallbacks and retries expect."""
+        """Return the reply's metadata. A model that failed raises, as the frameworks' fallbacks and retries expect."""
         score = reply.score
         if score.status == "error":
             raise FeatureGapError(f"the model could not answer: {score.detail}")
@@ -74,5 +74,5 @@ class Generation:
 
 
 def is_scored_in_passing(scorer: Scorer, messages: Sequence[Message], evidence: Evidence) -> bool:
-    """Whether the scorer's own model, given these messages, needs no reread."""
+    """Tell whether the scorer's own model, given these messages, needs no reread."""
     return scorer.info.prompt_in(messages, *evidence.in_prompt) is not None

@@ -15,8 +15,11 @@ _FOLDER = user_cache_path("featuregap") / f"lm-polygraph-{_VERSION}"
 
 @cache
 def estimators(module: str) -> Any:
-    """The estimators are plain NumPy, but their packages' `__init__` files import some thirty libraries for other
-    work. So it is installed without those, and empty packages stand in for the three files."""
+    """Return a module of LM-Polygraph's estimators, and install it on first use.
+
+    They are plain NumPy, but their packages' `__init__` files import some thirty libraries for other work. So it is
+    installed without those, and empty packages stand in for the three files.
+    """
     if not _FOLDER.exists():
         install = ["install", "--quiet", "--no-deps", "--target", str(_FOLDER), f"lm-polygraph=={_VERSION}"]
         subprocess.run([sys.executable, "-m", "pip", *install], check=True)

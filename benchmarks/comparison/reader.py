@@ -16,8 +16,11 @@ def last_states(trace: Trace) -> np.ndarray:
 
 
 def lookback_ratios(on_answer: np.ndarray, prompt_tokens: int) -> np.ndarray:
-    """Lookback Lens's input: for each head, the mean attention to a prompt token, as a share of that plus the mean
-    attention to an answer token. `on_answer` (head, token) is what each of the answer's tokens gives to the answer."""
+    """Return Lookback Lens's input, a ratio for each head.
+
+    It is the mean attention to a prompt token, as a share of that plus the mean attention to an answer token.
+    `on_answer` (head, token) is what each of the answer's tokens gives to the answer.
+    """
     to_prompt = (1 - on_answer) / prompt_tokens
     to_answer = on_answer / np.arange(1, on_answer.shape[1] + 1)
     return (to_prompt / (to_prompt + to_answer)).mean(1)

@@ -28,7 +28,7 @@ def context_of(tokenizer: Any, tokens: int, seed: int = 0) -> str:
 
 
 def compare(ours: Callable[[], float], baseline: Callable[[], float], rounds: int) -> dict[str, float]:
-    """Each side gives its own time. They take turns at going first, so that a drifting clock favours neither."""
+    """Return the summary of two sides that time themselves. Each goes first in turn, in case the clock drifts."""
     pairs = []
     for index in range(rounds):
         taken = {work: work() for work in ((baseline, ours) if index % 2 else (ours, baseline))}
@@ -37,7 +37,7 @@ def compare(ours: Callable[[], float], baseline: Callable[[], float], rounds: in
 
 
 def summary(pairs: Sequence[tuple[float, ...]]) -> dict[str, float]:
-    """Medians of ours, the baseline and their ratio."""
+    """Return the medians of ours, the baseline and their ratio."""
     ratios = [ours / baseline for ours, baseline in pairs]
     medians = map(statistics.median, [*zip(*pairs, strict=True), ratios])
     spread = {"rounds": len(pairs), "least": min(ratios), "most": max(ratios)}
@@ -45,7 +45,7 @@ def summary(pairs: Sequence[tuple[float, ...]]) -> dict[str, float]:
 
 
 def apart(work: Callable[..., Any], *arguments: Any) -> Any:
-    """On a thread that ends, as the scorer's does. While two threads have OpenMP teams, both teams are slower."""
+    """Run the work on a thread that ends, as the scorer's does. Two threads with OpenMP teams slow each other."""
     with ThreadPoolExecutor(1) as pool:
         return pool.submit(work, *arguments).result()
 
@@ -57,7 +57,7 @@ def seconds(work: Work) -> float:
 
 
 def peak_megabytes(work: Work) -> float:
-    """Of the GPU if there is one, or else of this Linux process. The weights count."""
+    """Return the work's peak memory with the weights: of the GPU if there is one, or else of this Linux process."""
     if torch.cuda.is_available():
         torch.cuda.reset_peak_memory_stats()
         work()

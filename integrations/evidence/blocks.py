@@ -114,7 +114,7 @@ def _found(results: Any) -> list[Passage]:
 
 
 def _web_quotes(block: Mapping[str, Any]) -> list[Passage]:
-    """Anthropic encrypts a web search's results, but cuts out of them the text that the answer cites."""
+    """Return the text that an answer cites from a web search, whose full results Anthropic encrypts."""
     passages = []
     for citation in blocks_of(block.get("citations") or block.get("annotations")):
         if citation.get("url") and citation.get("cited_text"):

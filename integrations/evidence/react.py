@@ -45,7 +45,7 @@ def unfolded(messages: Iterable[Message]) -> list[Message]:
 
 
 def _steps(message: Message) -> Iterator[Message]:
-    """A memory keeps all the steps of a finished turn in one message."""
+    """Yield a message's steps one by one. A memory keeps all those of a finished turn in one message."""
     if not is_call(message.text):
         yield message
         return

@@ -73,15 +73,15 @@ class FeatureGapCallback(Tracker, Observing):
         self._verdicts: Recent[list[Verdict]] = Recent(max_runs)
 
     def get_scores(self, run_id: UUID | str) -> list[Score]:
-        """The scores of a top-level run, whose id is the config's `run_id`, in the order of their answers."""
+        """Return the scores of a top-level run, whose id is the config's `run_id`, in the order of their answers."""
         return [verdict.final_score() for verdict in list(self._verdicts.get(str(run_id)) or ())]
 
     def get_score(self, run_id: UUID | str) -> Score:
-        """The score of a run's last answer. It waits for one that is being made in the background."""
+        """Return the score of a run's last answer. It waits for one that is being made in the background."""
         return self._last(run_id).final_score()
 
     def get_sources(self, run_id: UUID | str) -> list[Sourced[Document]]:
-        """Each claim of a run's last answer, with the documents that it rests on and cites."""
+        """Return each claim of a run's last answer, with the documents that it rests on and cites."""
         verdict = self._last(run_id)
         score = verdict.final_score()
         return sources_among(score, verdict.draft.evidence.passages)
@@ -176,7 +176,7 @@ class FeatureGapCallback(Tracker, Observing):
         return turn
 
     def _is_for_later(self, turn: Turn) -> bool:
-        """By default, a stream waits for its score only if the alternative is to drop it."""
+        """Tell whether to score in the background. By default, a stream waits only if its score would be dropped."""
         if self._background is not None:
             return self._background
         draft = turn.drafts[0]

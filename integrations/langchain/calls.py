@@ -26,12 +26,12 @@ def begin(
 
 
 def is_local(scorer: Scorer, metadata: Mapping[str, Any]) -> bool:
-    """Whether the call with this metadata goes to the scorer's own model."""
+    """Tell whether the call with this metadata goes to the scorer's own model."""
     return metadata.get("ls_provider") == PROVIDER and metadata.get("ls_model_name") == scorer.info.model
 
 
 def add(draft: Draft, token: Any, chunk: Any) -> None:
-    """LangChain merges its chunks' metadata, so the whole reply has their log-probabilities as well."""
+    """Give the draft a chunk. LangChain merges their metadata, so the whole reply has their log-probabilities too."""
     draft.add(piece_of(token, chunk))
     if hasattr(chunk, "message"):
         draft.note(chunk.message.response_metadata)
@@ -49,12 +49,12 @@ def end(draft: Draft, scorer: Scorer, reply: AIMessage) -> None:
 
 
 def piece_of(token: Any, chunk: Any) -> str:
-    """Without the reasoning that some providers stream among the text."""
+    """Return a chunk's text, without the reasoning that some providers stream among it."""
     return str(chunk.message.text) if hasattr(chunk, "message") else text_of(token)
 
 
 def config_metadata(metadata: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """That of the current run, with the ids among its configurable values, such as a thread's or a session's."""
+    """Return the current run's metadata, with the ids among its configurable values, such as a thread's."""
     config = ensure_config()
     ids = {name: value for name, value in config["configurable"].items() if name.endswith("_id")}
     return ids | config["metadata"] | dict(metadata or {})

@@ -83,7 +83,7 @@ class _WithoutTokens:
         return await self._handler.on_llm_new_token("", **run)
 
     def on_stream_event(self, *_event: Any, **_run: Any) -> None:
-        """These hold the draft's text too."""
+        """Drop the event, which holds the draft's text too."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._handler, name)

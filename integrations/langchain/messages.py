@@ -70,7 +70,7 @@ def new_tool_call(name: str, arguments: dict[str, Any]) -> ToolCall:
 
 
 def is_injected(message: BaseMessage) -> bool:
-    """Middleware puts a model's summary in the user's mouth, and says so."""
+    """Tell whether middleware wrote this user's message, as it does a model's summary."""
     return "lc_source" in message.additional_kwargs
 
 

@@ -22,12 +22,12 @@ Message = TypeVar("Message", bound=BaseMessage)
 
 
 def get_score(result: Any) -> Score:
-    """The score on a message, on a list of chunks, or on the last reply in an agent's or a graph's state."""
+    """Return the score on a message, on a list of chunks, or on the last reply in an agent's or a graph's state."""
     return stored_score(_stored(result))
 
 
 def get_sources(result: Any) -> list[Sourced[Document]]:
-    """Each claim of the answer that `get_score` reads. Its documents hold only their id, their title and the quote."""
+    """Return each claim of the answer that `get_score` reads. Its documents hold only their id, title and quote."""
     return stored_sources(_stored(result), as_document)
 
 

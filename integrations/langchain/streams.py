@@ -20,7 +20,7 @@ _FIELDS = ("id", "name", "additional_kwargs", "response_metadata", "usage_metada
 
 
 def last_chunk(message: Any, rest: Content) -> AIMessageChunk:
-    """All of a message but the text that went before `rest`. Merging chunks adds numbers up, so only this has any."""
+    """Return a chunk with `rest` and the message's other fields. Merging adds numbers up, so only this has any."""
     calls = [
         tool_call_chunk(name=call["name"], args=json.dumps(call["args"]), id=call["id"], index=index)
         for index, call in enumerate(message.tool_calls)
@@ -82,7 +82,7 @@ class Relay:
         return chunk
 
     def finish(self, message: AIMessage, rest: str) -> None:
-        """The message takes the chunks' id, by which LangGraph knows not to stream it again."""
+        """Send the last chunk. The message takes the chunks' id, by which LangGraph knows not to stream it again."""
         if self._run:
             message.id = self._id
             self._run.on_llm_new_token(rest, chunk=ChatGenerationChunk(message=self.last_chunk(message, rest)))

@@ -64,7 +64,7 @@ def said_in(reply: BaseMessage) -> list[str]:
 
 
 def results_in(output: Any) -> list[ToolMessage]:
-    """A tool returns a message, or a command that adds some."""
+    """Return the messages in a tool's output, which is one message or a command that adds some."""
     update = getattr(output, "update", None)
     messages = update.get("messages", []) if isinstance(update, Mapping) else [output]
     if not isinstance(messages, list):

@@ -131,7 +131,7 @@ class GuardedAgent(BaseWorkflowAgent):
         await self.inner.handle_tool_call_results(ctx, results, memory)
 
     async def finalize(self, ctx: Any, output: AgentOutput, memory: BaseMemory) -> AgentOutput:
-        """An answer of the model's own is finished already. What comes here is a handoff, or a tool's result."""
+        """Return the last output, with any score of a tool's result. The model's own answer has its score already."""
         if METADATA_KEY in output:
             return output
         output = await self.inner.finalize(ctx, output, memory)

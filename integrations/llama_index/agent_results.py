@@ -25,7 +25,7 @@ class ToolResults:
         self._by_call: Recent[list[Passage]] = Recent(_MOST_REMEMBERED)
 
     async def add(self, store: Any, result: ToolCallResult, passages: list[Passage] | None) -> None:
-        """`passages` is None where the result's own text is the evidence."""
+        """Note a tool's result. `passages` is None where the result's own text is the evidence."""
         output = result.tool_output
         if output.is_error:
             passages = []

@@ -157,7 +157,7 @@ class EngineTurn(Turn):
 
     @contextmanager
     def marking_breaks(self, attach: Callable[[dict[str, Any]], None]) -> Iterator[None]:
-        """Around a stream that reaches the user. If it dies or is left, what was shown is marked as not scored."""
+        """Wrap a stream that reaches the user. If it dies or is left, mark what was shown as not scored."""
         with self:
             try:
                 yield

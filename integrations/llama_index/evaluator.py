@@ -85,11 +85,11 @@ class FeatureGapEvaluator(BaseEvaluator):
         return {}
 
     def _update_prompts(self, prompts_dict: dict[str, Any]) -> None:
-        """The prompt belongs to the probe."""
+        """Do nothing, since the prompt belongs to the probe."""
 
 
 async def _read(response: Any) -> None:
-    """To its end, if it is a stream. Each kind then keeps its text."""
+    """Read a stream to its end, after which it keeps its text."""
     if isinstance(response, AsyncStreamingResponse):
         await response.get_response()
     elif isinstance(response, StreamingResponse):

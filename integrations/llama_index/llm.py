@@ -28,7 +28,7 @@ _offered: ContextVar[tuple[Scorer, Evidence, Score] | None] = ContextVar("featur
 
 
 def offer(scorer: Scorer, evidence: Evidence, draft: Score) -> None:
-    """The next call in this thread or task takes the draft, if it would only write the same again."""
+    """Leave the draft for the next call in this thread or task, which takes it if it would write the same again."""
     _offered.set((scorer, evidence, draft) if draft.answer and draft.status != "error" else None)
 
 
@@ -166,7 +166,7 @@ class FeatureGapLLM(FunctionCallingLLM):
     def _generation(
         self, messages: Sequence[ChatMessage], overrides: dict[str, Any]
     ) -> tuple[Generation, Reply | None]:
-        """With its reply, if the postprocessor has written that already."""
+        """Return the call, and its reply if the postprocessor has written that already."""
         chat = [_to_chat(message) for message in messages]
         settings = {name: overrides.get(name, getattr(self, name)) for name in Sampling.model_fields}
         sampling = {name: value for name, value in settings.items() if value is not None}
@@ -183,7 +183,7 @@ class FeatureGapLLM(FunctionCallingLLM):
         return Generation.of(self.scorer, chat, known_evidence(), tools=overrides.get("tools", []), **sampling), None
 
     def _response(self, call: Generation, event: str | Reply, before: str | None = None) -> ChatResponse:
-        """`before` is a stream's text so far."""
+        """Return a piece or a reply as LlamaIndex's response. `before` is a stream's text so far."""
         if isinstance(event, str):
             return ChatResponse(message=ChatMessage(role="assistant", content=f"{before}{event}"), delta=event)
         extra = call.metadata(event) | {"model_name": self.scorer.info.model}
@@ -200,7 +200,7 @@ class FeatureGapLLM(FunctionCallingLLM):
 
 
 def _can_be_shown(call: Generation, event: str | Reply) -> bool:
-    """With tools, a piece of text may turn out to be a call."""
+    """Tell whether to pass the event on. With tools, a piece of text may turn out to be a call."""
     return isinstance(event, Reply) or not call.options.get("tools")
 
 

@@ -146,7 +146,10 @@ class FeatureGapQueryEngine(BaseQueryEngine, Observing):
         yield self._conclude(response, verdict)
 
     def _pending(self, turn: EngineTurn, response: Any, stream: Any) -> Any:
-        """`get_response` may hand the nodes and the metadata on before the stream is read, so both change in place."""
+        """Return the response with our stream in it.
+
+        `get_response` may hand the nodes and the metadata on before the stream is read, so both later change in place.
+        """
         response.response_gen = stream
         response.source_nodes = turn.nodes
         if self._add_metadata:

@@ -25,7 +25,7 @@ _pending: Recent[Future[Score]] = Recent(4096)
 
 
 def get_score(result: Any) -> Score:
-    """The score on a response, an agent's output, an LLM's reply, an evaluation, or the postprocessor's nodes.
+    """Return the score on a response, an agent's output, an LLM's reply, an evaluation, or the postprocessor's nodes.
 
     It waits for a score that is being made in the background.
     """
@@ -42,7 +42,7 @@ def get_score(result: Any) -> Score:
 
 
 def get_sources(result: Any) -> list[Sourced[NodeWithScore]]:
-    """Each claim of the answer that `get_score` reads, with the nodes that it rests on and cites.
+    """Return each claim of the answer that `get_score` reads, with the nodes that it rests on and cites.
 
     Those of an agent's output or an LLM's reply hold only their id, their title and the quote.
     """
@@ -65,7 +65,7 @@ def metadata_of(verdict: Verdict) -> dict[str, Any]:
 
 
 def _scored_part(result: Any) -> Any:
-    """An agent that is not guarded itself may have ended with the response of an engine that is."""
+    """Return what carries the score. An unguarded agent may have ended with a guarded engine's response."""
     if isinstance(result, AgentOutput) and METADATA_KEY not in result and hasattr(result.raw, METADATA_KEY):
         return result.raw
     return result

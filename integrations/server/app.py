@@ -42,7 +42,7 @@ def create_app(
     sample: float = 1.0,
     skip_models: Collection[str] = (),
 ) -> FastAPI:
-    """The ASGI app of `featuregap serve`.
+    """Return the ASGI app of `featuregap serve`.
 
     Answers are written by the OpenAI-compatible server at `upstream`, or else by the scorer's model. They are guarded
     by `policy`, and only annotated without one. `token` is the bearer token that clients must send, and `upstream_key`

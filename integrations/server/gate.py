@@ -40,7 +40,7 @@ class Queue:
 
     @contextmanager
     def holding(self, rows: int, held: int = 0) -> Iterator[None]:
-        """Places for a request's rows, of which it has `held`. Alone, a request of any size is let in."""
+        """Hold places for a request's rows, of which it has `held`. Alone, a request of any size is let in."""
         more = rows - held
         if more and self.rows > held and self.rows + more > self.capacity:
             raise busy()
@@ -101,7 +101,7 @@ class Gate:
             raise _too_large(self._limit(scope))
 
     def _check_token(self, headers: Headers) -> None:
-        """Azure's clients send theirs as `api-key`."""
+        """Raise unless the request has the server's token. Azure's clients send theirs as `api-key`."""
         if not self._token:
             return
         given = [headers.get(name, "").removeprefix("Bearer ").encode("latin-1") for name in KEY_HEADERS]
@@ -109,7 +109,7 @@ class Gate:
             raise HTTPException(401, "the token is missing or wrong", {"WWW-Authenticate": "Bearer"})
 
     def _check_origin(self, headers: Headers) -> None:
-        """A web page must not spend the upstream's key, not even by pointing its own name at this machine."""
+        """Refuse a web page that would spend the upstream's key, even one that points its own name at this machine."""
         if not self._holds_a_key:
             return
         host = headers.get("host", "")
@@ -147,7 +147,7 @@ class Gate:
             self._arriving_bytes -= len(body)
 
     async def _run_while_wanted(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
-        """Cancels the route when its client leaves, which stops the model and the upstream."""
+        """Run the route, and cancel it when its client leaves, which stops the model and the upstream."""
         inbox: asyncio.Queue[Message] = asyncio.Queue()
         inbox.put_nowait({"type": "http.request", "body": body})
 

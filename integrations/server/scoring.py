@@ -72,7 +72,7 @@ def scoring_routes(service: Service) -> APIRouter:
 
 
 def read_ahead_routes(service: Service) -> APIRouter:
-    """A client names its handle, and may never come back for it, so the oldest makes room for the newest."""
+    """Return the routes for reading ahead. A client may never come back, so the oldest handle makes room."""
     routes = APIRouter(prefix="/v1/read-ahead", route_class=JsonRoute)
     handles: OrderedDict[str, tuple[ReadAhead, int]] = OrderedDict()  # with the characters that it was given
 

@@ -98,7 +98,7 @@ def read_asked(rule: EvidenceRule, body: Body, messages: Sequence[Message], want
 
 
 def _is_side_task(rule: EvidenceRule, body: Body, messages: Sequence[Message]) -> bool:
-    """A user can type such a task too, so it counts only where there is nothing to answer from."""
+    """Tell whether this is a chat page's own task. A user can type one too, so it counts only without evidence."""
     if body.stream or body.tools or body.documents is not None or not is_side_task(messages):
         return False
     return not rule.gather(messages).passages

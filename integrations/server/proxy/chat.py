@@ -150,7 +150,7 @@ def take(draft: Draft, reply_id: Any, choice: Json, part: Json) -> str:
 
 
 def text_in(part: Json) -> str:
-    """Some servers send content as blocks, with the reasoning among them."""
+    """Return the text of a message or delta. Some servers send blocks, with the reasoning among them."""
     return "".join(text_of(block) for block in blocks.blocks_of(part.get("content")) if blocks.is_text(block))
 
 

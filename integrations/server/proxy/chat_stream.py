@@ -80,7 +80,7 @@ class _StreamedChoice:
         return [{"index": self._index, "delta": delta, "finish_reason": None}] if any(delta.values()) else []
 
     def _begun(self, choices: list[Json]) -> list[Json]:
-        """The role comes first and once, since clients join what they are sent twice."""
+        """Return the choices with the role first and once, since clients join what they are sent twice."""
         opening = [] if self._has_begun else self._saying({"role": "assistant", "content": ""})
         self._has_begun = True
         for choice in choices:

@@ -89,7 +89,7 @@ class Conversation:
         return fields
 
     def began(self, response_id: str) -> None:
-        """Until a response has been judged, a request that goes on from it does so without it."""
+        """Note that a response has begun. Until it is judged, a request that goes on from it does so without it."""
         if self._guards:
             self._remember(response_id, [], None, is_withheld=True)
 

@@ -58,7 +58,7 @@ class OwnModel:
 
     @asynccontextmanager
     async def stream(self, chat: Chat) -> AsyncIterator[AsyncGenerator[Json | Event, None]]:
-        """Waits for the first chunk, so that a prompt which is too long still gets its HTTP status."""
+        """Wait for the first chunk, so that a prompt which is too long still gets its HTTP status."""
 
         async def all_chunks() -> AsyncGenerator[Json | Event, None]:
             yield first

@@ -216,6 +216,6 @@ def _text_delta(item: Json, index: Any, part_index: int, text: str) -> Json:
 
 
 def _error_event(message: str) -> Json:
-    """Clients raise on the `error` field, and the Responses API states the others."""
+    """Return an error event. Clients raise on its `error` field, and the Responses API states the others."""
     error = {"message": message, "code": "server_error", "param": None}
     return {"type": "error", **error, "error": error | {"type": "server_error"}}

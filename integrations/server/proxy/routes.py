@@ -163,7 +163,7 @@ class _Proxy:
 
 
 async def _asking(send: Callable[[str, Json], Awaitable[Result]], path: str, fields: Json, more: Json) -> Result:
-    """Some models refuse to give the log-probabilities that `more` asks for. The app then gets its answer unscored."""
+    """Send the request with `more`, or without if the model refuses log-probabilities. It is then not scored."""
     try:
         return await send(path, fields | more)
     except Refused as refused:

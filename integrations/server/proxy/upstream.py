@@ -176,7 +176,7 @@ class Call:
         return [(name.encode(), value.encode("latin-1")) for name, value in headers]
 
     def _without_key(self, text: str) -> str:
-        """Some servers quote a key that they reject."""
+        """Return the text without the upstream's key, which some servers quote when they reject it."""
         return text.replace(self._upstream.key, "***") if self._upstream.key else text
 
 
@@ -194,5 +194,5 @@ def headers_for_client(response: httpx.Response) -> dict[str, str]:
 
 
 def _is_among(name: str, names: Sequence[str]) -> bool:
-    """A name that ends in a hyphen stands for all that begin so."""
+    """Tell whether the name is listed. One that ends in a hyphen stands for all that begin so."""
     return name in names or any(name.startswith(prefix) for prefix in names if prefix.endswith("-"))
