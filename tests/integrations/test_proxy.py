@@ -111,6 +111,14 @@ def test_a_flagged_answer_is_shown_with_the_notice(proxy, upstream, stream):
     assert texts(ask(proxy(policy=Policy(on_rejected="flag", flag_notice="Check.")), stream)) == [f"{WRONG}\n\nCheck."]
 
 
+def test_a_sentence_stream_leaves_out_the_reasoning_before_one_sentence(proxy, upstream):
+    upstream.texts = [f"<think>It is old.</think>{RIGHT}"]
+    upstream.finish_reason = "length"
+    reply = ask(proxy(policy=SENTENCES), stream=True)
+    assert texts(reply) == [RIGHT]
+    assert reply.choices[0].finish_reason == "length"
+
+
 def test_sentences_flow_until_one_fails_and_the_upstream_is_then_stopped(proxy, upstream):
     upstream.texts, upstream.stalls = [f"{RIGHT} {WRONG} It carries 140 passengers."], True
     reply = ask(proxy(policy=SENTENCES), stream=True)
