@@ -28,17 +28,19 @@ layers: .venv/has-dev
 	cd build/layers && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 
 # The oldest release of every dependency, under the tests that use each. It needs uv, and downloads PyTorch again.
-FLOOR_TESTS := tests/core/test_exactness.py tests/core/test_languages.py \
-	tests/calibrate/test_calibrate.py tests/calibrate/test_files.py tests/calibrate/test_judge.py \
-	tests/calibrate/test_labelling.py tests/integrations/test_langchain_guards.py \
-	tests/integrations/test_llama_index.py tests/integrations/test_server.py tests/integrations/test_telemetry.py \
-	tests/integrations/test_proxy.py
+FLOOR_TESTS := $(addprefix tests/core/test_,exact.py model_objects.py log.py) \
+	$(addprefix tests/calibrate/test_,files.py labelling.py) \
+	$(addprefix tests/integrations/test_,langchain_guards.py tracing.py llama_agents.py proxy.py telemetry.py) \
+	tests/core/test_checker.py::test_training_learns_its_twins_and_leaves_the_model_alone \
+	tests/core/test_languages.py::test_numbers_are_read_by_their_value \
+	tests/calibrate/test_judge.py::test_a_passing_fault_is_retried \
+	tests/integrations/test_server.py::test_the_routes
 floors:
 	uv venv --quiet --allow-existing --python 3.11 build/floors
 	uv pip compile --quiet --python build/floors --resolution lowest-direct --output-file build/floors/oldest.txt \
 		--upgrade --only-binary :all: $(addprefix --extra ,langchain llama-index serve otel parquet) pyproject.toml > /dev/null
 	uv pip install --quiet --python build/floors --requirement build/floors/oldest.txt --editable . \
-		gguf hypothesis pytest pytest-asyncio pytest-benchmark
+		gguf hypothesis openai pytest pytest-asyncio pytest-benchmark
 	OMP_NUM_THREADS=1 build/floors/bin/pytest $(FLOOR_TESTS)
 
 # The package resolves beside others that apps often have, and holds back none of them. It needs uv.
