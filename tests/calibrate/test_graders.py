@@ -50,6 +50,33 @@ def test_matching(question, answer, references, verdict):
     assert make_grader("match").grade(question, answer, references) == verdict
 
 
+@pytest.mark.parametrize(
+    ("question", "reference", "right", "wrong"),
+    [
+        ("这艘渡轮是在哪里建造的？", "奥斯特船厂", "它是在奥斯特船厂建造的。", "它是在奥斯本船厂建造的。"),
+        ("这艘渡轮是在哪里建造的？", "奥斯特船厂", "在奥斯特建造。", "在贝尔格船厂建造。"),
+        ("她毕业于哪所学校？", "北京大学", "她毕业于北京大学。", "她毕业于南京大学，后来搬到了北方。"),
+        ("船长是谁？", "王小明", "船长是王小明先生。", "船长是王小红。"),
+        ("卸货由谁负责？", "买方", "卸货由买方负责。", "卸货由卖方负责。"),
+        ("补贴是多少？", "162元", "共162元，没有超过上限。", "补贴不是162元。"),
+        ("显示器能带回家吗？", "能", "可以带回家，不用登记。", "显示器不能带回家。"),
+        ("光盘可以投进还书箱吗？", "不可以", "不行，还书箱只收图书。", "光盘可以投进还书箱，不必排队。"),
+        ("彼女はどこで学びましたか？", "東京大学", "彼女は東京大学で学びました。", "彼女は京都大学で学びました。"),
+        ("Wer hat die Fähre entworfen?", "Anna Ostermann", "Ostermann hat sie entworfen.", "Das war Anna Berger."),
+        (
+            "Wann wurde die Fähre gebaut?",
+            "1987",
+            "Sie wurde 1987 gebaut, nicht früher.",
+            "Sie wurde nicht 1987 gebaut.",
+        ),
+        ("¿Dónde estudió la capitana?", "Universidad de Sevilla", "En Sevilla.", "En la Universidad de Granada."),
+    ],
+)
+def test_matching_in_other_languages(question, reference, right, wrong):
+    verdicts = [make_grader("match").grade(question, answer, [reference]) for answer in (right, wrong)]
+    assert verdicts == ["right", "wrong"]
+
+
 def test_an_entailment_model_sees_through_a_paraphrase():
     grader, question = make_grader("entailment"), "What happens to sailings in a storm?"
     verdicts = [
