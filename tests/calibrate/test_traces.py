@@ -79,6 +79,13 @@ def test_a_trace_is_one_row(tmp_path, name):
     assert understood(tmp_path / "a.json") == understood(tmp_path / "a.csv") == [ROW]
 
 
+def test_the_user_says_which_of_a_functions_arguments_is_the_question():
+    spans = [*LANGFUSE[:2], langfuse("rag", None, json.dumps({"args": ["user-7", QUESTION], "kwargs": {}}), ANSWER)]
+    with pytest.raises(FeatureGapError, match=r"'input\.args' holds several values .* --column question="):
+        understood(spans)
+    assert understood(spans, columns={"question": "input.args[1]"}) == [ROW]
+
+
 def test_phoenixs_numbered_attributes():
     numbered = {f"retrieval.documents.{at}.document.content": passage for at, passage in enumerate(PASSAGES)}
     app = {"input.value": QUESTION, "output.value": ANSWER}

@@ -14,7 +14,7 @@ from .literals import opens_a_list, unpacked
 from .messages import is_chat, last_turn, messages_in
 from .names import RETRIEVED, plain
 from .paths import value_at
-from .records import BadRow, FailedRun, Record
+from .records import Ambiguous, BadRow, FailedRun, Record
 
 
 def row_of(record: Record, known: Columns, needs_context: bool, number: int) -> Row | None:
@@ -87,8 +87,11 @@ def _question(value: Any) -> dict[str, Any]:
         return {"question": text_of(last_turn(value, "user")), "history": messages_in(value[:-1]) or None}
     if isinstance(value, dict):
         raise BadRow("is an object; name its text with --column question=NAME.KEY")
-    is_lone_argument = isinstance(value, list) and len(value) == 1
-    return {"question": text_of(value[0] if is_lone_argument else value)}
+    if isinstance(value, list) and len(value) > 1:  # such as a traced function's arguments
+        raise Ambiguous("holds several values that could be the question; choose one with --column question=NAME[0]")
+    if isinstance(value, list) and value:
+        value = value[0]
+    return {"question": text_of(value)}
 
 
 def _messages(value: Any) -> Any:
