@@ -10,7 +10,7 @@ from typing import Any
 from featuregap_rag.backends.judge import Judge, Opinion
 from featuregap_rag.backends.judge_band import check_share, sent_to_judge
 from featuregap_rag.errors import FeatureGapError, FeatureGapWarning
-from featuregap_rag.probe.choice import choose_probes, model_for, writer_warning
+from featuregap_rag.probe.choice import choose_probes, model_for
 from featuregap_rag.probe.probe import Method, Probe
 from featuregap_rag.probe.store import ProbeSource, load_probe, shipped_probe
 from featuregap_rag.score import Writer
@@ -76,8 +76,6 @@ def evaluate(
     examples, left_out, refusals = grade_answers(read, read_answers(read, reader, Framing.of(chosen)), grading)
     if not (examples or refusals):
         raise FeatureGapError(f"no row of {source} could be scored and graded: {left_out}")
-    if warning := writer_warning(chosen, wrote):
-        warnings.warn(warning, FeatureGapWarning, stacklevel=2)
     if info.metrics.get("rows_digest") == digest_of(examples):
         warnings.warn("the probe was fitted on these very rows, so its figures flatter it", FeatureGapWarning, 2)
     pretrained = shipped_probe(fingerprint, info.method, wrote) if info.calibrated else None

@@ -4,7 +4,7 @@ import warnings
 
 from ..engine.task import Result, Task
 from ..errors import FeatureGapWarning
-from ..probe.choice import language_warning, prior_warning, writer_warning
+from ..probe.choice import language_warning, prior_warning
 from ..probe.probe import Probe
 from ..score import Mode, Score, Sentence, Writer
 from ..signals.reading import read
@@ -75,11 +75,9 @@ class Responder:
 
     def warn(self, request: Request | ChatRequest) -> None:
         """Warn of what is known before the model runs. Call it on the caller's thread, where their filters apply."""
-        writer = _writer(request)
-        probe = self._probes[writer]
-        for warning in (writer_warning(probe, writer), prior_warning(probe, self._info.model)):
-            if warning:
-                self._warn_once(warning)
+        warning = prior_warning(self._probes[_writer(request)], self._info.model)
+        if warning:
+            self._warn_once(warning)
 
     def _why_unread(self, request: ChatRequest) -> str:
         """Return why a chat was answered but not scored."""
@@ -93,7 +91,8 @@ class Responder:
         return "the prompt is not the probe's template; calibrate with --prompt to score it in the same pass"
 
     def _score(self, probe: Probe, prompt: Prompt, result: Result, mode: Mode, is_chat: bool) -> Score:
-        if "attention" in probe.sources and "attention" not in result.reading:
+        lacks_attention = "attention" in probe.sources and "attention" not in result.reading
+        if lacks_attention:
             self._warn_once("this model's attention cannot be read, so scores lack that signal; load it with SDPA")
         sentences = []
         if not probe.claims and result.trace:
@@ -104,7 +103,7 @@ class Responder:
             self._warn_once(warning)
         # A calibrated probe is valid for the prompt that it was calibrated with.
         has_own_prompt = not is_chat or bool(probe.info.template.match(prompt.messages))
-        calibrated = score.calibrated and has_own_prompt and not warning
+        calibrated = score.calibrated and has_own_prompt and not warning and not lacks_attention
         return score.model_copy(update={"truncated": result.truncated, "detail": warning, "calibrated": calibrated})
 
     def _warn_once(self, message: str) -> None:

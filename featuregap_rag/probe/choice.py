@@ -59,7 +59,7 @@ def choose_probes(model: str, fingerprint: Fingerprint, probe: Probe | None, met
     own = shipped_probe(fingerprint, method, "self")
     if own is None:
         raise FeatureGapError(f"no {method!r} probe ships for {model}; fit one with `featuregap calibrate`")
-    return {"self": own, "other": shipped_probe(fingerprint, method, "other") or own}
+    return {"self": own, "other": _shipped_for("other", method, fingerprint)}
 
 
 def _probe_for(writer: Writer, probe: Probe, fingerprint: Fingerprint) -> Probe:
@@ -67,10 +67,16 @@ def _probe_for(writer: Writer, probe: Probe, fingerprint: Fingerprint) -> Probe:
     part = probe.for_writer(writer)
     if part.info.writer == writer or part.info.model == LOGPROBS:
         return part
-    shipped = shipped_probe(fingerprint, probe.info.method, writer) or shipped_probe(fingerprint, "auto", writer)
-    assert shipped is not None  # the prior suits any model
+    shipped = _shipped_for(writer, probe.info.method, fingerprint)
     app_settings = {"template": probe.info.template, "max_new_tokens": probe.info.max_new_tokens}
     return replace(shipped, info=shipped.info.model_copy(update=app_settings))
+
+
+def _shipped_for(writer: Writer, method: Method, fingerprint: Fingerprint) -> Probe:
+    """Return the shipped probe that was fitted on this writer: that of `method` if there is one, and else `auto`'s."""
+    shipped = shipped_probe(fingerprint, method, writer) or shipped_probe(fingerprint, "auto", writer)
+    assert shipped is not None  # the prior suits any model
+    return shipped
 
 
 def with_companion(probe: Probe, earlier: Probe) -> Probe:
@@ -85,15 +91,6 @@ def with_companion(probe: Probe, earlier: Probe) -> Probe:
     if probe.companion and not companion.info.calibrated:  # only a calibrated probe displaces another
         return probe
     return replace(probe, companion=replace(companion, companion=None))
-
-
-def writer_warning(probe: Probe, writer: Writer) -> str | None:
-    if probe.info.writer == writer or probe.info.model == LOGPROBS:
-        return None
-    fitted = WHOSE_ANSWERS[probe.info.writer]
-    scored = WHOSE_ANSWERS[writer]
-    rows = "with those in an `answer` column" if writer == "other" else "on rows without answers"
-    return f"the probe was fitted on {fitted} and now scores {scored}; calibrate {rows}"
 
 
 def prior_warning(probe: Probe, model: str) -> str | None:

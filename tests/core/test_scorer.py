@@ -70,12 +70,13 @@ def test_each_sentence_of_a_long_answer_has_its_own_score(scorer):
     assert first.uncertainty < second.uncertainty
 
 
-def test_the_shipped_paper_probe_has_the_three_features_and_stops_after_its_last_layer():
+def test_the_shipped_paper_probe_has_the_three_features_and_stops_after_its_last_layer(scorer):
     paper = Scorer.load(SMALL_MODEL, method="paper")
     reached = []
     with paper._backend._model.module.lm_head.register_forward_hook(lambda *_: reached.append(True)):
         assert set(paper.score(QUESTION, PASSAGE, RIGHT, writer="self").contributions) == PAPER
     assert not reached
+    assert paper.info.probes["other"] == scorer.info.probes["other"]  # `paper` was fitted on the model's own answers
 
 
 @pytest.mark.parametrize(
