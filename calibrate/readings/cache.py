@@ -1,6 +1,7 @@
 """Finished work, by a digest of its content. It holds the answers that the model wrote, and so the user's text."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -12,6 +13,7 @@ from featuregap_rag.errors import FeatureGapError
 from featuregap_rag.log import make_private
 
 CACHE_VARIABLE = "FEATUREGAP_CACHE"
+_CHECKPOINT = re.compile(r"[0-9a-f]{32}\.(?:pt|part)")
 
 
 def cache_path() -> Path:
@@ -27,8 +29,10 @@ def checkpoint_folder() -> Path:
 
 
 def clear_cache() -> None:
-    for checkpoint in cache_path().with_name("checkers").glob("*"):
-        checkpoint.unlink()
+    """Delete what the commands cached. The folder may be the user's own, so any other file stays."""
+    for path in cache_path().with_name("checkers").glob("*"):
+        if _CHECKPOINT.fullmatch(path.name):
+            path.unlink()
     for suffix in ("", "-journal"):
         Path(f"{cache_path()}{suffix}").unlink(missing_ok=True)
 

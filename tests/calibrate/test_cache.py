@@ -22,6 +22,15 @@ def test_only_what_changed_is_redone(tiny_folder, tasks_done, cli):
     assert "empty" in cli("cache", "--clear").stdout
 
 
+def test_clearing_leaves_the_users_own_files(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("FEATUREGAP_CACHE", str(tmp_path))
+    (tmp_path / "checkers").mkdir()
+    for name in ("mine.pt", f"{'0a' * 16}.pt"):
+        (tmp_path / "checkers" / name).touch()
+    cli("cache", "--clear")
+    assert [path.name for path in (tmp_path / "checkers").iterdir()] == ["mine.pt"]
+
+
 def test_after_a_kill_the_same_command_resumes_and_gives_the_same_probe(
     tiny_folder, write_rows, tmp_path, monkeypatch, tasks_done
 ):
