@@ -88,6 +88,7 @@ def test_a_signal_that_the_model_cannot_give_is_left_out_and_named(tiny_probe):
         score = Scorer.load(eager, tiny_probe, tokenizer=tokenizer).score(QUESTION, PASSAGE, RIGHT)
     assert score.status == "scored"
     assert "attention" not in score.contributions
+    assert not score.calibrated
 
 
 def test_a_newer_format_asks_for_an_upgrade(copy):
