@@ -160,7 +160,7 @@ def test_a_structured_answer_is_scored_whole_or_by_its_field(answer, field, text
     assert (score.status, score.answer) == ("scored", text)
 
 
-@pytest.mark.parametrize(("answer", "said"), [({"answer": RIGHT}, "no field 'year'; it has answer"), (RIGHT, "JSON")])
+@pytest.mark.parametrize(("answer", "said"), [({"answer": RIGHT}, "no field 'year'"), (RIGHT, "JSON")])
 def test_a_field_that_is_not_there_is_named(answer, said, tiny_scorer):
     score = tiny_scorer.score(QUESTION, PASSAGE, answer, field="year")
     assert score.status == "error"

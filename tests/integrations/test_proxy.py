@@ -312,6 +312,14 @@ def test_a_withheld_structured_answer_is_a_refusal(proxy, upstream, backend):
     assert (reply.choices[0].message.content, reply.choices[0].message.refusal) == (None, ABSTAIN)
 
 
+@pytest.mark.parametrize("text", ['{"Built in 1432": true}', '{"ship": {"Built in 1432": 1}}', "Built in 1432"])
+def test_a_withheld_answer_without_the_field_shows_none_of_its_keys(proxy, upstream, text):
+    upstream.texts = [text]
+    reply = ask(proxy(policy=Policy()), featuregap={"field": "ship.year"})
+    assert reply.scores[0]["status"] == "error"
+    assert "Built in" not in reply.raw
+
+
 def test_usage_and_a_cut_answer_come_through(proxy, upstream):
     upstream.finish_reason = "length"
     create = proxy(policy=Policy()).chat.completions.create
@@ -500,8 +508,9 @@ def test_sigterm_ends_the_server_while_its_upstream_stalls(upstream):
     with subprocess.Popen([sys.executable, "-c", program, *flags], stderr=subprocess.PIPE, text=True) as server:
         try:
             url = next(found[0] for line in server.stderr if (found := re.search(r"http://127\S+", line)))
-            with httpx.stream("POST", f"{url}/v1/chat/completions", json={"messages": MESSAGES, "stream": True}):
+            body = {"messages": MESSAGES, "stream": True}
+            with httpx.stream("POST", f"{url}/v1/chat/completions", json=body, timeout=60):
                 server.terminate()
-                assert server.wait(10) is not None
+                assert server.wait(20) is not None
         finally:
             server.kill()

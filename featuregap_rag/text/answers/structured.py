@@ -12,7 +12,6 @@ from ..thinking import after_thinking
 
 _JSON_OPENINGS = ("{", "[")
 _FENCE = "```"
-_MOST_FIELDS_NAMED = 20
 
 
 def answer_text(answer: Any, field: str | None = None) -> str:
@@ -73,9 +72,7 @@ def _child(value: Any, name: str) -> Any:
         if name.isdecimal() and int(name) < len(value):
             return value[int(name)]
         return [_child(item, name) for item in value]
-    if not isinstance(value, Mapping):
+    if not isinstance(value, Mapping) or name not in value:
+        # Its keys are the writer's words, and this message goes to the reader of a withheld answer too.
         raise FeatureGapError(f"the answer has no field {name!r}")
-    if name not in value:
-        fields = ", ".join(list(value)[:_MOST_FIELDS_NAMED])
-        raise FeatureGapError(f"the answer has no field {name!r}; it has {fields}")
     return value[name]
