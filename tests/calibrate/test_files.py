@@ -142,6 +142,13 @@ def test_any_other_name_takes_a_flag(cli, write_rows):
     assert read_lines(result.stdout) == [{"question": "Wo?", "context": ["Hier."]}]
 
 
+def test_an_unused_column_of_empty_lists_gives_no_warning(tmp_path):
+    (tmp_path / "a.csv").write_text("question,context,mediaReferences\nWhen?,In 1998.,[]\n")
+    notes = []
+    assert read_rows(tmp_path / "a.csv", notes=notes)
+    assert not notes
+
+
 def test_an_empty_list_of_references_is_not_a_blank_cell(tmp_path):
     (tmp_path / "a.csv").write_text("question,context,references\nq,c,[]\nq,c,\n")
     assert [row.references for row in read_rows(tmp_path / "a.csv")] == [[], None]

@@ -42,7 +42,6 @@ SHAPES = (
         ("input source_trace_id", "input output timestamp", "input output trace_name", "input type start_time"),
         inputs="input input_kwargs",
         names={"question": "input_args"},
-        bookkeeping="media_references",
         quotes_text=True,
     ),
     Shape(

@@ -86,7 +86,9 @@ class Usage:
 
 
 def _is_filled(value: Any, is_text: bool) -> bool:
-    return bool(value) if isinstance(value, list) else not is_missing(value, is_text)
+    if isinstance(value, list):
+        return bool(value)
+    return not is_missing(value, is_text) and not (isinstance(value, str) and value == "[]")
 
 
 def _is_telling(name: str) -> bool:
