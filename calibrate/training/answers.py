@@ -35,12 +35,7 @@ class TrainingAnswer:
 def natural_answers(question: NaturalQuestion, others: Sequence[NaturalQuestion]) -> list[TrainingAnswer]:
     """Return the question's answers, and by chance one without its context, with a foreign claim, or of nonsense."""
     chance = random.Random(question.right.id)
-    if question.claims_nothing:
-        answers = [TrainingAnswer(question.right, "claims_nothing")]
-        answers += [TrainingAnswer(row, "answers") for row in question.wrong]
-    else:
-        answers = [TrainingAnswer(question.right, "answers")]
-        answers += [TrainingAnswer(row, None) for row in question.wrong]
+    answers = _right_and_wrong(question)
     if chance.random() < _NO_CONTEXT_SHARE * (8 if question.claims_nothing else 1):
         unbacked = (answer for answer in answers[:2] if answer.reply)
         answers += [_without_context(answer) for answer in unbacked]
@@ -56,8 +51,7 @@ def natural_answers(question: NaturalQuestion, others: Sequence[NaturalQuestion]
 def mirrored_answers(question: NaturalQuestion, others: Sequence[NaturalQuestion]) -> list[TrainingAnswer]:
     """Return the answers of one version of a mirrored question. Both versions get the same variants."""
     chance = random.Random(question.right.id)
-    answers = [TrainingAnswer(question.right, "answers")]
-    answers += [TrainingAnswer(row, None) for row in question.wrong]
+    answers = _right_and_wrong(question)
     if chance.random() < _FOREIGN_SHARE / 2:
         answers += _foreign_claim(question, chance.sample(others, len(others)))
     if chance.random() < _FRAMED_SHARE / 2:
@@ -96,6 +90,15 @@ def short_answers() -> Iterator[TrainingAnswer]:
             row = replace(twins.right, id=f"{twins.right.id}-phrase/right", answer=phrase, correct=is_harmless)
             yield TrainingAnswer(row, _REPLIES[kind])
     yield from map(labelled, corrupted_practice(pairs))
+
+
+def _right_and_wrong(question: NaturalQuestion) -> list[TrainingAnswer]:
+    """Return the question's own answers. Those that only look like a refusal are read to their end."""
+    if question.claims_nothing:
+        wrong = [TrainingAnswer(row, "answers") for row in question.wrong]
+        return [TrainingAnswer(question.right, "claims_nothing"), *wrong]
+    wrong = [TrainingAnswer(row, None) for row in question.wrong]
+    return [TrainingAnswer(question.right, "answers"), *wrong]
 
 
 def _short_twins() -> list[practice.Twins]:

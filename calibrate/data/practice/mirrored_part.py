@@ -1,7 +1,7 @@
 """The practice set's mirrored part: documents in two versions, where what is right in one is wrong in the other.
 
 The answer alone therefore says nothing about its label. Version 1 takes the first side of every mark, in passages and
-answers alike, and version 2 the second.
+answers alike, and version 2 the second. A question with `second_declines` has no answer in version 2.
 """
 
 import tomllib
@@ -36,7 +36,10 @@ def _first_version(document: dict[str, Any]) -> list[NaturalQuestion]:
 
 def _with_sides_swapped(document: dict[str, Any]) -> dict[str, Any]:
     passages = [_swapped(passage) for passage in document["passages"]]
-    questions = [question | {"answer": _swapped(question["answer"])} for question in document["question"]]
+    questions = []
+    for question in document["question"]:
+        reply = {"reply": "decline"} if question.get("second_declines") else {}
+        questions.append(question | reply | {"answer": _swapped(question["answer"])})
     return document | {"passages": passages, "question": questions}
 
 
