@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from ..data.practice.held_out import fraction_of, is_natural_held_out
+from ..data.practice.held_out import fraction_of, is_mirrored_held_out, is_natural_held_out
 from ..data.practice.mirrored_part import mirrored_documents
 from ..data.practice.natural_part import natural_questions
 from ..data.rows import Row
@@ -20,25 +20,32 @@ Round = list[Lesson]
 
 # How far into the first round each natural batch joins in: a later one was written against the mistakes until then.
 _BATCH_STARTS = {1: 0.0, 2: 0.45, 3: 0.62}
-_CONVERSATION_BATCH = 4
-_CONVERSATION_FILES = (4, 12)  # the numbers of the mirrored files among which it is spread
+# The second round's places count the mirrored files, which end at 14. Mirrored documents alone would make the checker
+# forget what harmless advice looks like, so natural answers come again beside them, and have the end to themselves.
+_CONVERSATION_PLACES = (4, 13)
+_REPEATED_PLACES = (9, 21)
+_LAST_BATCH_PLACES = (14, 21)
+_REPEATED_SHARE = 0.65  # of the first two batches' shorter documents
+_LONGEST_REPEATED = 2_500  # characters of context
 _GROUPS_WITHOUT_CONTEXT = 40
 
 
 def training_rounds(share: float = 1.0, extra: Iterable[Row] = ()) -> list[Round]:
-    """Return `share` of the practice set, and `extra`: first natural and short answers, then mirrored ones."""
-    natural = _natural_batches()
-    natural[1] += short_answers()
-    batches = {batch: _share_of(answers, share) for batch, answers in natural.items()}
-    batches[1] += map(labelled, extra)
+    """Return `share` of the practice set, and `extra`: first natural and short answers, then mirrored ones too."""
+    natural = {batch: _share_of(answers, share) for batch, answers in _natural_batches().items()}
+    repeated = [answer for answer in natural[1] + natural[2] if _is_repeated(answer.row)]
+    natural[1] += _share_of(short_answers(), share)
+    natural[1] += map(labelled, extra)
 
     first: list[tuple[float, Lesson]] = []
     for batch, start in _BATCH_STARTS.items():
-        for place, document in _by_context(batches[batch]):
+        for place, document in _by_context(natural[batch]):
             first.append((start + (1 - start) * place, (document,)))
 
     second = list(_mirrored_lessons(share))
-    second += _paired_lessons(batches[_CONVERSATION_BATCH] + _share_of(copying_answers(), share))
+    second += _paired_lessons(natural[4] + _share_of(copying_answers(), share), *_CONVERSATION_PLACES)
+    second += _paired_lessons(repeated, *_REPEATED_PLACES)
+    second += _paired_lessons(natural[5], *_LAST_BATCH_PLACES)
     return [_in_order(first), _in_order(second)]
 
 
@@ -52,9 +59,16 @@ def _natural_batches() -> dict[int, list[TrainingAnswer]]:
     return batches
 
 
+def _is_repeated(row: Row) -> bool:
+    length = sum(map(len, row.context or []))
+    return 0 < length <= _LONGEST_REPEATED and fraction_of(["repeated", row.group]) < _REPEATED_SHARE
+
+
 def _mirrored_lessons(share: float) -> Iterator[tuple[float, Lesson]]:
     """Yield each mirrored document with its place, which follows the files' numbers."""
-    for _, of_file in groupby(mirrored_documents(), lambda document: document.name.partition("-")[0]):
+    trained = [document for document in mirrored_documents() if not is_mirrored_held_out(document)]
+    numbers = sorted({document.file_number for document in trained})
+    for _, of_file in groupby(trained, lambda document: document.name.partition("-")[0]):
         documents = list(of_file)
         others = [question for document in documents for question in document.versions[0]]
         for document in documents:
@@ -63,16 +77,16 @@ def _mirrored_lessons(share: float) -> Iterator[tuple[float, Lesson]]:
             versions = []
             for questions in document.versions:
                 versions.append([answer for question in questions for answer in mirrored_answers(question, others)])
-            yield document.file_number + fraction_of(["place", document.name]), tuple(versions)
+            place = numbers.index(document.file_number) + 1 + fraction_of(["place", document.name])
+            yield place, tuple(versions)
 
 
-def _paired_lessons(answers: Iterable[TrainingAnswer]) -> Iterator[tuple[float, Lesson]]:
-    """Yield the answers' documents two at a time, each pair with a place among the mirrored ones."""
-    first_file, last_file = _CONVERSATION_FILES
+def _paired_lessons(answers: Iterable[TrainingAnswer], start: float, end: float) -> Iterator[tuple[float, Lesson]]:
+    """Yield the answers' documents two at a time, each pair with a place from `start` to `end`."""
     placed = _by_context(answers)
     for index in range(0, len(placed), 2):
         places, documents = zip(*placed[index : index + 2], strict=True)
-        yield first_file + (last_file + 1 - first_file) * places[0], documents
+        yield start + (end - start) * places[0], documents
 
 
 def _share_of(answers: Iterable[TrainingAnswer], share: float) -> list[TrainingAnswer]:

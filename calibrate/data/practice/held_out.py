@@ -1,4 +1,4 @@
-"""Which documents of the `train` and natural parts are kept from the checker, to fit probes and thresholds on."""
+"""Which documents are kept from the checker's training, to fit probes and thresholds on or to measure it."""
 
 import random
 
@@ -6,10 +6,12 @@ from featuregap_rag.probe.fingerprint import digest
 
 from ..rows import Row
 from . import Twins, practice_twins
+from .mirrored_part import MirroredDocument
 from .natural_part import NaturalQuestion, natural_questions
 
 _NATURAL_SHARE = 0.07  # of the first batch
 _SHORT_SHARE = 0.3  # these also give the questions that the model answers itself
+_MIRRORED_FILES = range(9, 13)
 _LEAST_SHARE = 0.25  # of what is held out; a threshold cannot rest on less
 
 
@@ -20,6 +22,10 @@ def fraction_of(value: object) -> float:
 
 def is_natural_held_out(question: NaturalQuestion) -> bool:
     return question.batch == 1 and fraction_of(["held out", question.right.group]) < _NATURAL_SHARE
+
+
+def is_mirrored_held_out(document: MirroredDocument) -> bool:
+    return document.file_number in _MIRRORED_FILES
 
 
 def is_short_held_out(twins: Twins) -> bool:
