@@ -22,7 +22,8 @@ class RemoteReadAhead(ReadAhead):
         self._path = f"v1/read-ahead/{uuid.uuid4().hex}"
         self._lock = threading.Lock()
         self._calls: deque[tuple[str, Any]] = deque()
-        self._is_sending = self._is_over = False
+        self._is_sending = False
+        self._is_over = False
         self._send("POST", request)
 
     def add(self, piece: str) -> None:

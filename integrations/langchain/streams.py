@@ -32,7 +32,8 @@ def last_chunk(message: Any, rest: Content) -> AIMessageChunk:
 class Tap(BaseCallbackHandler):
     """Makes a model stream though it was invoked, as LangChain does for any handler with these two methods."""
 
-    raise_error = run_inline = True
+    raise_error = True
+    run_inline = True
 
     def __init__(self, on_token: Callable[..., Any] | None = None) -> None:
         if on_token:  # which may be async

@@ -116,7 +116,8 @@ class AgentTurn(Turn):
                     draft.add(delta)
                 if text := await self.arelease(delta):
                     self._stream(text, self.released)
-            step = draft.result = Step(await writing, context)
+            step = Step(await writing, context)
+            draft.result = step
         finally:
             writing.cancel()
         if step.is_answer:

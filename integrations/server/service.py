@@ -16,7 +16,8 @@ from .gate import Queue
 
 class Metrics:
     def __init__(self, queue: Queue) -> None:
-        self.registry = registry = CollectorRegistry()
+        registry = CollectorRegistry()
+        self.registry = registry
         self.requests = Counter("featuregap_requests", "POST requests", ["code"], registry=registry)
         self.seconds = Histogram("featuregap_seconds", "Time to score a request, waiting included", registry=registry)
         self.actions = Counter("featuregap_actions", "What the guard did", ["action"], registry=registry)

@@ -84,7 +84,7 @@ def inferred(
 
 def _in_results(results: dict[int, str]) -> Found:
     """Return the items or the paragraphs of the tools' results."""
-    found = {}
+    found: Found = {}
     for index, text in results.items():
         spans = packed_results(text)
         if spans is not None:
