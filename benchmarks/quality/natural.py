@@ -1,12 +1,11 @@
 """Other writers' labelled answers, reread with the shipped probe.
 
-Run `python -m benchmarks.quality.natural [SET…] [curve]`.
+Run `python -m benchmarks.quality.natural [SET…]`.
 """
 
 import random
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 from featuregap_rag import Score
@@ -14,7 +13,6 @@ from featuregap_rag.backends.scoring import score_of
 from featuregap_rag.calibrate.data.rows import Row
 from featuregap_rag.calibrate.readings.examples import read_answers
 from featuregap_rag.calibrate.readings.framing import Framing
-from featuregap_rag.calibrate.training.curriculum import training_rounds
 from featuregap_rag.probe.fingerprint import digest
 from featuregap_rag.probe.probe import Probe
 from featuregap_rag.text.language import Language
@@ -25,7 +23,6 @@ from featuregap_rag.text.words import content_stems, sentence_spans
 from .. import store
 from ..models import DEFAULT, reader_of, shipped
 from ..sets import load
-from ..shipping.training import stage
 
 # Each set's folder, its file, and how many of its contexts are drawn; None for all.
 SETS = {
@@ -36,7 +33,6 @@ SETS = {
     "memerag-de": ("memerag", "de", 50),
     "memerag-es": ("memerag", "es", 50),
 }
-_CURVE_CONTEXTS = 100
 #: `labels` measures on these too, so they are read once, with all that a calibrated probe may want.
 LABELLED_SETS = ("ragtruth", "natural")
 
@@ -124,23 +120,6 @@ def _marked_characters(record: dict[str, Any], score: Score) -> dict[str, int]:
     return {"marked": len(marked), "doubtful": len(doubtful), "both": len(marked & doubtful)}
 
 
-def curve(*stages: str) -> None:
-    """Measure the checker after so many lessons and at its end, on a part of `natural/calibration`."""
-    records = records_of("natural", "calibration", _CURVE_CONTEXTS)
-    rows = [row_of(record) for record in records]
-    final = shipped(DEFAULT, writer="other")
-    found = []
-    probes = {int(lessons): replace(final, claims=stage(int(lessons))) for lessons in stages}
-    for lessons, probe in (probes | {sum(map(len, training_rounds())): final}).items():
-        for record, score in zip(records, scores_of(rows, probe), strict=True):
-            about = {"lessons": lessons, "id": record["id"], "passage": f"p{digest(record['context'])[:8]}"}
-            found.append(about | {"wrong": not record["correct"], "uncertainty": outcome_of(score)["uncertainty"]})
-    store.save("writers/curve", found)
-
-
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["curve"]:
-        curve(*sys.argv[2:])
-    else:
-        for set_name in sys.argv[1:] or SETS:
-            measure(set_name)
+    for set_name in sys.argv[1:] or SETS:
+        measure(set_name)

@@ -66,9 +66,11 @@ def judged() -> Iterator[Line]:
 
 def curve() -> Iterator[Line]:
     table = load("writers/curve")
-    stages = sorted(set(table["documents"]))
-    yield "Contexts trained on", *(f"{documents:,.0f}" for documents in stages)
-    yield "AUROC", *(f"{measure(auroc, 'uncertainty')(part):.3f}" for part in split(table, "documents", stages))
+    stages = sorted(set(table["lessons"]))
+    yield "AUROC after so many lessons", *(f"{lessons:,.0f}" for lessons in stages)
+    names = {"natural": "`natural`, 100 `calibration` contexts", "mirrored": "40 held-out mirrored documents"}
+    for name, of_set in zip(names.values(), split(table, "set", list(names)), strict=True):
+        yield name, *(f"{measure(auroc, 'uncertainty')(part):.3f}" for part in split(of_set, "lessons", stages))
 
 
 TABLES = {table.__name__: table for table in (writers, sentences, doubts, judged, curve)}

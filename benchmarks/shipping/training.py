@@ -1,7 +1,7 @@
 """Trains the default model's checker as `featuregap pretrain` does, and keeps it at stages on the way.
 
 `python -m benchmarks.shipping.training` leaves the checkpoint that `benchmarks.shipping.pretrain` ships, and the
-stages that `benchmarks.quality.natural curve` measures.
+stages that `benchmarks.quality.curve` measures.
 """
 
 from collections import defaultdict
@@ -38,7 +38,7 @@ def main() -> None:
     def observe(done: int, network: CheckerNetwork, losses: dict[str, list[float]]) -> None:
         for name, values in losses.items():
             recent[name] += values
-        if done % _STAGE_LESSONS == 0:
+        if done % _STAGE_LESSONS == 0 or done == len(rounds[0]):
             safetensors.numpy.save_file(network.frozen().tensors, stage_path(done))
             means = ", ".join(f"{name} {np.mean(values):.3f}" for name, values in recent.items())
             print(f"{done} of {sum(map(len, rounds))} lessons: {means}", flush=True)
