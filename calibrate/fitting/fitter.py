@@ -14,6 +14,7 @@ from featuregap_rag.probe.linear import ClaimJudge, Linear, with_verdicts
 from featuregap_rag.probe.probe import Method, Probe
 from featuregap_rag.signals.reading import Reading
 
+from .adaptation import rescale
 from .auto import fit_auto, fit_beside_checker
 from .folds import Fold, inner_folds
 from .heads import starting_heads
@@ -61,6 +62,7 @@ class Fitter:
     claims: ClaimJudge | None = None
     faults: Sequence[Faults] = ()  # each row's, to tune `claims` by
     unlabelled: Sequence[Reading] = ()
+    keeps_order: bool = False  # of `start`, so that only its scale and bias are fitted
 
     def directions(self, rows: np.ndarray) -> Directions:
         """Return the directions of the paper's features: the known ones, or else those that these rows give."""
@@ -89,6 +91,11 @@ class Fitter:
     def _fit_auto(self, rows: np.ndarray, directions: Directions) -> Fit:
         wrong = self.wrong[rows]
         folds = inner_folds(wrong, self.groups[rows])
+        if self.start and self.keeps_order:
+            untuned = self._readings_with_verdicts
+            linear, _ = rescale(self.start.heads, [untuned[row] for row in rows], wrong, folds)
+            return Fit(replace(linear, claims=self.claims), untuned)
+
         claims, all_readings, readings = self._tuned(rows, folds)
         start = None
         if self.start:

@@ -20,7 +20,7 @@ from .logistic import SPREAD_OF_BIAS, Prior, fit_logistic
 from .marks import Faults, marked_tokens
 from .metrics import auroc
 
-# How far one weight may move. The head scales its states to one length, so these suit any model.
+# How far one weight may move; checked on RAGTruth's calibration rows. The head scales any model's states to one length.
 _SPREAD_OF_STATE = 0.1
 _SPREAD_OF_MEASURE = 0.1
 _SPREAD_OF_UNIT = 0.1
@@ -89,7 +89,7 @@ def _labelled_parts(checker: Checker, reading: Reading, faults: Faults) -> _Labe
         wrong = [True]
     else:
         parts = np.split(np.arange(len(places)), first_tokens(places)[1:])
-        wrong = [marked[tokens].any() for tokens in parts]
+        wrong = [bool(marked[tokens].any()) for tokens in parts]
 
     token_log_odds = checker.faults(reading)
     token_features = reading[FEATURES].astype(np.float32)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from featuregap_rag.probe.checker import Checker
 from featuregap_rag.probe.linear import Linear
 from featuregap_rag.signals.exact import exact_log_odds
 from featuregap_rag.signals.reading import mean_state_name
@@ -15,7 +16,7 @@ from featuregap_rag.signals.reading import mean_state_name
 from .fitter import Fit, Fitter
 from .folds import Fold, make_folds
 from .logistic import SPREAD_OF_BIAS, Prior, fit_logistic
-from .metrics import prr
+from .metrics import auroc, prr
 from .paper import Directions, orientation, project
 
 _CURVE_SHARES = (0.25, 0.5)
@@ -46,7 +47,22 @@ class _FoldFit(NamedTuple):
 
 
 def cross_validate(fitter: Fitter, rows: np.ndarray, with_curve: bool = True) -> Validated:
-    """Fit on `rows`, and score each of them by a fit on the other folds."""
+    """Fit on `rows`, and score each of them by a fit on the other folds.
+
+    A starting probe with a checker is only rescaled if those scores rank the rows worse than its own.
+    """
+    validated = _cross_validate(fitter, rows, with_curve)
+    if not (fitter.start and isinstance(fitter.claims, Checker)):
+        return validated
+    wrong = fitter.wrong[rows]
+    start_logits = fitter.start.linear.logits(fitter.at(rows))
+    if auroc(validated.uncertainty, wrong) >= auroc(start_logits, wrong):
+        return validated
+    rescaled = _cross_validate(replace(fitter, keeps_order=True), rows, with_curve=False)
+    return replace(rescaled, by_labels=validated.by_labels)  # which still tells whether more labels would help
+
+
+def _cross_validate(fitter: Fitter, rows: np.ndarray, with_curve: bool) -> Validated:
     wrong = fitter.wrong[rows]
     folds = make_folds(wrong, fitter.groups[rows])
     fold_fits = []

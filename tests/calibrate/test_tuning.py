@@ -99,6 +99,14 @@ def test_labels_with_nothing_to_teach_leave_the_order_of_the_start():
     assert np.mean([auroc(fit.logits(fresh), wrong(400)) for fit in fits]) > before - 0.01
 
 
+def test_the_reported_ranking_never_ends_below_the_start():
+    chance = np.random.default_rng(1)
+    for _ in range(3):
+        readings, faults = answers(chance, 32, KNOWN)
+        fit = cross_validate(fitter_of(readings, faults), np.arange(32), with_curve=False)
+        assert auroc(fit.uncertainty, wrong(32)) >= auroc(START.linear.logits(readings), wrong(32))
+
+
 def test_a_signal_that_ranks_better_still_joins_the_checker():
     readings, faults = answers(np.random.default_rng(0), 64)
     for reading in readings[1::2]:
