@@ -184,3 +184,9 @@ def test_a_reply_that_the_last_layer_may_turn_into_a_refusal_is_read_again(loadi
         checker = unsure.with_last_layer(np.append(unsure.last_layer[:-1], bias))
         statuses.append(read_answers([row], LocalReader(**loading), Framing(checker=checker))[0].status)
     assert statuses == ["scored", "refused"]
+
+
+def test_drift_rereads_a_log_with_the_tuned_probe(tuned, tiny_folder, write_rows, cli):
+    log = write_rows(labelled_rows(64, seed=7))
+    result = cli("drift", log, "--probe", tuned, "--model", tiny_folder)
+    assert (result.exit_code, result.stdout[:8]) == (0, "No drift")
