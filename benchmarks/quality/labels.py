@@ -1,4 +1,7 @@
-"""What labels add to the shipped checker, on the `test` rows: `python -m benchmarks.quality.labels [SET…]`."""
+"""What labels add to the shipped checker, on the `test` rows: `python -m benchmarks.quality.labels [SET…]`.
+
+Rows are read by the checker alone. `calibrate` also offers the fit other signals, which take a second pass.
+"""
 
 import sys
 import time
@@ -9,9 +12,10 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from featuregap_rag.calibrate.data.rows import Row
 from featuregap_rag.calibrate.fitting.probes import Recipe, fit_probe
 from featuregap_rag.calibrate.graders import make_grader
-from featuregap_rag.calibrate.readings.examples import Example, make_examples, read_answers
+from featuregap_rag.calibrate.readings.examples import Example, grade_answers, read_answers
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.engine.task import Result
 from featuregap_rag.probe.fingerprint import digest
@@ -27,12 +31,16 @@ MANY = 256
 DRAWS = 5
 
 
+def read(rows: Sequence[Row], start: Probe) -> list[Result]:
+    return read_answers(rows, reader_of(DEFAULT), Framing.of(start), tuple(start.sources), keeps_features=True)
+
+
 def labelled_examples(name: str, start: Probe) -> list[Example]:
     """Read and return the set's first `calibration` rows, with their marks. A refusal uses up a label too."""
     rows = []
     for record in load(name, "calibration", MANY):
         rows.append(replace(row_of(record), group=record["group"], faults=faults_in(record)))
-    return make_examples(rows, reader_of(DEFAULT), Framing.of(start), make_grader("match"))[0]
+    return grade_answers(rows, read(rows, start), make_grader("match"))[0]
 
 
 def samples_of(examples: Sequence[Example]) -> Iterator[tuple[int, int, list[Example]]]:
@@ -65,7 +73,7 @@ def measure(name: str) -> None:
     start = shipped(DEFAULT, writer="other")
     records = records_of(*SETS[name])
     rows = [row_of(record) for record in records]
-    results = read_answers(rows, reader_of(DEFAULT), Framing.of(start))
+    results = read(rows, start)
     columns: dict[str, Any] = {
         "id": [record["id"] for record in records],
         "writer": [record.get("model", "any") for record in records],

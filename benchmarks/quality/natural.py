@@ -33,17 +33,13 @@ SETS = {
     "memerag-de": ("memerag", "de", 50),
     "memerag-es": ("memerag", "es", 50),
 }
-#: `labels` measures on these too, so they are read once, with all that a calibrated probe may want.
+#: `labels` measures on these too, so their one reading keeps the features that the checker is tuned on.
 LABELLED_SETS = ("ragtruth", "natural")
 
 
-def scores_of(rows: Sequence[Row], probe: Probe, model: str = DEFAULT, read_all: bool = False) -> Iterator[Score]:
-    """Yield the scores that a `Scorer` gives, through calibration's cache, so that a stopped run goes on.
-
-    With `read_all` the rows are read as `calibrate` reads them, which takes about twice as long.
-    """
-    sources = None if read_all else tuple(probe.sources)
-    results = read_answers(rows, reader_of(model), Framing.of(probe), sources)
+def scores_of(rows: Sequence[Row], probe: Probe, model: str = DEFAULT, keeps_features: bool = False) -> Iterator[Score]:
+    """Yield the scores that a `Scorer` gives, through calibration's cache, so that a stopped run goes on."""
+    results = read_answers(rows, reader_of(model), Framing.of(probe), tuple(probe.sources), keeps_features)
     for row, result in zip(rows, results, strict=True):
         if result.reading:
             yield score_of(probe, result.reading, row.question, passages_of(row.context), result.answer, "reread")
@@ -88,7 +84,7 @@ def measure(name: str) -> None:
     rows = [row_of(record) for record in records]
     answers = []
     sentences = []
-    scores = scores_of(rows, shipped(DEFAULT, writer="other"), read_all=name in LABELLED_SETS)
+    scores = scores_of(rows, shipped(DEFAULT, writer="other"), keeps_features=name in LABELLED_SETS)
     for record, row, score in zip(records, rows, scores, strict=True):
         about = {"id": record["id"], "writer": record.get("model", "any"), "passage": f"p{digest(row.context)[:8]}"}
         found = {"wrong": not row.correct, "new_words": new_words(row), "threshold": score.threshold}

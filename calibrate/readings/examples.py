@@ -75,11 +75,15 @@ def writer_of(rows: Sequence[Row], stated: Writer | None) -> Writer:
 
 
 def read_answers(
-    rows: Sequence[Row], reader: Reader, framing: Framing, sources: tuple[str, ...] | None = None
+    rows: Sequence[Row],
+    reader: Reader,
+    framing: Framing,
+    sources: tuple[str, ...] | None = None,
+    keeps_features: bool = False,
 ) -> list[Result]:
-    """Return each row's result. Without `sources`, its reading holds all that any fit may want."""
-    keeps_features = sources is None and framing.checker is not None
+    """Return each row's result. Without `sources`, it holds all that any fit may want, the checker's features too."""
     if sources is None:
+        keeps_features = framing.checker is not None
         by_token = () if framing.checker else claims.SOURCES
         sources = (*SIGNALS, PERPLEXITY, *by_token, *mean_state_names(reader.facts.depth))
     tasks = [replace(framing.task(row, sources), keeps_features=keeps_features) for row in rows]
