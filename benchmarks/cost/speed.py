@@ -1,7 +1,7 @@
 """What a caller waits for, each beside its baseline in one run: `python -m benchmarks.cost.speed PART [MODEL]`.
 
-PART is `rereads` or `writing`. It needs an idle machine, and `llama-bench` and `llama-quantize` on
-the `PATH` for the rows on llama.cpp.
+PART is `rereads` (500 tokens), `long_rereads` (4,000) or `writing`, and each keeps its results in a file of its own.
+It needs an idle machine, and `llama-bench` and `llama-quantize` on the `PATH` for the rows on llama.cpp.
 """
 
 import gc
@@ -10,23 +10,28 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+import torch
 from transformers import AutoModelForCausalLM
 
 from featuregap_rag import Scorer
+from featuregap_rag.engine.checking.inputs import CheckerInput
+from featuregap_rag.text.answers.claims import split_claims
 from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 
 from .. import store
 from ..models import DEFAULT, MEDIUM
-from . import llama_cpp, plain
+from . import encoder, llama_cpp, plain
 from .timing import ANSWER, QUESTION, apart, compare, context_of, peak_megabytes, seconds, summary
 
 Result = dict[str, Any]
 Rounds = Mapping[int, int]  # by the context's tokens
+Timer = Callable[[str], float]  # the seconds that some work takes on a context
 
 _SHORT = 60
 _USUAL = 500
@@ -35,6 +40,7 @@ _ANSWER_TOKENS = 32
 _STREAMS = 8
 _STREAMED_TOKENS = 80
 _STREAMED_SECONDS = 3.0
+_SECOND_ANSWER = "It was boat 14, and the wind blew at 26 knots."
 _ESSAY = "Describe each boat that left the quay, one after another, in a long report."
 
 
@@ -44,6 +50,7 @@ class Bench:
     def __init__(self, scorer: Scorer) -> None:
         self.scorer = scorer
         self.model = scorer._backend._model  # type: ignore[attr-defined]
+        self.probe = scorer._backend._responder._probes["other"]  # type: ignore[attr-defined]
         self.tokenizer = self.model.encoder.tokenizer
         self._seeds = itertools.count()
         self.scorer.answer(QUESTION, self.context(_SHORT), max_new_tokens=2)
@@ -59,23 +66,49 @@ class Bench:
         assert score.status == "scored", score.detail
         return time.perf_counter() - started
 
-    def rereads(self, module: Any, rounds: Rounds) -> Iterator[Result]:
-        """Time a cold reread against a plain pass; then another answer on that context against the cold one."""
-        apart(plain.forward, module, self.tokenizer, _messages(self.context(_SHORT)), ANSWER)
+    def checked_tokens(self, context: str) -> int:
+        """Return how many tokens the checker reads in a cold reread."""
+        encoded = self.model.encoder.prompt(self.probe.info.template.to_check(QUESTION, [context], []))
+        claims = split_claims(ANSWER, QUESTION).claims
+        return CheckerInput.of(self.model.encoder, encoded, claims).length
+
+    def plain_pass(self, module: Any) -> Timer:
+        """Return a timer of a plain Transformers pass over the prompt and the answer."""
+
+        def timer(context: str) -> float:
+            return seconds(partial(apart, plain.forward, module, self.tokenizer, _messages(context), ANSWER))
+
+        return timer
+
+    def encoder_pass(self) -> Timer:
+        """Return a timer of the encoder, on our device, in our precision, and on as many tokens as the checker."""
+        peer = apart(encoder.random_encoder, self.model.device, self.model.module.dtype)
+
+        def timer(context: str) -> float:
+            return seconds(partial(apart, encoder.classify, peer, self.checked_tokens(context)))
+
+        return timer
+
+    def rereads(self, baselines: Mapping[str, Timer], rounds: Rounds) -> Iterator[Result]:
+        """Time a cold reread against each baseline, and another answer on that context against the cold one.
+
+        Every other round runs in reverse, in case the machine's speed drifts.
+        """
+        for baseline in baselines.values():
+            baseline(self.context(_SHORT))  # warms it up
+        timers: list[tuple[str, Timer]] = [("ours", self.reread), *baselines.items()]
         for tokens, count in rounds.items():
-            pairs = []
-
-            def ours(tokens: int = tokens, pairs: list = pairs) -> float:
+            taken = defaultdict(list)
+            for _ in range(count):
                 context = self.context(tokens)
-                cold = self.reread(context)
-                pairs.append((self.reread(context, "It was boat 14, and the wind blew at 26 knots."), cold))
-                return cold
-
-            def theirs(tokens: int = tokens) -> float:
-                messages = _messages(self.context(tokens))
-                return seconds(partial(apart, plain.forward, module, self.tokenizer, messages, ANSWER))
-
-            yield {"work": "cold reread", "tokens": tokens} | compare(ours, theirs, count)
+                for work, timer in timers:
+                    taken[work].append(timer(context))
+                taken["second answer"].append(self.reread(context, _SECOND_ANSWER))
+                timers.reverse()
+            for work in baselines:
+                pairs = list(zip(taken["ours"], taken[work], strict=True))
+                yield {"work": work, "tokens": tokens} | summary(pairs)
+            pairs = list(zip(taken["second answer"], taken["ours"], strict=True))
             yield {"work": "second answer", "tokens": tokens} | summary(pairs)
 
     def after_a_stream(self, rounds: int) -> Result:
@@ -159,11 +192,28 @@ def _messages(context: str, question: str = QUESTION) -> list[dict[str, str]]:
     return DEFAULT_TEMPLATE.fill(question, context).messages
 
 
-def rereads(name: str) -> Iterator[Result]:
+def _bench_and_baselines(name: str) -> tuple[Bench, dict[str, Timer]]:
+    """Load the scorer, and what its cold reread is timed against."""
     bench = Bench(Scorer.load(name))
-    module = AutoModelForCausalLM.from_pretrained(name, dtype=bench.model.module.dtype, device_map=bench.model.device)
-    yield from bench.rereads(module, {_USUAL: 7, _LONG: 2})
-    yield bench.after_a_stream(5)
+    if name == DEFAULT:
+        assert bench.probe.checker, "the default model was not given its shipped checker"
+    ours = bench.model
+    module = AutoModelForCausalLM.from_pretrained(
+        name, revision=ours.revision, dtype=ours.module.dtype, device_map=ours.device
+    )
+    return bench, {"cold reread": bench.plain_pass(module), "encoder": bench.encoder_pass()}
+
+
+def rereads(name: str) -> Iterator[Result]:
+    bench, baselines = _bench_and_baselines(name)
+    print(f"Probe {bench.probe.id}, {bench.model.module.dtype}, {torch.get_num_threads()} threads")
+    yield from bench.rereads(baselines, {_USUAL: 5})
+    yield bench.after_a_stream(3)
+
+
+def long_rereads(name: str) -> Iterator[Result]:
+    bench, baselines = _bench_and_baselines(name)
+    yield from bench.rereads(baselines, {_LONG: 3})
 
 
 def writing(name: str) -> Iterator[Result]:
@@ -180,7 +230,8 @@ def writing(name: str) -> Iterator[Result]:
 
 def main(part: str, name: str = DEFAULT) -> None:
     found = []
-    for row in {"rereads": rereads, "writing": writing}[part](name):
+    parts = {"rereads": rereads, "long_rereads": long_rereads, "writing": writing}
+    for row in parts[part](name):
         print(row, flush=True)
         found.append(row)
     if name == DEFAULT:

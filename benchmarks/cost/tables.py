@@ -8,6 +8,7 @@ from ..store import as_rows, load
 #: What was measured, and its baseline.
 _WORK = {
     "cold reread": ("A cold reread", "a plain Transformers pass"),
+    "encoder": ("A cold reread", "an encoder of ModernBERT-base's shape"),
     "llama.cpp": ("A cold reread by SmolLM2-360M", "llama.cpp's prompt processing"),
     "after a stream": ("The wait after a stream of 80 tokens in 3 s", "a cold reread"),
     "second answer": ("A second answer on a context just read", "a cold reread"),
@@ -15,6 +16,7 @@ _WORK = {
     "peak memory": ("Its peak memory, with no cache", "`generate` with the same kernels"),
     "eight streams": ("Eight streams at once", "one after another"),
     "behind a long one": ("A reread behind one of 4,000 tokens", "the same alone"),
+    "training step": ("A training step of the checker", "a plain Transformers pass"),
 }
 
 
@@ -31,6 +33,10 @@ def rereads() -> Iterator[Line]:
     return _ratios("speed_rereads")
 
 
+def long_rereads() -> Iterator[Line]:
+    return _ratios("speed_long_rereads")
+
+
 def writing() -> Iterator[Line]:
     return _ratios("speed_writing")
 
@@ -39,4 +45,4 @@ def gpu() -> Iterator[Line]:
     return _ratios("speed_gpu")
 
 
-TABLES = {table.__name__: table for table in (rereads, writing, gpu)}
+TABLES = {table.__name__: table for table in (rereads, long_rereads, writing, gpu)}
