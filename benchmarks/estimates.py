@@ -13,31 +13,39 @@ Measure = Callable[[Table], float]
 
 
 def measure(metric: Metric, column: str) -> Measure:
-    """A column name that ends in an underscore stands for the mean over its draws."""
+    """Return the measure of a column. A name that ends in an underscore stands for the mean over its draws."""
 
     def of(table: Table) -> float:
-        columns = [name for name in table if name.startswith(column)] if column.endswith("_") else [column]
-        return float(np.mean([metric(table[name], table["wrong"] == 1) for name in columns]))
+        columns = [column]
+        if column.endswith("_"):
+            columns = [name for name in table if name.startswith(column)]
+        wrong = table["wrong"] == 1
+        return float(np.mean([metric(table[name], wrong) for name in columns]))
 
     return of
 
 
 def estimate(parts: Sequence[Table], of: Measure) -> tuple[float, float, float]:
-    """The mean over the parts, and its interval. The draws are the same for every measure, so leads are paired."""
-    draws = [
-        [of(where(part, rows)) for rows in resamples(part["passage"], seed=seed)] for seed, part in enumerate(parts)
-    ]
+    """Return the mean over the parts, and its interval. Every measure gets the same draws, so leads are paired."""
+    draws = []
+    for seed, part in enumerate(parts):
+        draws.append([of(where(part, rows)) for rows in resamples(part["passage"], seed=seed)])
     low, high = interval(np.mean(draws, 0)) or (np.nan, np.nan)
-    return float(np.mean([of(part) for part in parts])), low, high
+    mean = float(np.mean([of(part) for part in parts]))
+    return mean, low, high
 
 
 def mean_of(parts: Sequence[Table], of: Measure) -> str:
-    return "{:.3f} ({:.2f} to {:.2f})".format(*estimate(parts, of))
+    """Return the mean over the parts and its interval, as a table's cell."""
+    mean, low, high = estimate(parts, of)
+    return f"{mean:.3f} ({low:.2f} to {high:.2f})"
 
 
 def split(table: Table, column: str, values: Sequence[str]) -> list[Table]:
+    """Return the table's rows with each of these values in the column."""
     return [where(table, table[column] == value) for value in values]
 
 
 def lead(ours: str, theirs: str, metric: Metric = prr) -> Measure:
+    """Return the measure of how far the column `ours` is ahead of `theirs`."""
     return lambda table: measure(metric, ours)(table) - measure(metric, theirs)(table)

@@ -22,10 +22,13 @@ Rows = Sequence[dict[str, Any]]
 
 DEFAULT = "ibm-granite/granite-4.0-350m"
 OLMO = "allenai/OLMo-2-0425-1B-Instruct"
-SMALL, MEDIUM, LARGE = (f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B"))
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MEDIUM = "HuggingFaceTB/SmolLM2-360M-Instruct"
+LARGE = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
 
 def folder_of(model: str) -> str:
+    """Return the name of the folder that holds the model's results."""
     return PurePath(model).name.casefold()
 
 
@@ -35,31 +38,34 @@ def reader_of(model: str) -> Reader:
 
 
 def shipped(model: str, method: Method = "auto", writer: Writer = "self") -> Probe:
+    """Return the probe that ships for the model, or else the prior."""
     probe = shipped_probe(reader_of(model).facts.fingerprint, method, writer)
     assert probe is not None
     return probe
 
 
 def framing_of(reader: Reader) -> Framing:
-    """As the probe for the model's own answers reads them."""
+    """Return the framing of the shipped probe for the model's own answers."""
     return Framing.of(shipped_probe(reader.facts.fingerprint, "auto", "self"))
 
 
 def graded(reader: Reader, rows: Rows, grader: Grader) -> list[Example]:
-    """Answers that decline have no label, and are left out."""
+    """Return the rows' graded readings. Answers that decline have no label, and are left out."""
     return make_examples(read_rows(rows), reader, framing_of(reader), grader)[0]
 
 
 def sources_of(model: str) -> tuple[str, ...]:
-    """All but `attention`, which no shipped probe reads and which would slow every run."""
+    """Return the signals to read: all but `attention`, which is slow and which no shipped probe reads."""
     return *own_sources(reader_of(model).facts.depth), "states"
 
 
 def examples_of(model: str, rows: Rows, grader: str = "match", template: Template = DEFAULT_TEMPLATE) -> list[Example]:
+    """Return the graded readings of the model's answers to the rows, under this template."""
     framing = Framing(template)
     return make_examples(read_rows(rows), reader_of(model), framing, make_grader(grader), sources_of(model))[0]
 
 
 @cache
 def practice_of(model: str, share: float) -> PracticeExamples:
+    """Return the model's readings of this share of the practice set."""
     return read_practice(reader_of(model), Framing(), make_grader("match"), share)

@@ -4,6 +4,7 @@ import json
 import os
 import random
 from collections import defaultdict
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -27,14 +28,16 @@ SIZES = {
 
 
 def load(name: str, split: str, count: int | None = None) -> list[dict[str, Any]]:
-    """The questions of a file's first contexts, since questions on one context share most of their cost."""
-    path = DATA / ("hotpotqa" if name.startswith("hotpotqa") else name) / f"{split}.jsonl"
+    """Return `count` rows of a set: those of its first contexts, since rows on one context share most of their cost."""
+    folder = "hotpotqa" if name.startswith("hotpotqa") else name
+    path = DATA / folder / f"{split}.jsonl"
     by_context = defaultdict(list)
     for line in path.read_text(encoding="utf-8").split("\n"):
         if line:
             row = json.loads(line)
             by_context[tuple(row["context"])].append(row)
-    rows = [row for rows in by_context.values() for row in rows][: count or SIZES[split][name]]
+    count = count or SIZES[split][name]
+    rows = list(islice(chain.from_iterable(by_context.values()), count))
     if name == "hotpotqa-distractors":
         return [{**row, "id": f"{row['id']}-distractors", "context": row["distractors"][:2]} for row in rows]
     if name == "hotpotqa-mixed":
@@ -47,6 +50,7 @@ def xquad(language: str) -> list[dict[str, Any]]:
 
 
 def _gold_among_distractors(row: dict[str, Any]) -> list[str]:
+    """Return the row's passages and three distractors, shuffled."""
     passages = row["context"] + row["distractors"][:3]
     random.Random(row["id"]).shuffle(passages)
     return passages

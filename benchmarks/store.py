@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,32 +14,41 @@ Table = dict[str, np.ndarray]
 
 
 def save(name: str, rows: Sequence[Mapping[str, Any]]) -> None:
-    (RESULTS / name).parent.mkdir(parents=True, exist_ok=True)
-    with (RESULTS / f"{name}.csv").open("w", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list({column: None for row in rows for column in row}), lineterminator="\n")
+    """Write the rows to `results/NAME.csv`, with every column that any of them has."""
+    path = RESULTS / f"{name}.csv"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    columns = list(dict.fromkeys(chain.from_iterable(rows)))
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, columns, lineterminator="\n")
         writer.writeheader()
-        writer.writerows({column: _cell(value) for column, value in row.items()} for row in rows)
+        for row in rows:
+            writer.writerow({column: _cell(value) for column, value in row.items()})
 
 
 def as_rows(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return a dictionary for each row of these columns."""
     return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
 
 
 def load(name: str) -> Table:
-    """Columns of numbers become floats, with NaN for an empty cell."""
+    """Return what `save` wrote, by column. Columns of numbers become floats, with NaN for an empty cell."""
     with (RESULTS / f"{name}.csv").open(newline="", encoding="utf-8") as file:
         header, *rows = csv.reader(file)
-    return {column: _column(cells) for column, cells in zip(header, zip(*rows, strict=True), strict=True)}
+    columns = zip(*rows, strict=True)
+    return {column: _column(cells) for column, cells in zip(header, columns, strict=True)}
 
 
 def where(table: Table, chosen: np.ndarray) -> Table:
+    """Return the rows that a mask or an array of indices chooses."""
     return {column: values[chosen] for column, values in table.items()}
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, bool | np.bool_):
         return int(value)
-    return f"{value:.5g}" if isinstance(value, float | np.floating) else value
+    if isinstance(value, float | np.floating):
+        return f"{value:.5g}"
+    return value
 
 
 def _column(cells: Sequence[str]) -> np.ndarray:

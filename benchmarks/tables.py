@@ -24,13 +24,22 @@ TABLES: dict[str, Callable[[], Iterable[Sequence[object]]]] = (
 
 
 def markdown(rows: Iterable[Sequence[object]]) -> str:
+    """Return the rows as a Markdown table, with the first as its header."""
     header, *body = rows
-    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in (header, ["---"] * len(header), *body))
+    rule = ["---"] * len(header)
+    lines = []
+    for row in (header, rule, *body):
+        cells = " | ".join(map(str, row))
+        lines.append(f"| {cells} |\n")
+    return "".join(lines)
 
 
 def filled(page: str) -> str:
+    """Return the page with the table under each `<!-- table: NAME -->` made anew."""
+
     def table(match: re.Match[str]) -> str:
-        return f"<!-- table: {match[1]} -->\n{markdown(TABLES[match[1]]())}"
+        name = match[1]
+        return f"<!-- table: {name} -->\n{markdown(TABLES[name]())}"
 
     return re.sub(r"<!-- table: (\w+) -->\n(?:\|.*\n)*", table, page)
 

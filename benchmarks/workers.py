@@ -21,19 +21,26 @@ class ParallelReader:
         self.facts = LocalReader(model).facts
 
     def read(self, chunks: Iterable[Chunk]) -> Iterator[dict[str, Result]]:
+        """Yield each chunk's results, in the order in which they are finished."""
         if _WORKERS == 1:
-            yield from (_read(self._model, chunk) for chunk in chunks)
+            for chunk in chunks:
+                yield _read(self._model, chunk)
             return
         with ProcessPoolExecutor(_WORKERS, multiprocessing.get_context("spawn")) as pool:
-            for done in as_completed([pool.submit(_read, self._model, chunk) for chunk in chunks]):
+            futures = [pool.submit(_read, self._model, chunk) for chunk in chunks]
+            for done in as_completed(futures):
                 yield done.result()
 
 
 @cache
 def _reader(model: str) -> LocalReader:
+    """Return this process's reader, which runs on one thread."""
     torch.set_num_threads(1)
     return LocalReader(model)
 
 
 def _read(model: str, chunk: Chunk) -> dict[str, Result]:
-    return {key: result for batch in _reader(model).read([chunk]) for key, result in batch.items()}
+    results: dict[str, Result] = {}
+    for batch in _reader(model).read([chunk]):
+        results |= batch
+    return results

@@ -58,14 +58,15 @@ _ANSWER = "Happy to help!\nThe Curlew was built in 1998 [2].\nIt carries 310 pas
 
 
 def reference() -> str:
-    """Read from our own source, so that no library's base class or version shows in it."""
-    modules = [import_module(f"featuregap_rag{name}") for name in MODULES]
+    """Return the API reference. It is read from our own source, so that no library's base class or version shows."""
     parts = ["# API reference", "Made from the docstrings by `make docs`. What is not listed here may change."]
-    for name, module in zip(MODULES, modules, strict=True):
-        members = [getattr(module, each) for each in module.__all__]
+    for name in MODULES:
+        module = import_module(f"featuregap_rag{name}")
+        members = [getattr(module, public_name) for public_name in module.__all__]
         members += [resolve_name(f"featuregap_rag.{path}") for path in _VALUES.get(name, "").split()]
-        parts += [f"## `{module.__name__}`"]
-        parts += [part for member in members for part in _described(member)]
+        parts.append(f"## `{module.__name__}`")
+        for member in members:
+            parts += _described(member)
     parts += ["## Arguments of every adapter", inspect.getdoc(Setup)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -123,6 +124,7 @@ def _docstring(node: ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef) -> s
 
 
 def _argument(model: Any, name: str) -> str:
+    """Return a field of a Pydantic model as an argument, with its default if it has one."""
     field = model.model_fields[name]
     if field.is_required():
         return name
@@ -135,6 +137,7 @@ def _comment(node: ast.AnnAssign, source: str) -> str:
 
 
 def _field(node: ast.AnnAssign, source: str) -> str:
+    """Return the list item for a field, with its type and its comment."""
     line = f"- `{node.target.id}: {ast.unparse(node.annotation)}`"
     comment = _comment(node, source)
     if comment:
@@ -143,16 +146,24 @@ def _field(node: ast.AnnAssign, source: str) -> str:
 
 
 def _call(function: Any, node: ast.FunctionDef | ast.AsyncFunctionDef) -> str:
+    """Return what follows a function's name: its parameters and result, or only the type of a property."""
     gives = ast.unparse(node.returns).strip("'")
-    return f": {gives}" if isinstance(function, property) else f"{_parameters(function)} -> {gives}"
+    if isinstance(function, property):
+        return f": {gives}"
+    return f"{_parameters(function)} -> {gives}"
 
 
 def _parameters(function: Any) -> str:
-    own = (each for name, each in inspect.signature(function).parameters.items() if name != "self")
-    return str(inspect.Signature([each.replace(annotation=each.empty) for each in own]))
+    """Return the function's parameters in brackets, without `self` and without annotations."""
+    parameters = []
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.name != "self":
+            parameters.append(parameter.replace(annotation=parameter.empty))
+    return str(inspect.Signature(parameters))
 
 
 def picture() -> str:
+    """Return an SVG of the default model's score of the invented example."""
     console = Console(record=True, width=100, file=io.StringIO())
     console.print(f"{_QUESTION}\n", style="bold", highlight=False)
     console.print(Scorer.load(dtype="float32").score(_QUESTION, _PASSAGES, _ANSWER))

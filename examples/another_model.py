@@ -10,19 +10,21 @@ from featuregap_rag.integrations.langchain import get_score, guard
 
 WRITER = "google/flan-t5-small"
 POLICY = Policy(threshold=0.2)  # the shipped threshold suits a writer that is mostly right, and this one guesses
-tokenizer, weights = AutoTokenizer.from_pretrained(WRITER), AutoModelForSeq2SeqLM.from_pretrained(WRITER)
+tokenizer = AutoTokenizer.from_pretrained(WRITER)
+weights = AutoModelForSeq2SeqLM.from_pretrained(WRITER)
 
 
 def other_model(prompt: PromptValue) -> str:
-    tokens = weights.generate(**tokenizer(prompt.to_string(), return_tensors="pt"), max_new_tokens=32)
+    inputs = tokenizer(prompt.to_string(), return_tensors="pt")
+    tokens = weights.generate(**inputs, max_new_tokens=32)
     return tokenizer.decode(tokens[0], skip_special_tokens=True)
 
 
 chain = PromptTemplate.from_template("{context}\n\nQuestion: {question}") | other_model
-app = guard(
-    chain, scorer=Scorer.load(MODEL), policy=POLICY, retriever=langchain_store().as_retriever(search_kwargs={"k": 2})
-)
+retriever = langchain_store().as_retriever(search_kwargs={"k": 2})
+app = guard(chain, scorer=Scorer.load(MODEL), policy=POLICY, retriever=retriever)
 
 for question in QUESTIONS:
     message = app.invoke(question)
-    print(f"accepted={get_score(message).accepted} mode={get_score(message).mode} {message.text}")
+    score = get_score(message)
+    print(f"accepted={score.accepted} mode={score.mode} {message.text}")

@@ -20,6 +20,7 @@ HOSTED_REPLIES = [
 
 
 def langchain_store() -> Any:
+    """Return a LangChain vector store of the handbook."""
     from langchain_core.vectorstores import InMemoryVectorStore
     from langchain_huggingface import HuggingFaceEmbeddings
 
@@ -27,6 +28,7 @@ def langchain_store() -> Any:
 
 
 def llama_index() -> Any:
+    """Return a LlamaIndex index of the handbook."""
     from llama_index.core import VectorStoreIndex
     from llama_index.core.schema import TextNode
     from llama_index.embeddings.huggingface import HuggingFaceEmbedding
@@ -35,7 +37,7 @@ def llama_index() -> Any:
 
 
 def scripted_llm(replies: list[str]) -> Any:
-    """A LlamaIndex model that gives these replies in turn."""
+    """Return a LlamaIndex model that gives these replies in turn."""
     from llama_index.core.llms import CompletionResponse, MockLLM
 
     turns = cycle(replies)

@@ -6,7 +6,8 @@ from featuregap_rag import Policy, Scorer
 from featuregap_rag.integrations.langchain import ChatFeatureGap, get_score, guard
 from featuregap_rag.retrieval import more_passages
 
-scorer, store = Scorer.load(MODEL), langchain_store()
+scorer = Scorer.load(MODEL)
+store = langchain_store()
 model = ChatFeatureGap(scorer=scorer)
 app = guard(
     model.prompt | model,

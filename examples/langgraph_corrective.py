@@ -7,7 +7,9 @@ from langgraph.graph import END, START, StateGraph
 
 from featuregap_rag import Policy, Score, Scorer
 
-scorer, store, policy = Scorer.load(MODEL), langchain_store(), Policy(max_retries=1)
+scorer = Scorer.load(MODEL)
+store = langchain_store()
+policy = Policy(max_retries=1)
 
 
 class State(TypedDict, total=False):
@@ -18,19 +20,32 @@ class State(TypedDict, total=False):
 
 
 def retrieve(state: State) -> State:
+    """Fetch two more passages than the last attempt had."""
     count = 2 * (1 + len(state["attempts"]))
-    return {"passages": [each.page_content for each in store.similarity_search(state["question"], k=count)]}
+    documents = store.similarity_search(state["question"], k=count)
+    return {"passages": [document.page_content for document in documents]}
 
 
 def generate(state: State) -> State:
-    scores = [*map(Score.model_validate, state["attempts"]), scorer.answer(state["question"], state["passages"])]
+    """Write and score an answer. It stays empty while the policy wants another attempt."""
+    scores = [Score.model_validate(attempt) for attempt in state["attempts"]]
+    scores.append(scorer.answer(state["question"], state["passages"]))
     outcome = policy.decide(scores, can_retry=True)
     held = [policy.held(score, retries) for retries, score in enumerate(scores)]  # a retry meets a stricter bar
     return {"attempts": [score.as_metadata() for score in held], "answer": outcome.answer if outcome else ""}
 
 
-graph = StateGraph(State).add_sequence([retrieve, generate]).add_edge(START, "retrieve")
-app = graph.add_conditional_edges("generate", lambda state: END if state["answer"] else "retrieve").compile()
+def next_step(state: State) -> str:
+    if state["answer"]:
+        return END
+    return "retrieve"
+
+
+graph = StateGraph(State)
+graph.add_sequence([retrieve, generate])
+graph.add_edge(START, "retrieve")
+graph.add_conditional_edges("generate", next_step)
+app = graph.compile()
 
 for question in QUESTIONS:
     state = app.invoke({"question": question, "attempts": []})

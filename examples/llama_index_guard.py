@@ -6,7 +6,8 @@ from featuregap_rag import Policy, Scorer
 from featuregap_rag.integrations.llama_index import FeatureGapLLM, FeatureGapQueryEngine, get_score
 from featuregap_rag.retrieval import more_passages
 
-scorer, index = Scorer.load(MODEL), llama_index()
+scorer = Scorer.load(MODEL)
+index = llama_index()
 llm = FeatureGapLLM(scorer=scorer)
 engine = FeatureGapQueryEngine(
     index.as_query_engine(llm=llm, text_qa_template=llm.prompt, similarity_top_k=2),

@@ -15,21 +15,30 @@ from ..models import DEFAULT, Rows
 from ..sets import load
 
 _EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
-_QUESTIONS, _PASSAGES, _AT_ONCE = 200, 4, 32
+_QUESTIONS = 200
+_PASSAGES = 4
+_AT_ONCE = 32
 
 
 def pooled(rows: Rows) -> InMemoryVectorStore:
-    passages = sorted({passage.strip() for row in rows for passage in row["context"] + row["distractors"]})
-    return InMemoryVectorStore.from_texts(passages, HuggingFaceEmbeddings(model_name=_EMBEDDER))
+    """Return a vector store of all the rows' passages and distractors."""
+    passages = set()
+    for row in rows:
+        passages.update(passage.strip() for passage in row["context"] + row["distractors"])
+    return InMemoryVectorStore.from_texts(sorted(passages), HuggingFaceEmbeddings(model_name=_EMBEDDER))
 
 
 def main() -> None:
-    """The guard's first attempt is the unguarded app's answer, and the rejected questions are asked again."""
-    scorer, rows, grader = Scorer.load(DEFAULT), load("hotpotqa", "test", _QUESTIONS), make_grader("match")
-    model, passages = langchain.ChatFeatureGap(scorer=scorer), pooled(rows)
+    """Ask every question with four passages, as an unguarded app would, and the rejected ones again with eight."""
+    scorer = Scorer.load(DEFAULT)
+    rows = load("hotpotqa", "test", _QUESTIONS)
+    grader = make_grader("match")
+    model = langchain.ChatFeatureGap(scorer=scorer)
+    passages = pooled(rows)
     found = {row["id"]: {"id": row["id"]} for row in rows}
 
     def run(name: str, count: int, asked: Rows) -> None:
+        """Ask with `count` passages, and store each grade and score in the columns that begin with `name`."""
         retriever = passages.as_retriever(search_kwargs={"k": count})
         with tempfile.TemporaryDirectory() as folder:
             app = langchain.guard(model.prompt | model, scorer=scorer, retriever=retriever, log=f"{folder}/log.jsonl")
@@ -45,7 +54,8 @@ def main() -> None:
         store.save("app", list(found.values()))
 
     run("four", _PASSAGES, rows)
-    run("eight", 2 * _PASSAGES, [row for row in rows if not found[row["id"]]["four_accepted"]])
+    rejected = [row for row in rows if not found[row["id"]]["four_accepted"]]
+    run("eight", 2 * _PASSAGES, rejected)
 
 
 if __name__ == "__main__":

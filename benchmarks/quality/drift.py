@@ -25,7 +25,10 @@ from ..sets import MAIN_SETS, load
 _TRIALS = 50  # for each set
 _SIZES = ((24, 24), (64, 100), (128, 150))  # the earlier rows, and the latest
 _BROKEN_SHARES = (0, 0.25, 0.5)
-_SPREAD_OF_CONTEXTS, _SPREAD_OF_ANSWERS, _RISE_WHEN_BROKEN = 1.0, 1.5, 2.5  # in log-odds
+# In log-odds.
+_SPREAD_OF_CONTEXTS = 1.0
+_SPREAD_OF_ANSWERS = 1.5
+_RISE_WHEN_BROKEN = 2.5
 
 
 def simulated(contexts: Iterator[list[Row]], count: int, broken: float, chance: random.Random) -> list[Seen]:
@@ -56,6 +59,7 @@ def verdicts(contexts: Sequence[list[Row]], earlier: int, latest: int, broken: f
 
 
 def _contexts(name: str) -> list[list[Row]]:
+    """Return the set's rows with their reference answers, grouped by context."""
     by_context = defaultdict(list)
     for row in load(name, "calibration") + load(name, "pretrain"):
         answer = next(iter(row["references"]), "")

@@ -23,6 +23,7 @@ ANY_CERTAIN = "any that rejects"
 
 
 def practice_rows() -> Iterator[Row]:
+    """Yield the right and the wrong answers of the practice set's natural part."""
     for question in natural_questions():
         yield question.right
         yield from question.wrong
@@ -35,6 +36,7 @@ def calibration_rows(name: str) -> Iterator[Row]:
 
 
 def findings_in(row: Row) -> list[Finding]:
+    """Return what the exact checks find in the row's answer."""
     context = join_passages(row.context)
     claims = split_claims(row.answer or "", row.question, context).claims
     earlier = [turn["content"] for turn in row.history or () if turn["role"] == "user"]
@@ -64,19 +66,21 @@ def main() -> None:
     counts = {name: count_findings(rows, shown) for name, rows in sets.items()}
     total = sum(counts.values(), Counter())
 
-    weights = (
-        {"": None}
-        | {check.name: check.weight for check in Check if check is not Check.GUESSED}
-        | {ANY_CERTAIN: CERTAIN}
-    )
+    weights: dict[str, float | None] = {"": None}
+    for kind in Check:
+        if kind is not Check.GUESSED:
+            weights[kind.name] = kind.weight
+    weights[ANY_CERTAIN] = CERTAIN
     table = []
-    print(f"| Check | Weight | {' | '.join(f'{name}: right, wrong' for name in sets)} | Log ratio |")
+    headings = " | ".join(f"{name}: right, wrong" for name in sets)
+    print(f"| Check | Weight | {headings} | Log ratio |")
     for check, weight in weights.items():
         row = {"check": check or "all answers", "weight": weight}
         for name, found in counts.items():
             row |= {f"{name}_right": found[check, True], f"{name}_wrong": found[check, False]}
         # Half an answer is added to each side, so that a check which never erred has a finite ratio.
-        on_wrong, on_right = ((total[check, side] + 0.5) / total["", side] for side in (False, True))
+        on_wrong = (total[check, False] + 0.5) / total["", False]
+        on_right = (total[check, True] + 0.5) / total["", True]
         cells = " | ".join(f"{found[check, True]}, {found[check, False]}" for found in counts.values())
         print(f"| {row['check']} | {weight or ''} | {cells} | {math.log(on_wrong / on_right):.1f} |")
         table.append(row)

@@ -20,17 +20,23 @@ _LEAST_GAIN = 0.01  # of PRR; a share of less is noise
 
 
 def few_labels() -> Iterator[Line]:
-    """PRR. The last columns are of the 64 labels."""
+    """Yield the PRR with each number of labels. The last two columns are of the fits on 64."""
     table = store.load("few_labels")
     yield "Answers", *_COLUMNS.values(), "Share of 256's gain", "Lead over the better free one"
     lines = {name: (name,) for name in MAIN_SETS} | {"Own answers, mean": MAIN_SETS}
     for title, names in lines.items():
         parts = split(table, "set", names)
-        means = {column: np.mean([measure(prr, column)(part) for part in parts]) for column in _COLUMNS}
-        gain = means["all"] - means["none"]
-        share = f"{(means['random_'] - means['none']) / gain:.0%}" if gain >= _LEAST_GAIN else "no gain"
+        means = {}
+        for column in _COLUMNS:
+            means[column] = np.mean([measure(prr, column)(part) for part in parts])
+        gain_of_all = means["all"] - means["none"]
+        gain_of_few = means["random_"] - means["none"]
+        share = "no gain"
+        if gain_of_all >= _LEAST_GAIN:
+            share = f"{gain_of_few / gain_of_all:.0%}"
         better = max(("perplexity", "none"), key=lambda column: means[column])
-        yield title, *(f"{mean:.3f}" for mean in means.values()), share, mean_of(parts, lead("random_", better))
+        cells = [f"{mean:.3f}" for mean in means.values()]
+        yield title, *cells, share, mean_of(parts, lead("random_", better))
 
 
 TABLES = {"few_labels": few_labels}

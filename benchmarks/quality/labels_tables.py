@@ -16,6 +16,7 @@ _KINDS = {"plain": "of whole answers", "marked": "with marks"}
 
 
 def labels() -> Iterator[Line]:
+    """Yield the AUROC with each number and kind of labels, and what their fits took."""
     yield "Set", "Labels", "AUROC", "Gain", "Fits that tuned the checker", "Time of a fit"
     for name in LABELLED_SETS:
         parts = by_writer(load(f"labels/{name}"))

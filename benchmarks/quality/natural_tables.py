@@ -21,10 +21,12 @@ def by_writer(table: Table) -> list[Table]:
 
 
 def _kept_and_caught(shown: np.ndarray, wrong: np.ndarray) -> tuple[str, str]:
+    """Return the share of right answers that are shown, and of wrong ones that are not."""
     return f"{shown[~wrong].mean():.0%}", f"{1 - shown[wrong].mean():.0%}"
 
 
 def writers() -> Iterator[Line]:
+    """Yield the shipped checker's results on each set, beside the baseline of new words."""
     yield "Set", "Answers (share wrong)", "AUROC", "New words", "Right kept", "Wrong caught"
     for name in SETS:
         table = load(f"writers/{name}")
@@ -37,6 +39,7 @@ def writers() -> Iterator[Line]:
 
 
 def sentences() -> Iterator[Line]:
+    """Yield how well RAGTruth's marked sentences are told from the others."""
     table = load("writers/ragtruth-sentences")
     yield "RAGTruth's sentences", "Share marked wrong", "AUROC"
     ranking = mean_of(by_writer(table), measure(auroc, "uncertainty"))
@@ -44,15 +47,19 @@ def sentences() -> Iterator[Line]:
 
 
 def doubts() -> Iterator[Line]:
+    """Yield how far the characters in `doubtful` are those that the labels mark."""
     yield "Characters in `doubtful`", "Precision", "Recall", "F1"
     for name in ("natural", "ragtruth"):
         table = load(f"writers/{name}")
-        marked, doubtful, both = (table[column].sum() for column in ("marked", "doubtful", "both"))
-        yield f"`{name}`", f"{both / doubtful:.2f}", f"{both / marked:.2f}", f"{2 * both / (marked + doubtful):.2f}"
+        marked = table["marked"].sum()
+        doubtful = table["doubtful"].sum()
+        both = table["both"].sum()
+        f1 = 2 * both / (marked + doubtful)
+        yield f"`{name}`", f"{both / doubtful:.2f}", f"{both / marked:.2f}", f"{f1:.2f}"
 
 
 def judged() -> Iterator[Line]:
-    """The labels stand in for a judge that is always right."""
+    """Yield the outcomes by the share sent to a judge. The labels stand in for one that is always right."""
     table = load("writers/natural")
     wrong = table["wrong"] == 1
     scored = np.flatnonzero(table["status"] == "scored")

@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from featuregap_rag.calibrate.calibration import fit_examples
-from featuregap_rag.calibrate.fitting.probes import Recipe
-from featuregap_rag.calibrate.fitting.validation import Fitter, cross_validate
+from featuregap_rag.calibrate.fitting.fitter import Fitter
+from featuregap_rag.calibrate.fitting.validation import cross_validate
 from featuregap_rag.calibrate.readings.examples import Example, groups_of, readings_of, wrong_of
-from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.probe.fingerprint import digest
 from featuregap_rag.probe.linear import Linear
-from featuregap_rag.probe.probe import Method, Probe
+from featuregap_rag.probe.probe import Probe
 from featuregap_rag.signals.reading import PERPLEXITY
 
 from .. import store
@@ -22,70 +20,69 @@ from ..models import DEFAULT, examples_of, reader_of, shipped
 from ..sets import MAIN_SETS, load
 
 
-def fitter_of(
-    examples: Sequence[Example], start: Probe | None = None, method: Method = "auto", model: str = DEFAULT
-) -> Fitter:
-    rows = readings_of(examples), wrong_of(examples), groups_of(examples)
-    return Fitter(
-        method,
-        *rows,
-        reader_of(model).facts.depth,
+def calibrated(examples: Sequence[Example], start: Probe) -> Linear:
+    """Return the map that calibration fits on the default model's examples, starting from this probe."""
+    fitter = Fitter(
+        "auto",
+        readings_of(examples),
+        wrong_of(examples),
+        groups_of(examples),
+        reader_of(DEFAULT).facts.depth,
         start,
-        {},
-        start.directions if start else {},
-        start and start.claims,
+        known_directions=start.directions,
+        claims=start.claims,
     )
-
-
-def calibrated(fitter: Fitter, rows: np.ndarray | None = None) -> Linear:
-    return cross_validate(fitter, np.arange(len(fitter.wrong)) if rows is None else rows, with_curve=False).linear
-
-
-def probe_of(examples: Sequence[Example], start: Probe) -> Probe:
-    """What `calibrate` fits on these."""
-    recipe = Recipe("auto", start.info.writer, Framing(), start, start.directions, claims=start.claims)
-    return fit_examples(examples, reader_of(DEFAULT), recipe, {})[0]
+    return cross_validate(fitter, np.arange(len(examples)), with_curve=False).linear
 
 
 def columns_of(name: str, examples: Sequence[Example], probes: dict[str, Linear]) -> dict[str, Any]:
+    """Return the results on the set `name`: each example's label, its perplexity and each probe's uncertainty."""
     readings = readings_of(examples)
-    return {
+    columns = {
         "set": [name] * len(examples),
-        "id": [each.row.id for each in examples],
-        "passage": [f"p{digest(each.context)[:8]}" for each in examples],
+        "id": [example.row.id for example in examples],
+        "passage": [f"p{digest(example.context)[:8]}" for example in examples],
         "wrong": wrong_of(examples),
         "perplexity": [reading[PERPLEXITY][0] for reading in readings],
-    } | {column: expit(linear.logits(readings)) for column, linear in probes.items()}
+    }
+    for column, linear in probes.items():
+        columns[column] = expit(linear.logits(readings))
+    return columns
 
 
 def main_sets() -> None:
+    """Store the scores of the shipped probes, and of one calibrated with 256 labels, on the four main sets."""
+    paper = shipped(DEFAULT, "paper")
+    start = shipped(DEFAULT)
     rows = []
     for name in MAIN_SETS:
-        labelled, paper = examples_of(DEFAULT, load(name, "calibration")), shipped(DEFAULT, "paper")
-        probes = {"paper": paper.linear}
-        start = shipped(DEFAULT)
-        fitter = fitter_of(labelled, start)
-        probes |= {"shipped": start.linear, "shipped_256": calibrated(fitter)}
-        rows += store.as_rows(columns_of(name, examples_of(DEFAULT, load(name, "test")), probes))
+        labelled = examples_of(DEFAULT, load(name, "calibration"))
+        probes = {"paper": paper.linear, "shipped": start.linear, "shipped_256": calibrated(labelled, start)}
+        examples = examples_of(DEFAULT, load(name, "test"))
+        rows += store.as_rows(columns_of(name, examples, probes))
     store.save("main", rows)
 
 
 def retrieval() -> None:
+    """Store the shipped probe's scores on the sets whose retrieval fails or misleads."""
     probes = {"shipped": shipped(DEFAULT).linear}
-    names = ("squad-unanswerable", "hotpotqa-distractors", "hotpotqa-mixed", "nq-swap")
-    tables = (columns_of(name, examples_of(DEFAULT, load(name, "test")), probes) for name in names)
-    store.save("retrieval", [row for table in tables for row in store.as_rows(table)])
+    rows = []
+    for name in ("squad-unanswerable", "hotpotqa-distractors", "hotpotqa-mixed", "nq-swap"):
+        examples = examples_of(DEFAULT, load(name, "test"))
+        rows += store.as_rows(columns_of(name, examples, probes))
+    store.save("retrieval", rows)
 
 
 def graders() -> None:
-    """Both graders' verdicts on the calibration rows that have model-made labels."""
-    labelled, rows = set(store.load("model_labels")["id"]), []
+    """Store both graders' verdicts on the calibration rows that are model-labelled."""
+    labelled_ids = set(store.load("model_labels")["id"])
+    rows = []
     for name in MAIN_SETS:
-        calibration = [row for row in load(name, "calibration") if row["id"] in labelled]
+        calibration = [row for row in load(name, "calibration") if row["id"] in labelled_ids]
         for grader in ("match", "entailment"):
-            for each in examples_of(DEFAULT, calibration, grader):
-                answer = digest(each.answer)[:10]
-                rows.append({"id": each.row.id, "answer_digest": answer, "grader": grader, "wrong": each.wrong})
+            for example in examples_of(DEFAULT, calibration, grader):
+                answer = digest(example.answer)[:10]
+                rows.append({"id": example.row.id, "answer_digest": answer, "grader": grader, "wrong": example.wrong})
     store.save("graders", rows)
 
 

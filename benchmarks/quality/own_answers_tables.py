@@ -10,7 +10,7 @@ from featuregap_rag.calibrate.fitting.probes import DEFAULT_THRESHOLD
 
 from ..estimates import Line, mean_of, measure, split
 from ..sets import MAIN_SETS
-from ..store import load, where
+from ..store import Table, as_rows, load, where
 
 _METHODS = {
     "Perplexity": "perplexity",
@@ -21,58 +21,69 @@ _METHODS = {
 
 
 def detection() -> Iterator[Line]:
+    """Yield each method's PRR on the main sets, and its means over them."""
     table = load("main")
     parts = split(table, "set", MAIN_SETS)
     yield "PRR", *MAIN_SETS, "Mean PRR", "Mean AUROC", "Pooled ECE"
-    yield (
-        "Answers (share right)",
-        *(f"{len(part['id'])} ({1 - part['wrong'].mean():.0%})" for part in parts),
-        "",
-        "",
-        "",
-    )
+    sizes = [f"{len(part['id'])} ({1 - part['wrong'].mean():.0%})" for part in parts]
+    yield "Answers (share right)", *sizes, "", "", ""
     for name, column in _METHODS.items():
-        each = (f"{measure(prr, column)(part):.2f}" for part in parts)
-        calibration = "" if column == "perplexity" else f"{measure(ece, column)(table):.3f}"
+        by_set = [f"{measure(prr, column)(part):.2f}" for part in parts]
+        calibration = ""
+        if column != "perplexity":  # which is no probability
+            calibration = f"{measure(ece, column)(table):.3f}"
         mean_auroc = np.mean([measure(auroc, column)(part) for part in parts])
-        yield name, *each, mean_of(parts, measure(prr, column)), f"{mean_auroc:.2f}", calibration
+        yield name, *by_set, mean_of(parts, measure(prr, column)), f"{mean_auroc:.2f}", calibration
 
 
 def graders() -> Iterator[Line]:
-    """Only answers that are still the labelled ones count: another processor may write a few differently."""
-    labels, verdicts = load("model_labels"), load("graders")
-    keys = zip(verdicts["grader"], verdicts["id"], verdicts["answer_digest"], strict=True)
-    said = dict(zip(keys, verdicts["wrong"], strict=True))
+    """Yield each grader's agreement with the model labels, on each set."""
+    labels = load("model_labels")
+    verdicts = load("graders")
     yield "Cohen's κ (answers)", *MAIN_SETS
     for grader in ("match", "entailment"):
-        cells = []
-        for part in split(labels, "set", MAIN_SETS):
-            rows = zip(part["id"], part["answer_digest"], part["wrong"], strict=True)
-            pairs = [(said[grader, id_, answer], wrong) for id_, answer, wrong in rows if (grader, id_, answer) in said]
-            cells.append(f"{cohen_kappa_score(*zip(*pairs, strict=True)):.2f} ({len(pairs)})")
+        of_grader = where(verdicts, verdicts["grader"] == grader)
+        cells = [_agreement(of_grader, part) for part in split(labels, "set", MAIN_SETS)]
         yield f"`{grader}`", *cells
 
 
+def _agreement(verdicts: Table, labels: Table) -> str:
+    """Return Cohen's κ and the count, on the answers that both have: another processor writes a few differently."""
+    said = {(row["id"], row["answer_digest"]): row["wrong"] for row in as_rows(verdicts)}
+    graded = []
+    labelled = []
+    for row in as_rows(labels):
+        answer = (row["id"], row["answer_digest"])
+        if answer in said:
+            graded.append(said[answer])
+            labelled.append(row["wrong"])
+    return f"{cohen_kappa_score(graded, labelled):.2f} ({len(graded)})"
+
+
 def failed_retrieval() -> Iterator[Line]:
-    main, extra = load("main"), load("retrieval")
-    yield "AUROC, no labels", "Answers", "Perplexity", "`auto`, shipped"
-    parts = []
-    for good, failed in (("hotpotqa", "hotpotqa-distractors"), ("squad", "squad-unanswerable")):
-        right = where(main, (main["set"] == good) & (main["wrong"] == 0))
-        wrong = where(extra, (extra["set"] == failed) & (extra["wrong"] == 1))
-        parts.append({column: np.concatenate([right[column], wrong[column]]) for column in extra})
+    """Yield how well answers are ranked where the retrieval fails or misleads."""
+    main = load("main")
+    extra = load("retrieval")
+
+    def right_against_wrong(good_set: str, failed_set: str) -> Table:
+        right = where(main, (main["set"] == good_set) & (main["wrong"] == 0))
+        wrong = where(extra, (extra["set"] == failed_set) & (extra["wrong"] == 1))
+        return {column: np.concatenate([right[column], wrong[column]]) for column in extra}
+
     lines = {
-        "Right on HotpotQA, against wrong on its distractors": parts[:1],
-        "Right on SQuAD, against unanswerable": parts[1:],
-        "HotpotQA, gold among three distractors": split(extra, "set", ["hotpotqa-mixed"]),
-        "NQ-Swap": split(extra, "set", ["nq-swap"]),
+        "Right on HotpotQA, against wrong on its distractors": right_against_wrong("hotpotqa", "hotpotqa-distractors"),
+        "Right on SQuAD, against unanswerable": right_against_wrong("squad", "squad-unanswerable"),
+        "HotpotQA, gold among three distractors": where(extra, extra["set"] == "hotpotqa-mixed"),
+        "NQ-Swap": where(extra, extra["set"] == "nq-swap"),
     }
-    for name, tables in lines.items():
-        cells = (mean_of(tables, measure(auroc, column)) for column in ("perplexity", "shipped"))
-        yield name, sum(len(each["id"]) for each in tables), *cells
+    yield "AUROC, no labels", "Answers", "Perplexity", "`auto`, shipped"
+    for name, table in lines.items():
+        cells = [mean_of([table], measure(auroc, column)) for column in ("perplexity", "shipped")]
+        yield name, len(table["id"]), *cells
 
 
 def app() -> Iterator[Line]:
+    """Yield how many of the app's answers are right, wrong and withheld under each policy."""
     table = load("app")
     accepted = table["four_accepted"] == 1
     abstaining = np.where(accepted, table["four"], "abstained")
@@ -82,7 +93,8 @@ def app() -> Iterator[Line]:
         arms[f"Retrieve eight passages, at {name}"] = np.where(~accepted & passes, table["eight"], abstaining)
     yield f"{len(accepted)} questions", "Right", "Wrong", "Abstained"
     for name, verdicts in arms.items():
-        right, wrong = (int((verdicts == verdict).sum()) for verdict in ("right", "wrong"))
+        right = int((verdicts == "right").sum())
+        wrong = int((verdicts == "wrong").sum())
         yield name, right, wrong, len(verdicts) - right - wrong
 
 

@@ -28,15 +28,20 @@ _TWINS_PER_DRESS = 2
 
 
 def scored(model: str, rows: Sequence[Row]) -> Iterator[Score]:
+    """Yield the rows' scores by the model's shipped probe for other writers."""
     return scores_of(rows, shipped(model, writer="other"), model)
 
 
 def rows_of(pairs: Sequence[Twins]) -> list[Row]:
-    return [row for twins in pairs for row in (twins.right, twins.wrong)]
+    """Return each pair's right answer and then its wrong one."""
+    rows = []
+    for twins in pairs:
+        rows += [twins.right, twins.wrong]
+    return rows
 
 
 def answer_alone(rows: Sequence[Row]) -> np.ndarray:
-    """What can be told without the question and the context, by a classifier fitted on the `train` part."""
+    """Return the scores of a classifier that sees only the answer. It is fitted on the `train` part."""
     fitted = rows_of(practice_twins("train"))
     classifier = make_pipeline(TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5)), LogisticRegression())
     classifier.fit([row.answer for row in fitted], [not row.correct for row in fitted])
@@ -44,6 +49,7 @@ def answer_alone(rows: Sequence[Row]) -> np.ndarray:
 
 
 def answers(model: str, pairs: Sequence[Twins]) -> None:
+    """Store each twin's outcome, beside the two baselines."""
     rows = rows_of(pairs)
     found = []
     for index, (score, blind) in enumerate(zip(scored(model, rows), answer_alone(rows), strict=True)):
@@ -56,30 +62,37 @@ def answers(model: str, pairs: Sequence[Twins]) -> None:
     store.save(f"{folder_of(model)}/practice", found)
 
 
-def dressed(row: Row, kind: str, dress: str) -> Row:
-    answer = json.dumps(row.answer, ensure_ascii=False)[1:-1] if kind == "json" else row.answer
-    filled = dress.replace("QUESTION", row.question).replace("CONTEXT", join_passages(row.context))
+def dressed(row: Row, kind: str, style: str) -> Row:
+    """Return the row with its answer set into the style's text."""
+    answer = row.answer
+    if kind == "json":
+        answer = json.dumps(answer, ensure_ascii=False)[1:-1]
+    filled = style.replace("QUESTION", row.question).replace("CONTEXT", join_passages(row.context))
     return replace(row, answer=filled.replace("ANSWER", answer))
 
 
-def dress(pairs: Sequence[Twins]) -> None:
-    def is_bare(row: Row) -> bool:
-        claims = split_claims(row.answer, row.question).claims
-        return [claim.text for claim in claims] == [row.answer] and row.answer.endswith(".")
+def is_bare(row: Row) -> bool:
+    """Tell whether the answer is one sentence that is all claim."""
+    claims = split_claims(row.answer, row.question).claims
+    return [claim.text for claim in claims] == [row.answer] and row.answer.endswith(".")
 
-    bare = cycle(each for each in pairs if each.language == "en" and is_bare(each.right) and is_bare(each.wrong))
-    cases = [
-        (kind, number, row)
-        for kind, styles in HELD_OUT["dress"].items()
-        for number in range(len(styles))
-        for row in rows_of(list(islice(bare, _TWINS_PER_DRESS)))
-    ]
-    before = scored(DEFAULT, [row for _, _, row in cases])
-    after = scored(DEFAULT, [dressed(row, kind, HELD_OUT["dress"][kind][number]) for kind, number, row in cases])
+
+def dress(pairs: Sequence[Twins]) -> None:
+    """Store the outcomes of bare English answers in each held-out style, and whether they were shown when bare."""
+    english = [twins for twins in pairs if twins.language == "en"]
+    bare_pairs = cycle(twins for twins in english if is_bare(twins.right) and is_bare(twins.wrong))
+    bare_rows = []
+    dressed_rows = []
+    about = []
+    for kind, styles in HELD_OUT["dress"].items():
+        for number, style in enumerate(styles):
+            for row in rows_of(list(islice(bare_pairs, _TWINS_PER_DRESS))):
+                bare_rows.append(row)
+                dressed_rows.append(dressed(row, kind, style))
+                about.append({"id": row.id, "dress": kind, "style": number, "wrong": not row.correct})
     found = []
-    for (kind, number, row), plain, framed in zip(cases, before, after, strict=True):
-        about = {"id": row.id, "dress": kind, "style": number, "wrong": not row.correct}
-        found.append(about | {"bare_shown": outcome_of(plain)["shown"]} | outcome_of(framed))
+    for facts, before, after in zip(about, scored(DEFAULT, bare_rows), scored(DEFAULT, dressed_rows), strict=True):
+        found.append(facts | {"bare_shown": outcome_of(before)["shown"]} | outcome_of(after))
     store.save(f"{folder_of(DEFAULT)}/dress", found)
 
 
@@ -97,10 +110,17 @@ def replies() -> None:
     store.save("replies", [facts | outcome_of(score) for facts, score in zip(about, scores, strict=True)])
 
 
+def main(model: str) -> None:
+    """Measure the default model in every way, and any other on the English twins alone."""
+    held_out = practice_twins("test")
+    if model == DEFAULT:
+        answers(model, held_out)
+        dress(held_out)
+        replies()
+    else:
+        answers(model, [twins for twins in held_out if twins.language == "en"])
+
+
 if __name__ == "__main__":
     for name in sys.argv[1:] or [DEFAULT]:
-        held_out = practice_twins("test")
-        answers(name, held_out if name == DEFAULT else [twins for twins in held_out if twins.language == "en"])
-        if name == DEFAULT:
-            dress(held_out)
-            replies()
+        main(name)

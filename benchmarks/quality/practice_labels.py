@@ -52,6 +52,7 @@ def sample(part: str) -> list[Row]:
 
 
 def sheet(part: str, path: str) -> None:
+    """Write the sample to `path`, numbered and without its labels."""
     entries = []
     for number, row in enumerate(sample(part)):
         passages = "\n--\n".join(row.context)
@@ -61,16 +62,20 @@ def sheet(part: str, path: str) -> None:
 
 
 def verdicts(part: str, path: str) -> None:
-    said = dict(line.split()[:2] for line in Path(path).read_text(encoding="utf-8").splitlines())
-    found = [
-        {"id": row.id, "wrong": not row.correct, "read_as_wrong": said[str(number)] == "wrong"}
-        for number, row in enumerate(sample(part))
-    ]
+    """Store the second reader's verdicts beside the labels, and print how many agree."""
+    said = {}
+    for line in Path(path).read_text(encoding="utf-8").splitlines():
+        number, verdict = line.split()[:2]
+        said[number] = verdict
+    found = []
+    for index, row in enumerate(sample(part)):
+        found.append({"id": row.id, "wrong": not row.correct, "read_as_wrong": said[str(index)] == "wrong"})
     store.save(f"second_reading_{part}", found)
     print(sum(row["wrong"] == row["read_as_wrong"] for row in found), "of", len(found), "labels agree")
 
 
 def alone() -> None:
+    """Print how well a classifier that sees only the answer ranks each part."""
     natural = natural_questions()
     mirrored = mirrored_questions()
     for name, questions in {"natural": natural, "mirrored": mirrored, "both": natural + mirrored}.items():
@@ -98,4 +103,6 @@ def _auroc_of_answer_alone(questions: list[NaturalQuestion]) -> float:
 
 
 if __name__ == "__main__":
-    {"sheet": sheet, "verdicts": verdicts, "alone": alone}[sys.argv[1]](*sys.argv[2:])
+    steps = {"sheet": sheet, "verdicts": verdicts, "alone": alone}
+    step, *arguments = sys.argv[1:]
+    steps[step](*arguments)

@@ -25,21 +25,28 @@ _KINDS = {
 
 
 def _verdicts(part: Table) -> list[str]:
-    wrong, accepted = part["wrong"] == 1, part["shown"] == 1
+    """Return the cells for the number of pairs, the shares kept and caught, and the AUROC beside its baseline."""
+    wrong = part["wrong"] == 1
+    shown = part["shown"] == 1
+    kept = f"{shown[~wrong].mean():.0%}"
+    caught = f"{1 - shown[wrong].mean():.0%}"
     ranking = mean_of([part], measure(auroc, "uncertainty"))
     baseline = f"{measure(auroc, 'new_words')(part):.2f}"
-    return [str(wrong.sum()), f"{accepted[~wrong].mean():.0%}", f"{1 - accepted[wrong].mean():.0%}", ranking, baseline]
+    return [str(wrong.sum()), kept, caught, ranking, baseline]
 
 
 def practice() -> Iterator[Line]:
+    """Yield the results on all the twins, and by language."""
     table = load(f"{folder_of(DEFAULT)}/practice")
     is_english = table["language"] == "en"
     parts = {"All": table, "English": where(table, is_english), "Five other languages": where(table, ~is_english)}
     yield "", "Pairs", "Right answers kept", "Wrong answers caught", "AUROC", "New words"
-    yield from ((name, *_verdicts(part)) for name, part in parts.items())
+    for name, part in parts.items():
+        yield name, *_verdicts(part)
 
 
 def kinds() -> Iterator[Line]:
+    """Yield the results by the kind of wrong answer."""
     table = load(f"{folder_of(DEFAULT)}/practice")
     yield "Kind of wrong", "Pairs", "Right twins kept", "Caught", "AUROC", "New words", "The answer alone"
     for kind, name in _KINDS.items():
@@ -48,19 +55,20 @@ def kinds() -> Iterator[Line]:
 
 
 def dress() -> Iterator[Line]:
+    """Yield the share of verdicts that each kind of dress leaves unchanged."""
     table = load(f"{folder_of(DEFAULT)}/dress")
-    names, same = list(dict.fromkeys(table["dress"])), table["shown"] == table["bare_shown"]
+    names = list(dict.fromkeys(table["dress"]))
+    same = table["shown"] == table["bare_shown"]
     yield "", *(name.replace("_", " ").capitalize().replace("Json", "JSON") for name in names)
     yield "Verdict unchanged", *(f"{same[table['dress'] == name].mean():.0%}" for name in names)
 
 
 def replies() -> Iterator[Line]:
+    """Yield how often a reply is taken to claim nothing, rightly and wrongly."""
     table = load("replies")
     yield "Replies", "Count", "Status `refused`", "Shown"
-    for kind, name in (
-        ("claim_nothing", "That claim nothing"),
-        ("claim_something", "That seem to, but claim something"),
-    ):
+    names = {"claim_nothing": "That claim nothing", "claim_something": "That seem to, but claim something"}
+    for kind, name in names.items():
         part = where(table, table["kind"] == kind)
         shown = f"{part['shown'].mean():.0%}" if kind == "claim_nothing" else ""
         yield name, len(part["kind"]), f"{(part['status'] == 'refused').mean():.0%}", shown

@@ -22,11 +22,12 @@ _TRANSLATED = {
 
 
 def models() -> None:
-    """The prior and the probe for log-probabilities are fitted anew without the model's family."""
+    """Store each model's scores. The prior and the probe for log-probabilities are fitted without its family."""
     found = []
     for model, count in _ROWS.items():
-        others = [each for each in FAMILIES if each != model]
-        prior, served = priors(others)[0], logprob_probe(others)
+        others = [family for family in FAMILIES if family != model]
+        prior, _ = priors(others)
+        served = logprob_probe(others)
         for name in SETS:
             examples = examples_of(model, load(name, "test", count))
             probes = {"prior": prior.linear, "pretrained": shipped(model).linear}
@@ -37,9 +38,13 @@ def models() -> None:
 
 
 def languages() -> None:
-    probes, found = {"shipped": shipped(DEFAULT).linear}, []
+    """Store the shipped probe's scores on XQuAD in each language."""
+    probes = {"shipped": shipped(DEFAULT).linear}
+    found = []
     for code in LANGUAGES:
-        template = Template.from_text(_TRANSLATED[code]) if code in _TRANSLATED else DEFAULT_TEMPLATE
+        template = DEFAULT_TEMPLATE
+        if code in _TRANSLATED:
+            template = Template.from_text(_TRANSLATED[code])
         examples = examples_of(DEFAULT, xquad(code), template=template)
         found += store.as_rows(columns_of(code, examples, probes))
     store.save("languages", found)

@@ -12,14 +12,17 @@ _LANGUAGES = {"en": "English", "de": "German", "es": "Spanish", "ru": "Russian",
 
 
 def _size(table: Table) -> str:
+    """Return the cell with the number of answers and the share that is right."""
     return f"{len(table['id'])} ({1 - table['wrong'].mean():.0%})"
 
 
 def _by(table: Table, column: str) -> dict[str, Table]:
+    """Return the table's rows by each value of the column, in the order of their first rows."""
     return {value: where(table, table[column] == value) for value in dict.fromkeys(table[column])}
 
 
 def models() -> Iterator[Line]:
+    """Yield how far each probe is ahead of perplexity, for each model."""
     tables = _by(load("models"), "model")
     lines = {
         "Perplexity's PRR": measure(prr, "perplexity"),
@@ -34,6 +37,7 @@ def models() -> Iterator[Line]:
 
 
 def languages() -> Iterator[Line]:
+    """Yield the shipped probe's PRR and perplexity's, for each language."""
     yield "XQuAD", "Answers (share right)", "Perplexity's PRR", "PRR"
     for code, table in _by(load("languages"), "set").items():
         baseline = measure(prr, "perplexity")(table)
@@ -41,6 +45,7 @@ def languages() -> Iterator[Line]:
 
 
 def sources() -> Iterator[Line]:
+    """Yield how often sources are found and citations are judged rightly."""
     tables = _by(load("sources"), "set")
     lines: dict[str, Measure] = {
         "The source is a gold passage": lambda table: table["ours"].mean(),

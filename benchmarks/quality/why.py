@@ -23,12 +23,15 @@ _LABEL = ProbeLabel(probe_id="none", threshold=0.5, calibrated=False)
 
 
 def _bm25(query: str, passages: list[str]) -> int:
+    """Return the index of the passage that BM25 ranks first."""
+
     def tokens(texts: list[str]) -> Any:
         return bm25s.tokenize(texts, stopwords="en", stemmer=Stemmer.Stemmer("english"), show_progress=False)
 
     index = bm25s.BM25()
     index.index(tokens(passages), show_progress=False)
-    return int(index.retrieve(tokens([query]), k=1, show_progress=False)[0][0, 0])
+    ranked, _ = index.retrieve(tokens([query]), k=1, show_progress=False)
+    return int(ranked[0, 0])
 
 
 def _explained(question: str, answer: str, passages: list[str], cited: list[int]) -> Sentence:
@@ -70,15 +73,13 @@ def practice(split: str) -> Iterator[dict[str, Any]]:
         row = twins.right
         others = sorted(set(range(len(row.context))) - set(twins.evidence))
         is_one_claim = len(split_claims(row.answer, row.question).claims) == 1
-        if (
-            twins.evidence
-            and others
-            and is_one_claim
-            and not _explained(row.question, row.answer, row.context, []).cited
-        ):
-            wrong = random.Random(row.id).sample(others, 1)
-            found = _traced(row.question, row.answer, row.context, twins.evidence, wrong)
-            yield {"set": "practice", "id": row.id, "passage": row.group} | found
+        if not (twins.evidence and others and is_one_claim):
+            continue
+        if _explained(row.question, row.answer, row.context, []).cited:
+            continue
+        wrong = random.Random(row.id).sample(others, 1)
+        found = _traced(row.question, row.answer, row.context, twins.evidence, wrong)
+        yield {"set": "practice", "id": row.id, "passage": row.group} | found
 
 
 def main(split: str = "test") -> None:

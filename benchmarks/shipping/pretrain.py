@@ -31,14 +31,21 @@ _SHARES = {DEFAULT: 1.0, SMALL: 1.0, OLMO: 0.25}  # of the practice set
 
 
 def ship(name: str, probe: Probe) -> None:
-    folder = SHIPPED / (name if name == LOGPROBS else f"{name}-{probe.info.method}-{probe.info.writer}")
-    write_together({folder / file: content for file, content in folder_files(replace(probe, companion=None)).items()})
+    """Write the probe, without its companion, to its folder in the package, and print its metrics."""
+    folder = SHIPPED / name
+    if name != LOGPROBS:
+        folder = SHIPPED / f"{name}-{probe.info.method}-{probe.info.writer}"
+    files = folder_files(replace(probe, companion=None))
+    write_together({folder / file: content for file, content in files.items()})
     print(folder.name, {key: probe.info.metrics.get(key) for key in ("n", "accuracy", "prr", "auroc", "ece")})
 
 
 def paper(model: str) -> Probe:
-    """The paper's method needs public rows: `python -m benchmarks.shipping.pretrain paper` fits the default model's."""
-    framing, rows = Framing(reads="whole"), [row for name in SIZES["pretrain"] for row in load(name, "pretrain")]
+    """Return the paper's probe, fitted on public rows. The argument `paper` ships the default model's."""
+    framing = Framing(reads="whole")
+    rows = []
+    for name in SIZES["pretrain"]:
+        rows += load(name, "pretrain")
     examples, _ = make_examples(read_rows(rows), reader_of(model), framing, make_grader("match"))
     probe, _ = fit_examples(examples, reader_of(model), Recipe("paper", "self", framing), {"grader": "match"})
     return replace(probe, info=probe.info.model_copy(update={"calibrated": False}))
@@ -55,6 +62,7 @@ def with_checker(model: str) -> Probe:
 
 
 def main(name: str) -> None:
+    """Fit and ship the probes of one model, or those that `paper` or `prior` stands for."""
     if name == "paper":
         ship(_NAMES[DEFAULT], paper(DEFAULT))
     elif name == "prior":
@@ -70,5 +78,5 @@ def main(name: str) -> None:
 
 
 if __name__ == "__main__":
-    for each in sys.argv[1:] or [*_NAMES, "prior"]:
-        main(each)
+    for argument in sys.argv[1:] or [*_NAMES, "prior"]:
+        main(argument)

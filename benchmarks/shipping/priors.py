@@ -27,69 +27,109 @@ _SURPRISE = claims.MEASURE_NAMES.index("surprise")
 
 
 def priors(models: Sequence[str]) -> list[Probe]:
-    families = [_practice(model) for model in models]
-    given, own = ([each for family in families for each in family[side]] for side in (0, 1))
+    """Return the priors that these models' practice readings give: for a model's own answers, and for others'."""
+    given, own = _pooled_practice(models)
     head, given, own = fit_shared_claim_head(given, _comparable(own), with_states=False)
-    probes = (as_pretrained(_fitted(*each), head, **_ANY_MODEL) for each in (("self", own), ("other", given)))
-    return [replace(each, fingerprint=None) for each in probes]
+    probes = []
+    for probe in (_fitted("self", own), _fitted("other", given)):
+        pretrained = as_pretrained(probe, head, **_ANY_MODEL)
+        probes.append(replace(pretrained, fingerprint=None))
+    return probes
 
 
 def logprob_probe(models: Sequence[str]) -> Probe:
-    """Twins teach it what the words give away, so they come as from a writer that was sure of every token."""
-    own = as_served([each for model in models for each in _practice(model)[1]])
+    """Return the probe for a server's log-probabilities, fitted on these models' practice readings.
+
+    Twins teach it what the words give away, so they come as from a writer that was sure of every token.
+    """
+    _, own = _pooled_practice(models)
+    own = as_served(own)
     given = as_served(practice_of(SMALL, _TWINS_SHARE).given, is_sure=True)  # of that model, only the tokenizer shows
     head, _, own = fit_shared_claim_head(given, own, with_states=False)
-    languages = {code: True for model in models for code, reads in shipped(model).info.languages.items() if reads}
+    languages = {}
+    for model in models:
+        languages |= {code: True for code, reads in shipped(model).info.languages.items() if reads}
     probe = _fitted("self", _comparable(own))
     # A served model errs more confidently than these small ones, so its being sure must not outvote the head.
     in_full = {name: replace(probe.heads[name], weights=np.ones(1, np.float32)) for name in VERDICTS}
-    return as_pretrained(replace(probe, heads={**probe.heads, **in_full}), head, metrics={}, languages=languages)
+    probe = replace(probe, heads={**probe.heads, **in_full})
+    return as_pretrained(probe, head, metrics={}, languages=languages)
 
 
 def as_served(examples: Sequence[Example], is_sure: bool = False) -> list[Example]:
-    """Read anew from nothing but the tokens and their log-probabilities, as a server would give them."""
-    rows = [replace(each.row, answer=each.answer, logprobs=list(_tokens(each, is_sure))) for each in examples]
-    results = extract(LogprobReader(), [Framing().task(row, ()) for row in rows], "Reading log-probabilities")
-    return [replace(each, reading=read.reading) for each, read in zip(examples, results, strict=True) if read.reading]
+    """Return the examples read anew from nothing but tokens and log-probabilities, as a server would give them."""
+    tasks = []
+    for example in examples:
+        row = replace(example.row, answer=example.answer, logprobs=_tokens(example, is_sure))
+        tasks.append(Framing().task(row, ()))
+    results = extract(LogprobReader(), tasks, "Reading log-probabilities")
+    served = []
+    for example, result in zip(examples, results, strict=True):
+        if result.reading:
+            served.append(replace(example, reading=result.reading))
+    return served
 
 
 def _tokens(example: Example, is_sure: bool) -> list[dict]:
-    """A reading keeps the claims' tokens only, and no signal reads the rest."""
-    tokens, done, chance = [], 0, random.Random(example.key)
+    """Return the answer's tokens with their log-probabilities.
+
+    A reading keeps only the claims' tokens. No signal reads the text between them, which is given as certain.
+    """
+    chance = random.Random(example.key)
+    places = example.reading[claims.PLACES].tolist()
     surprises = example.reading[claims.MEASURES][:, _SURPRISE].tolist()
-    for (_, start, end), surprise in zip(example.reading[claims.PLACES].tolist(), surprises, strict=True):
-        if end > done:
-            gap = example.answer[done:start]
-            tokens += [{"token": gap, "logprob": 0.0}] if gap.strip() else []
-            text = example.answer[start if gap.strip() else done : end]
-            tokens.append({"token": text, "logprob": -(chance.random() ** 8 if is_sure else surprise)})
-            done = end
-    return [*tokens, {"token": example.answer[done:], "logprob": 0.0}]
+    tokens = []
+    done = 0
+    for (_, start, end), surprise in zip(places, surprises, strict=True):
+        if end <= done:
+            continue
+        gap = example.answer[done:start]
+        if gap.strip():
+            tokens.append({"token": gap, "logprob": 0.0})
+            done = start
+        if is_sure:
+            surprise = chance.random() ** 8
+        tokens.append({"token": example.answer[done:end], "logprob": -surprise})
+        done = end
+    tokens.append({"token": example.answer[done:], "logprob": 0.0})
+    return tokens
 
 
-def _practice(model: str) -> tuple[list[Example], list[Example]]:
-    """Twins of different models are no pair, so ids begin with the model's name."""
-    practice = practice_of(model, FAMILIES[model])
-    given, own = (
-        [replace(each, row=replace(each.row, id=f"{model} {each.row.id}")) for each in without(part, [claims.STATES])]
-        for part in (practice.given, practice.own)
-    )
-    return given, thinned(own)
+def _pooled_practice(models: Sequence[str]) -> tuple[list[Example], list[Example]]:
+    """Return all the models' readings of the practice set: of the given answers, and of their own."""
+    given = []
+    own = []
+    for model in models:
+        practice = practice_of(model, FAMILIES[model])
+        given += _named_by(model, practice.given)
+        own += thinned(_named_by(model, practice.own))
+    return given, own
+
+
+def _named_by(model: str, examples: Sequence[Example]) -> list[Example]:
+    """Return the examples without states, and with the model's name before each id: two models' twins are no pair."""
+    named = []
+    for example in without(examples, [claims.STATES]):
+        row = replace(example.row, id=f"{model} {example.row.id}")
+        named.append(replace(example, row=row))
+    return named
 
 
 def _comparable(examples: Sequence[Example]) -> list[Example]:
-    """Each family's signals on the centre and scale of all, so that the fit cannot learn which is the weak one."""
-    families = np.array([str(each.row.id).partition(" ")[0] for each in examples])
-    readings = [dict(each.reading) for each in examples]
+    """Return the examples with each family's signals on the centre and scale of all, so no fit can tell the weakest."""
+    families = np.array([str(example.row.id).partition(" ")[0] for example in examples])
+    readings = [dict(example.reading) for example in examples]
     for name in PORTABLE:
         rows = np.array([row for row, reading in enumerate(readings) if name in reading], int)
         values = np.array([readings[row][name] for row in rows])
         for family in np.unique(families[rows]):
-            own = families[rows] == family
-            standard = (values[own] - values[own].mean(0)) / (values[own].std(0) + 1e-6)
-            for row, value in zip(rows[own], standard * values.std(0) + values.mean(0), strict=True):
+            in_family = families[rows] == family
+            own_values = values[in_family]
+            standard = (own_values - own_values.mean(0)) / (own_values.std(0) + 1e-6)
+            rescaled = standard * values.std(0) + values.mean(0)
+            for row, value in zip(rows[in_family], rescaled, strict=True):
                 readings[row][name] = value
-    return [replace(each, reading=reading) for each, reading in zip(examples, readings, strict=True)]
+    return [replace(example, reading=reading) for example, reading in zip(examples, readings, strict=True)]
 
 
 def _fitted(writer: Writer, examples: Sequence[Example]) -> Probe:
