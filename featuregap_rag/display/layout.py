@@ -105,7 +105,8 @@ def _evidence(sentence: Sentence, passages: Sequence[str]) -> tuple[str, str]:
         return "no passage supports it", ""
     quote = ""
     if source.passage < len(passages):
-        quote = passages[source.passage][source.start : source.end]
+        lines = passages[source.passage][source.start : source.end].splitlines()
+        quote = " ".join(line.strip() for line in lines)
     if len(quote) > _LONGEST_QUOTE:
         quote = quote[:_LONGEST_QUOTE] + "…"
     return f"passage {source.passage + 1}", printable(quote)

@@ -10,8 +10,8 @@ from .answers.citations import without_markers
 from .answers.cited import NOWHERE, cited_by
 from .answers.excerpt import Excerpt
 from .language import Language
+from .line_breaks import prose_sentence_spans
 from .terms import Term, terms_of
-from .words import sentence_spans
 
 _QUESTION_WEIGHT = 0.5  # beside the claim's 1, so that each claim of a long answer finds its own source
 _LEAST_SHARE = 0.25  # of a claim's words, below which a passage does not support it
@@ -64,7 +64,7 @@ class _Index:
         passage_words = []
         for number, passage in enumerate(passages):
             first = len(self.sentences)
-            for start, end in sentence_spans(passage, language):
+            for start, end in prose_sentence_spans(passage, language):
                 self.sentences.append(Source(passage=number, start=start, end=end))
                 sentence_words.append([term.key for term in terms_of(passage[start:end], language) if term.is_content])
             self.sentences_of.append(slice(first, len(self.sentences)))

@@ -90,6 +90,36 @@ def test_the_source_is_found_among_many_that_are_alike():
     assert sentences_of("The Curlew was built in 1998.", passages).sentences[0].source.passage == 998
 
 
+def quote_from(passage):
+    (sentence,) = sentences_of("The Curlew can carry bicycles.", [passage]).sentences
+    return passage[sentence.source.start : sentence.source.end]
+
+
+@pytest.mark.parametrize("line_break", ["\n", "\r\n", "\n    "])
+@pytest.mark.parametrize(
+    "before", ["", "# All about the boats of our northern fleet\n", "title: " + "Fleet " * 6 + "\n"]
+)
+def test_a_source_is_a_whole_sentence_where_lines_are_broken_at_a_margin(before, line_break):
+    lines = ["Since the refit, neither the Avocet nor the", "Curlew can carry bicycles, except on the", "8:15 run. [1]"]
+    sentence = line_break.join(lines)
+    passage = f"{before}{sentence} Dogs may board."
+    assert quote_from(passage) == sentence
+    console = Console(file=io.StringIO(), width=300)
+    console.print(sentences_of("The Curlew can carry bicycles.", [passage]))
+    assert " ".join(lines) in console.file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "form", ["- {}", "1. {}", "| {} | Yes. |", "{}\tYes.", "2031-05-01 INFO {}", "note: {}", "{},12,true", "{}."]
+)
+def test_items_rows_and_records_stay_sources_of_their_own(form):
+    facts = ["The Avocet takes dogs on weekdays", "The Curlew can carry bicycles too", "The Plover stays in harbour"]
+    lines = [form.format(fact) for fact in facts]
+    quote = quote_from("\n".join(lines))
+    assert facts[1] in quote
+    assert quote in lines[1]
+
+
 def test_each_claim_has_its_own_source_and_citation():
     answer = "It was built in 1998. [2] Lost property is kept for 30 days [1]. Penguins steer by moonlight."
     built, lost, invented = sentences_of(answer).sentences
