@@ -72,12 +72,16 @@ def _ask(labelling: "Labelling", judge: "Judge", rows: int | None, concurrency: 
 
 
 def _say_what_is_saved(labelling: "Labelling") -> None:
+    from ..data.checks import MIN_OF_EACH_CLASS, MIN_ROWS
+
     right = labelling.count(True)
     wrong = labelling.count(False)
     _say(f"\n{right} right and {wrong} wrong are saved in {labelling.path}.")
-    if right + wrong:
-        _say(f"Next: featuregap calibrate {labelling.path} --model MODEL --out probe")
-        _say("MODEL is the one that scored the log: `scorer.info.model`.")
+    if right + wrong < MIN_ROWS or min(right, wrong) < MIN_OF_EACH_CLASS:
+        _say(f"Calibrating needs {MIN_ROWS} labels, with {MIN_OF_EACH_CLASS} of each kind, and better 64.")
+        return
+    _say(f"Next: featuregap calibrate {labelling.path} --out probe")
+    _say("If your app does not score with the default model, name its model with --model.")
 
 
 def _say(line: str) -> None:

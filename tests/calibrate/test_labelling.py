@@ -87,6 +87,14 @@ def test_a_sentence_is_marked_and_all_that_the_log_knows_is_shown_and_kept(cli, 
         assert shown in screen
 
 
+@pytest.mark.parametrize(("right", "wrong", "is_enough"), [(12, 3, False), (14, 2, False), (13, 3, True)])
+def test_calibrating_is_suggested_once_the_labels_suffice(cli, write_rows, right, wrong, is_enough):
+    log = write_rows([logged(index) for index in range(16)])
+    said = cli("label", log, keys="y" * right + "n" * wrong + "q").output
+    assert (f"Next: featuregap calibrate {log.with_suffix('.labels.jsonl')} --out probe" in said) == is_enough
+    assert ("Calibrating needs 16 labels" in said) != is_enough
+
+
 def test_the_order_of_rows_ignores_their_scores(cli, write_rows):
     log = write_rows([logged(index, index / 100) for index in range(100)], "log.jsonl")
     blind = write_rows([row | {"score": None} for row in read_lines(log)], "blind.jsonl")
