@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from featuregap_rag import Policy
+from featuregap_rag.signals.reading import SIGNALS
 from tests.support import read_lines
 
 INVENTED = "The Curlew was built in 1762."
@@ -27,6 +28,12 @@ def check_claims(page, _scores, printed):
     assert claim.cited == [1]
     assert claim.miscited
     assert printed.endswith(f"{page.passages[0]}\n")
+
+
+def check_contributing(page, _scores, printed):
+    heads = list(page.fitted.probe.heads)
+    assert set(SIGNALS) <= set(heads)
+    assert str(heads) in printed
 
 
 def check_deployment(_page, _scores, printed):
