@@ -43,7 +43,7 @@ def in_order(model: LanguageModel, tasks: Sequence[Task]) -> list[Result]:
 
 def draw_samples(model: LanguageModel, examples: Sequence[Example]) -> list[list[Sample]]:
     """Return each question's samples at temperature 1. They are written in one batch, which reads the prompt once."""
-    torch.manual_seed(int(examples[0].key[:8], 16))
+    torch.manual_seed(int(examples[0].key[:8], 16))  # the key is a digest, so a rerun draws the same samples
     tasks = []
     for example in examples:
         prompt = DEFAULT_TEMPLATE.fill(example.row.question, example.context)
@@ -52,8 +52,8 @@ def draw_samples(model: LanguageModel, examples: Sequence[Example]) -> list[list
     for index, result in enumerate(in_order(model, tasks)):
         trace = result.trace
         if trace and trace.statistics is not None:  # an empty sample has none
-            log_p = trace.statistics[:-1, 0].tolist()
-            samples[index // SAMPLES].append(Sample(text=trace.answer, spans=trace.spans, log_p=log_p))
+            sample = Sample(text=trace.answer, spans=trace.spans, log_p=trace.log_p.tolist())
+            samples[index // SAMPLES].append(sample)
     return samples
 
 
@@ -64,5 +64,5 @@ def judge(model: LanguageModel, examples: Sequence[Example]) -> list[float]:
         for example in examples
     ]
     results = in_order(model, [Task(prompt, LOGITS_ONLY, word) for prompt in prompts for word in ("No", "Yes")])
-    log_p = [float(result.trace.statistics[:-1, 0].sum()) for result in results]
+    log_p = [float(result.trace.log_p.sum()) for result in results]
     return [float(expit(no - yes)) for no, yes in zip(log_p[::2], log_p[1::2], strict=True)]

@@ -46,7 +46,7 @@ class BaselineReader(LocalReader):
         extras = {
             "last_states": last_states(trace),
             "lookback": lookback(result),
-            "log_p": trace.statistics[:-1, 0],
+            "log_p": trace.log_p,
             "spans": np.array(trace.spans),
         }
         return replace(

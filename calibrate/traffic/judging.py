@@ -8,6 +8,7 @@ from itertools import islice
 
 from featuregap_rag.backends.judge import Case, Judge, Opinion
 from featuregap_rag.errors import FeatureGapError
+from featuregap_rag.score import Score
 
 from ..data.rows import Row
 from ..progress import progress_bar
@@ -29,11 +30,21 @@ def plan_labels(labelling: Labelling, model: str, count: int | None = None) -> P
     logged = {}
     for key, row in labelling.rows.items():
         if labelling.lacks_verdict(key) and row.score and row.score.judge == model:
-            wrong_claims = [index for index, claim in enumerate(row.score.sentences) if claim.uncertainty == 1]
-            logged[key] = Judgement(row, row.score.uncertainty == 0, wrong_claims, chosen=True, judge=model)
+            logged[key] = _logged_judgement(row, row.score)
     keys = [key for key in islice(labelling.rows, count) if labelling.lacks_verdict(key) and key not in logged]
-    keys.sort(key=labelling.labels.__contains__)  # rows that failed before come last, so that they stop nothing
+    # A label without a verdict notes a failed call. Such rows come last, since several failures in a row end the run.
+    keys.sort(key=lambda key: key in labelling.labels)
     return Plan([labelling.rows[key] for key in keys], list(logged.values()))
+
+
+def _logged_judgement(row: Row, score: Score) -> Judgement:
+    """Return the verdict that a judge gave in the app, where it set each uncertainty to 0 (right) or 1 (wrong).
+
+    The row went to the judge for being doubtful, so it is `chosen`, and no part of the random sample.
+    """
+    is_right = score.uncertainty == 0
+    wrong_claims = [index for index, claim in enumerate(score.sentences) if claim.uncertainty == 1]
+    return Judgement(row, is_right, wrong_claims, chosen=True, judge=score.judge)
 
 
 def label_by_judge(labelling: Labelling, judge: Judge, plan: Plan, calls_at_once: int) -> list[str]:

@@ -45,4 +45,4 @@ def log_perplexity(trace: Trace) -> np.ndarray | None:
     """Return the baseline that every probe is compared with."""
     if trace.statistics is None:
         return None
-    return -trace.statistics[:-1, 0].mean(keepdims=True)
+    return -trace.log_p.mean(keepdims=True)

@@ -58,6 +58,12 @@ class Trace:
         states = self.states[[self.layers.index(layer) for layer in layers]].float()
         return (states.new_tensor(weights / weights.sum(1, keepdims=True)) @ states).cpu().numpy()
 
+    @property
+    def log_p(self) -> np.ndarray:
+        """The log-probability of each of the answer's tokens. The pass must have recorded logits."""
+        assert self.statistics is not None
+        return self.statistics[:-1, TOKEN_MEASURES.index("log_p")]
+
     @cached_property
     def language(self) -> Language:
         return Language.of(self.question, self.context)

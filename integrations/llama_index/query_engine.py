@@ -89,6 +89,7 @@ class FeatureGapQueryEngine(BaseQueryEngine, Observing):
         return await self._aanswer(query_bundle, self._engine.aquery)
 
     def _answer(self, query: QueryBundle, write: Callable[[QueryBundle], Any]) -> Any:
+        """Have `write` answer, and return the scored response. A stream that need not wait is scored once read."""
         turn = EngineTurn(self._setup, self._retrieve, tagged_evidence(query.query_str))
         with turn.writing():
             response = write(query)
@@ -116,6 +117,7 @@ class FeatureGapQueryEngine(BaseQueryEngine, Observing):
             return self._annotated(turn, response, await turn.adecide())
 
     def _rewrite(self, turn: EngineTurn, query: QueryBundle, passages: Any) -> None:
+        """Add a draft to the turn that answers from a retry's passages."""
         with turn.writing():
             turn.wrote(self._engine.synthesize(query, as_nodes(passages)))
         turn.read()
@@ -158,6 +160,7 @@ class FeatureGapQueryEngine(BaseQueryEngine, Observing):
         return response
 
     def _annotated(self, turn: EngineTurn, response: Any, verdict: Verdict) -> Any:
+        """Return the engine's own response with its score attached, for an engine without a policy."""
         response.source_nodes[:] = turn.nodes
         if pieces := turn.drafts[0].pieces:
             response.response_txt = "".join(pieces)
@@ -165,6 +168,7 @@ class FeatureGapQueryEngine(BaseQueryEngine, Observing):
         return response
 
     def _enforced(self, verdict: Verdict) -> Any:
+        """Return a response that shows what the policy decided. A stream stays a stream, of one piece."""
         response = verdict.draft.result
         if isinstance(response, AsyncStreamingResponse):
             shown: Any = AsyncStreamingResponse(_async_once(verdict.text))
