@@ -78,5 +78,9 @@ def main(name: str) -> None:
 
 
 if __name__ == "__main__":
-    for argument in sys.argv[1:] or [*_NAMES, "prior"]:
+    arguments = sys.argv[1:] or [*_NAMES, "prior"]
+    known = [*_NAMES, "prior", "paper"]
+    if not set(arguments) <= set(known):
+        sys.exit(f"name any of: {', '.join(known)}")
+    for argument in arguments:
         main(argument)

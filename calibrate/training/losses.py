@@ -5,14 +5,23 @@ from torch.nn.functional import nll_loss, softplus
 
 from .batches import Batch
 
-_WEIGHTS = {"right": 1.0, "wrong": 0.8, "words": 0.2, "twins": 1.0, "reply": 0.5}
+_WEIGHTS = {
+    "right": 1.0,  # each claim of a right answer is right
+    "wrong": 0.8,  # a wrong claim is wrong, from its first wrong token on
+    "words": 0.2,  # the fault shows at the marked words themselves
+    "twins": 1.0,  # a fault scores above what stands in its place in the right answer
+    "reply": 0.5,  # the reply answers, claims nothing or misses the question
+}
 
 
-def losses_of(batch: Batch, faults: torch.Tensor, replies: torch.Tensor) -> dict[str, torch.Tensor]:
-    """Return each kind of loss, with one value for each claim, fault or answer that it judges."""
+def losses_of(batch: Batch, log_odds: torch.Tensor, replies: torch.Tensor) -> dict[str, torch.Tensor]:
+    """Return each kind of loss, with one value for each claim, fault or answer that it judges.
+
+    `log_odds` has one value for each of the batch's scored tokens.
+    """
 
     def pooled(groups: list[list[int]]) -> torch.Tensor:
-        return torch.stack([faults[tokens].logsumexp(0) for tokens in groups]) if groups else faults[:0]
+        return torch.stack([log_odds[tokens].logsumexp(0) for tokens in groups]) if groups else log_odds[:0]
 
     paired = [fault for fault in batch.faults if fault.twin]
     margins = pooled([fault.shown for fault in paired]) - pooled([fault.twin for fault in paired])
