@@ -12,7 +12,6 @@ from ..signals.reading import Reading
 from .verdict import Verdict, first_tokens
 
 _SURELY_CLAIMS_NOTHING = 0.9
-_MISS_MARGIN = 1.0  # log-odds; training has far more answers that miss the question than real traffic does
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +74,7 @@ class Checker:
         unbacked = float(claims.max())
         reply = dict(zip(REPLY_KINDS, reading[REPLY].tolist(), strict=True))
         misses = reply["misses"] - np.logaddexp(reply["answers"], reply["claims_nothing"])
-        misses -= _MISS_MARGIN + np.log(len(claims))  # each claim is another chance to answer
+        misses -= np.log(len(claims))  # each claim is another chance to answer
         return Verdict(places, tokens, claims, unbacked, max(unbacked, float(misses)))
 
     def claims_nothing(self, reading: Reading) -> bool:
