@@ -61,7 +61,7 @@ def sources_of(model: str) -> tuple[str, ...]:
 
 def examples_of(model: str, rows: Rows, grader: str = "match", template: Template = DEFAULT_TEMPLATE) -> list[Example]:
     """Return the graded readings of the model's answers to the rows, under this template."""
-    framing = Framing(template)
+    framing = Framing(template, checker=shipped(model).checker)
     return make_examples(read_rows(rows), reader_of(model), framing, make_grader(grader), sources_of(model))[0]
 
 

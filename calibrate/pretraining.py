@@ -103,7 +103,7 @@ def fit_practice(practice: PracticeExamples, reader: Reader, framing: Framing, g
     recipe = Recipe("auto", "self", framing, directions=directions, claims=framing.checker)
     if framing.checker:
         claims: Any = framing.checker
-        other = fit_for_other_writers(practice.given, reader, framing, directions)
+        other = _fit_for_other_writers(practice.given, reader, framing, directions)
         own = practice.own if is_telling(practice.own) else without([*practice.given, *practice.own], SIGNALS)
     else:
         claims, given, own = fit_shared_claim_head(practice.given, practice.own)
@@ -114,7 +114,7 @@ def fit_practice(practice: PracticeExamples, reader: Reader, framing: Framing, g
     return Calibration(replace(probe, companion=other), assessment)
 
 
-def fit_for_other_writers(given: Sequence[Example], reader: Reader, framing: Framing, directions: Directions) -> Probe:
+def _fit_for_other_writers(given: Sequence[Example], reader: Reader, framing: Framing, directions: Directions) -> Probe:
     """Fit a probe around the framing's checker, on natural answers that it was not trained on."""
     examples = without(given, SIGNALS)  # another writer's wording would sway those
     recipe = Recipe("auto", "other", framing, directions=directions, claims=framing.checker, right_kept=_RIGHT_KEPT)

@@ -8,12 +8,10 @@ from dataclasses import replace
 
 from featuregap_rag.calibrate.calibration import fit_examples, folder_files
 from featuregap_rag.calibrate.data.files import read_rows
-from featuregap_rag.calibrate.data.practice.held_out import held_out_answers
-from featuregap_rag.calibrate.fitting.first_probes import as_pretrained
 from featuregap_rag.calibrate.fitting.probes import Recipe
 from featuregap_rag.calibrate.graders import make_grader
-from featuregap_rag.calibrate.pretraining import fit_for_other_writers, fit_practice, train_for
-from featuregap_rag.calibrate.readings.curriculum import given_sources
+from featuregap_rag.calibrate.pretraining import fit_practice, train_for
+from featuregap_rag.calibrate.readings.curriculum import read_held_out_practice
 from featuregap_rag.calibrate.readings.examples import make_examples
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.calibrate.saving import write_together
@@ -22,7 +20,7 @@ from featuregap_rag.probe.probe import Probe
 from featuregap_rag.probe.store import SHIPPED
 from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 
-from ..models import DEFAULT, OLMO, SMALL, practice_of, reader_of, shipped
+from ..models import DEFAULT, OLMO, SMALL, practice_of, reader_of
 from ..sets import SIZES, load
 from .priors import FAMILIES, logprob_probe, priors
 
@@ -51,14 +49,14 @@ def paper(model: str) -> Probe:
     return replace(probe, info=probe.info.model_copy(update={"calibrated": False}))
 
 
-def with_checker(model: str) -> Probe:
-    """Return what `featuregap pretrain` writes for other writers' answers. Its training may be cached."""
-    framing = Framing(checker=train_for((model,), DEFAULT_TEMPLATE, 1.0))
+def pretrained(model: str) -> Probe:
+    """Return what `featuregap pretrain` writes. Only the default model gets a checker, whose training may be cached."""
     reader = reader_of(model)
-    sources = given_sources(reader.facts.depth)
-    given, _ = make_examples(held_out_answers(), reader, framing, make_grader("match"), sources)
-    probe = fit_for_other_writers(given, reader, framing, shipped(model, "paper").directions)
-    return as_pretrained(probe, framing.checker, languages=shipped(model).info.languages | probe.info.languages)
+    if model != DEFAULT:
+        return fit_practice(practice_of(model, _SHARES[model]), reader, Framing(), "match").probe
+    framing = Framing(checker=train_for((model,), DEFAULT_TEMPLATE, _SHARES[model]))
+    practice = read_held_out_practice(reader, framing, make_grader("match"))
+    return fit_practice(practice, reader, framing, "match").probe
 
 
 def main(name: str) -> None:
@@ -69,10 +67,8 @@ def main(name: str) -> None:
         for probe in priors([*FAMILIES]):
             ship("prior", probe)
         ship(LOGPROBS, logprob_probe([*FAMILIES]))
-    elif name == DEFAULT:
-        ship(_NAMES[DEFAULT], with_checker(DEFAULT))
     else:
-        probe = fit_practice(practice_of(name, _SHARES[name]), reader_of(name), Framing(), "match").probe
+        probe = pretrained(name)
         ship(_NAMES[name], probe)
         ship(_NAMES[name], probe.companion)
 

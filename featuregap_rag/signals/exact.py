@@ -9,6 +9,7 @@ import numpy as np
 from ..text.answers.claims import Claim
 from ..text.exact.checks import exact_findings
 from ..text.exact.findings import CERTAIN, Finding
+from .arithmetic import underived_findings
 from .figures import figure_findings
 from .reading import Reading
 
@@ -19,7 +20,11 @@ _REJECTED = math.log(0.95 / 0.05)  # the least log-odds of an answer with a cert
 
 def all_findings(claims: Sequence[Claim], question: str, context: str, earlier: Sequence[str] = ()) -> list[Finding]:
     """Run every exact check. `earlier` holds the user's earlier turns."""
-    return [*exact_findings(claims, question, context, earlier), *figure_findings(claims, question, context)]
+    return [
+        *exact_findings(claims, question, context, earlier),
+        *figure_findings(claims, question, context),
+        *underived_findings(claims, question, context, earlier),
+    ]
 
 
 def as_reading(findings: Sequence[Finding]) -> Reading:

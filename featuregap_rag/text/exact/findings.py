@@ -35,6 +35,7 @@ class Check(Enum):
     DATE = CERTAIN, "it says {said}, and the evidence has day and month the other way round: {shown}"
     NEIGHBOUR = CERTAIN, "the evidence gives {said} for something else, and {shown} for this"
     CHANGED_NUMBER = 1.5, "it says {said} where the evidence says {shown}"
+    UNDERIVED = 1.0, "{said} is not in the evidence, and does not follow from its figures"
     GUESSED = 2.0, "its writer was unsure of words that are not in the evidence"
 
     def __init__(self, weight: float, reason: str) -> None:
