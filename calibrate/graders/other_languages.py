@@ -9,6 +9,7 @@ from featuregap_rag.text.terms import Term, terms_of
 from featuregap_rag.text.words import HAN
 
 _SHORT_REFERENCE = 4  # key words
+_SHORT_OPENING = 3  # words of a first clause that can only be a yes or a no, such as "Leider nicht"
 _CHINESE = re.compile(f"[{HAN}]+")
 _CLAUSE_END = re.compile(r"[,;:.!?()\n，；：。！？（）]")
 # Chinese says yes or no by repeating the question's verb.
@@ -25,7 +26,7 @@ def matches(question: str, answer: str, reference: str, language: Language) -> b
     clauses = list(_clauses(given, answer))
     is_yes_or_no = len(expected) == 1 and (expected[0].is_yes or expected[0].is_negation)
     if is_yes_or_no or _CHINESE_YES_OR_NO.fullmatch(reference):
-        return _says_no(clauses[0]) == _denies(expected)
+        return _says_no(clauses[0]) == _denies(expected) and _is_to_the_point(clauses[0], given, asked)
 
     wanted = _keys(expected) - _keys(asked) or _keys(expected) or {term.key for term in expected}
     missing = wanted - _keys(given) - {term.key for term in given}
@@ -53,6 +54,13 @@ def _denies(terms: list[Term]) -> bool:
 
 def _says_no(clause: list[Term]) -> bool:
     return not clause[0].is_yes and _denies(clause)
+
+
+def _is_to_the_point(opening: list[Term], given: list[Term], asked: list[Term]) -> bool:
+    """Return whether the answer opens with a yes or a no, or takes up a word of the question."""
+    if opening[0].is_yes or opening[0].is_negation or len(opening) <= _SHORT_OPENING:
+        return True
+    return not _keys(given).isdisjoint(_keys(asked))
 
 
 def _contradicts(clauses: list[list[Term]], expected: list[Term], wanted: set[str]) -> bool:

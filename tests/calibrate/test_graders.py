@@ -69,6 +69,8 @@ def test_matching(question, answer, references, verdict):
             "Sie wurde 1987 gebaut, nicht früher.",
             "Sie wurde nicht 1987 gebaut.",
         ),
+        ("Darf ich meinen Hund mitnehmen?", "ja", "Ihr Hund darf mit.", "Die Fähre legt jeden Morgen um acht Uhr ab."),
+        ("Паром ходит зимой?", "нет", "Зимой паром не ходит.", "Билеты в кассе на причале не продаются."),
         ("¿Dónde estudió la capitana?", "Universidad de Sevilla", "En Sevilla.", "En la Universidad de Granada."),
     ],
 )
