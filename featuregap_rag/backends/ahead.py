@@ -20,17 +20,18 @@ _LEAST_NEW_SHARE = 0.02
 class LocalReadAhead(ReadAhead):
     """Follows a streaming answer. It has a job only while there is text to read, so a forgotten one costs nothing."""
 
-    def __init__(self, model: LanguageModel, worker: Worker, make_tasks: Callable[[], list[Task]]) -> None:
+    def __init__(self, model: LanguageModel, worker: Worker, make_tasks: Callable[[], list[Task]], caller: str) -> None:
         self._model = model
         self._worker = worker
         self._make_tasks = make_tasks  # called on the worker's thread
+        self._caller = caller
         self._tasks: list[Task] = []
         self._pieces: list[str] = []
         self._given_chars = 0
         self._read_chars = 0
         self._last_nodes: list[ref[Node]] = []  # where each pass ended; weak, so that the cache can drop them
         self._is_over = False
-        self._call = worker.submit([self._catch_up()])
+        self._call = worker.submit([self._catch_up()], caller)
 
     def add(self, piece: str) -> None:
         """Take the answer's next piece, and have it read once enough text has gathered."""
@@ -39,7 +40,7 @@ class LocalReadAhead(ReadAhead):
         self._pieces.append(piece)
         self._given_chars += len(piece)
         if self._is_behind and self._call.done():
-            self._call = self._worker.submit([self._catch_up()])
+            self._call = self._worker.submit([self._catch_up()], self._caller)
 
     def cancel(self) -> None:
         self._is_over = True

@@ -18,7 +18,7 @@ from ..probe.choice import choose_probes
 from ..probe.probe import Method, Probe
 from ..text.passages import join_passages
 from .ahead import LocalReadAhead
-from .protocol import Backend, ChatRequest, ReadAhead, Reply, Request, ScorerInfo, unscored
+from .protocol import Backend, ChatRequest, ReadAhead, Reply, Request, ScorerInfo, current_caller, unscored
 from .reading import read_task
 from .responder import Responder
 from .windows import least_uncertain, split_into_windows
@@ -142,7 +142,7 @@ class LocalBackend(Backend):
         def make_tasks() -> list[Task]:
             return [self._responder.task(window) for window in self._windows(request)]
 
-        return LocalReadAhead(self._model, self._worker, make_tasks)
+        return LocalReadAhead(self._model, self._worker, make_tasks, current_caller.get())
 
     def _submit(
         self,
@@ -163,7 +163,7 @@ class LocalBackend(Backend):
 
         # Requests that share a context go side by side, so that it is read once however small the cache is.
         order = sorted(range(len(requests)), key=lambda index: requests[index].context or [])
-        return self._worker.submit(map(job, order))
+        return self._worker.submit(map(job, order), current_caller.get())
 
     def _reply(self, request: Request | ChatRequest, show: Callable[[str], object]) -> Job[Reply]:
         """Return the reply to one request, whose context may be read in several windows."""

@@ -3,6 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
@@ -16,6 +17,9 @@ from ..text.prompts.finding import find_prompt
 from ..text.prompts.prompt import Message, Prompt, Template
 
 MAX_ROWS_PER_CALL = 32  # over HTTP
+
+#: Whom the server is working for. Callers share nothing in the cache, or a fast reply would reveal another's text.
+current_caller: ContextVar[str] = ContextVar("featuregap_caller", default="")
 
 Event = TypeVar("Event")
 

@@ -11,6 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
 from featuregap_rag import FeatureGapError, Policy, Scorer
+from featuregap_rag.backends.judged import JudgedBackend
 
 from .gate import Gate, is_loopback
 from .proxy.routes import proxy_routes
@@ -62,7 +63,8 @@ def create_app(
         service.metrics.requests.labels(status).inc()
 
     app = FastAPI(title="featuregap", docs_url=None, redoc_url=None, lifespan=lifespan)
-    holds_a_key = bool(writer and writer.holds_a_key)
+    asks_a_judge = isinstance(service.backend, JudgedBackend)  # whose calls are paid for as the upstream's are
+    holds_a_key = asks_a_judge or bool(writer and writer.holds_a_key)
     app.add_middleware(Gate, token, holds_a_key, max_body_bytes, upload_timeout, service.queue, count_reply)
     app.include_router(scoring_routes(service))
     app.include_router(read_ahead_routes(service))

@@ -1,6 +1,7 @@
 """What every request passes first: the token, the limits on size, time and load, and a watch for its client leaving."""
 
 import asyncio
+import hashlib
 import hmac
 import ipaddress
 from collections.abc import Callable, Iterator
@@ -10,6 +11,8 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from featuregap_rag.backends.protocol import current_caller
 
 from .responses import error_response, is_openai_path
 
@@ -86,7 +89,7 @@ class Gate:
             self._check_headers(scope)
             body = await self._body(receive, self._limit(scope))
             if body is not None:
-                with self._queue.holding(int(scope["method"] == "POST")):
+                with self._queue.holding(int(scope["method"] == "POST")), _as_its_caller(scope):
                     await self._run_while_wanted(scope, body, receive, counted)
         except HTTPException as refusal:
             await error_response(scope["path"], refusal)(scope, receive, counted)
@@ -109,7 +112,7 @@ class Gate:
             raise HTTPException(401, "the token is missing or wrong", {"WWW-Authenticate": "Bearer"})
 
     def _check_origin(self, headers: Headers) -> None:
-        """Refuse a web page that would spend the upstream's key, even one that points its own name at this machine."""
+        """Refuse a web page that would spend the server's key, even one that points its own name at this machine."""
         if not self._holds_a_key:
             return
         host = headers.get("host", "")
@@ -171,6 +174,19 @@ class Gate:
         except TimeoutError:
             if not wanted.expired():
                 raise
+
+
+@contextmanager
+def _as_its_caller(scope: Scope) -> Iterator[None]:
+    """Name whoever holds the request's key. Scores, responses and the model's cache are kept apart by that name."""
+    headers = Headers(scope=scope)
+    keys = [headers.get(name, "").removeprefix("Bearer ") for name in KEY_HEADERS]
+    key = next(filter(None, keys), "")
+    before = current_caller.set(hashlib.sha256(key.encode()).hexdigest())
+    try:
+        yield
+    finally:
+        current_caller.reset(before)
 
 
 def _too_large(limit: int) -> HTTPException:

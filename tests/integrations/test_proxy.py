@@ -17,7 +17,20 @@ from fastapi.responses import JSONResponse, PlainTextResponse, RedirectResponse,
 from featuregap_rag import Policy, Scorer
 from featuregap_rag.integrations.server import create_app
 from tests.integrations.server_parts import CALL, MESSAGES, Scripted, YearBackend
-from tests.support import DISTRACTOR, PASSAGE, QUESTION, RIGHT, WRONG, error_line, read_lines, serving, wait_until
+from tests.support import (
+    DISTRACTOR,
+    PASSAGE,
+    QUESTION,
+    RIGHT,
+    WRONG,
+    counting_passes,
+    error_line,
+    read_lines,
+    serving,
+    tokens_in,
+    wait_until,
+    wait_until_idle,
+)
 
 ABSTAIN, SENTENCES = Policy().abstain_message, Policy(stream="sentences")
 ASKED = [{"role": "user", "content": QUESTION}]
@@ -285,6 +298,29 @@ def test_a_proxy_with_a_key_serves_no_other_origin(proxy, upstream, headers, sta
     url = f"{proxy(upstream_key='sk-up').base_url}chat/completions"
     assert httpx.post(url, json={"messages": MESSAGES}, headers=headers).status_code == status
     assert len(upstream.bodies) == (status == 200)
+
+
+def test_nor_does_one_that_asks_a_judge(proxy, upstream, backend):
+    url = f"{proxy(scorer=Scorer(backend).with_judge('big', url=upstream.url)).base_url}chat/completions"
+    assert httpx.post(url, json={"messages": MESSAGES}, headers={"Origin": "https://pages.example"}).status_code == 403
+
+
+@pytest.mark.filterwarnings("ignore::featuregap_rag.FeatureGapWarning")
+@pytest.mark.parametrize("background", [False, True])
+def test_what_the_model_read_for_one_key_saves_another_no_work(proxy, tiny_scorer, background):
+    client = proxy(scorer=tiny_scorer, background=background)
+
+    def tokens_read_for(key):
+        caller = client.with_options(api_key=key)
+        with counting_passes(tiny_scorer) as passes:
+            reply = caller.chat.completions.create(model="m", messages=MESSAGES)
+            assert caller.get(f"scores/{reply.id}", cast_to=object)["featuregap"]["status"] == "scored"
+            wait_until_idle(tiny_scorer)
+        return tokens_in(passes)
+
+    first, again, other = map(tokens_read_for, ["sk-one", "sk-one", "sk-two"])
+    assert again == 0
+    assert other == first > 0
 
 
 def test_a_body_of_countless_values_is_refused_unparsed(proxy):

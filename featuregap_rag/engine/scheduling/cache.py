@@ -20,10 +20,10 @@ _BYTES_PER_STEP = 100
 class Node(Run):
     """A run that continues its parent from `start`, which may lie inside the parent. Once read, it never changes."""
 
-    def __init__(self, steps: list[Step], start: int, depth: int, parent: "Node | None") -> None:
+    def __init__(self, steps: list[Step], start: int, depth: int, parent: "Node | None", caller: str) -> None:
         super().__init__(steps, start, depth)
         self.parent = parent
-        self.key = (parent or depth, start, steps[0])  # each depth has roots of its own
+        self.key = (parent or (depth, caller), start, steps[0])  # each depth and caller has roots of its own
 
     def store(self, slot: int, keys: torch.Tensor, values: torch.Tensor) -> None:
         super().store(slot, _own_copy(keys), _own_copy(values))
@@ -76,6 +76,7 @@ class Prefix:
 
     steps: list[Step]
     depth: int
+    caller: str = ""  # it finds only what was read for this caller
     node: Node | None = None
     cached: int = 0
 
@@ -99,7 +100,7 @@ class PrefixCache:
         for node, length in matches:  # the list grows as the search goes deeper
             if length >= len(steps):
                 continue
-            key = (node or prefix.depth, length, steps[length])
+            key = (node or (prefix.depth, prefix.caller), length, steps[length])
             for child in self._children.get(key, ()):
                 if is_usable(child):
                     shared = _common_length(steps[length : child.end], child.steps)
@@ -110,7 +111,7 @@ class PrefixCache:
     def extend(self, prefix: Prefix, count: int) -> Node:
         """Add a node for the next `count` steps of a prefix that has just been found, and return it."""
         steps = prefix.steps[prefix.cached : prefix.cached + count]
-        node = Node(steps, prefix.cached, prefix.depth, prefix.node)
+        node = Node(steps, prefix.cached, prefix.depth, prefix.node, prefix.caller)
         self._children.setdefault(node.key, []).append(node)
         self._sizes[node] = 0
         prefix.node = node

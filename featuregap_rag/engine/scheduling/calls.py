@@ -27,11 +27,12 @@ def unplanned_tokens(demand: Demand) -> int:
 class Call:
     """The jobs of one caller. `future` is done when they all are. Cancel it, from any thread, to stop them."""
 
-    def __init__(self, jobs: Iterable[Job[None]], cache: PrefixCache) -> None:
+    def __init__(self, jobs: Iterable[Job[None]], cache: PrefixCache, caller: str) -> None:
         self.future: Future[None] = Future()
         self.live: dict[Job[None], Demand] = {}  # the jobs that have started, and what each waits for
         self._unstarted = deque(jobs)
         self._cache = cache
+        self._caller = caller
         self._starts_left = _MAX_LIVE
         self._latest_prefix: Prefix | None = None
 
@@ -104,5 +105,6 @@ class Call:
     def _is_met(self, demand: Demand) -> bool:
         if isinstance(demand, Run):
             return demand.is_read
+        demand.caller = self._caller
         self._cache.find(demand)
         return not unplanned_tokens(demand) and demand.node is not None and demand.node.is_read

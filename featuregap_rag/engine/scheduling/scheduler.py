@@ -48,9 +48,9 @@ class Scheduler:
     def is_idle(self) -> bool:
         return not (self._calls or self._arrived)
 
-    def submit(self, jobs: Iterable[Job[None]]) -> Future[None]:
-        """Queue the jobs as one call, and return its future."""
-        call = Call(jobs, self.cache)
+    def submit(self, jobs: Iterable[Job[None]], caller: str = "") -> Future[None]:
+        """Queue the jobs as one call, and return its future. Only calls of one `caller` share what they read."""
+        call = Call(jobs, self.cache, caller)
         self._arrived.append(call)
         return call.future
 

@@ -30,14 +30,14 @@ class Worker:
         self._working = threading.Lock()  # held by the thread, except where a fork is safe
         self._is_stopping = False
 
-    def submit(self, jobs: Iterable[Job[None]]) -> Future[None]:
+    def submit(self, jobs: Iterable[Job[None]], caller: str) -> Future[None]:
         """Queue the jobs, start the thread if none runs, and return the future of their call."""
         with self._starting:
             if self._thread is None:
                 thread = threading.Thread(target=self._serve, name="featuregap", daemon=True)
                 thread.start()
                 self._thread = thread
-            return self._scheduler.submit(jobs)
+            return self._scheduler.submit(jobs, caller)
 
     def _serve(self) -> None:
         while self._has_work():

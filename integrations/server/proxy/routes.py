@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 
+from featuregap_rag.backends.protocol import current_caller
 from featuregap_rag.score import METADATA_KEY, Writer
 
 from ..bodies import Json, read_json
@@ -22,7 +23,7 @@ from .events import Event, comment_event, data_event
 from .own_model import OwnModel
 from .responses_stream import ResponseStream
 from .review import Review, Scores
-from .upstream import Call, Refused, Upstream, caller_of, headers_for_client
+from .upstream import Call, Refused, Upstream, headers_for_client
 
 Result = TypeVar("Result")
 
@@ -73,11 +74,11 @@ class _Proxy:
             return await self._chat(request, stack, call, path, is_text=route == "completions")
         if asked == "POST responses":
             return await self._response(request, stack, call, path)
-        if collection == "responses" and (shown := self._store.shown(caller_of(request), name)):
+        if collection == "responses" and (shown := self._store.shown(current_caller.get(), name)):
             if request.method == "GET":
                 return JSONResponse(shown)
             if request.method == "DELETE":
-                self._store.responses.forget((caller_of(request), name))
+                self._store.responses.forget((current_caller.get(), name))
         if not paths.carries_no_answer(request.method, route):
             raise paths.refusal(request.method, route)
         response = await stack.enter_async_context(aclosing(await call.forward(path)))
@@ -85,7 +86,7 @@ class _Proxy:
         return Stream(response.aiter_bytes(), response.status_code, headers_for_client(response), kind)
 
     async def _score(self, request: Request, reply_id: str) -> Response:
-        scores = await self._scores.get(caller_of(request), reply_id)
+        scores = await self._scores.get(current_caller.get(), reply_id)
         if not scores:
             raise HTTPException(404, "no recent reply to this key has that id")
         return JSONResponse({"id": reply_id, METADATA_KEY: scores[0], "choices": scores})
@@ -128,7 +129,7 @@ class _Proxy:
         return JSONResponse(translate(completion), headers=headers | review.headers())
 
     async def _response(self, request: Request, stack: AsyncExitStack, call: Call, path: str) -> Response:
-        conversation = Conversation(self._store, caller_of(request), call, self._service.setup.guards)
+        conversation = Conversation(self._store, current_caller.get(), call, self._service.setup.guards)
         asking = await responses.read_request(self._service.setup.rule, conversation, await read_json(request))
         review = self._review(request, stack, asking.fields, asking.asked, "other")
         more = {}
@@ -155,7 +156,7 @@ class _Proxy:
         is_skipped = request.headers.get(SKIP_HEADER, "").casefold() in ("true", "1")
         if is_skipped or str(fields.get("model")) in self._skip_models:
             asked = replace(asked, evidence=replace(asked.evidence, passages=()), is_side_task=True)
-        return stack.enter_context(Review(self._service, self._scores, caller_of(request), asked, writer))
+        return stack.enter_context(Review(self._service, self._scores, current_caller.get(), asked, writer))
 
     def _needs_logprobs(self, review: Review) -> bool:
         may_be_scored = review.asked.evidence.passages or review.asked.may_call_tools

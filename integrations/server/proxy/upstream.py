@@ -1,6 +1,5 @@
 """The writer that is another OpenAI-compatible server."""
 
-import hashlib
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import Any
@@ -178,12 +177,6 @@ class Call:
     def _without_key(self, text: str) -> str:
         """Return the text without the upstream's key, which some servers quote when they reject it."""
         return text.replace(self._upstream.key, "***") if self._upstream.key else text
-
-
-def caller_of(request: Request) -> str:
-    """Return a name for whoever holds this request's key, so that none of them is shown another's answers."""
-    keys = [request.headers.get(name, "").removeprefix("Bearer ") for name in KEY_HEADERS]
-    return hashlib.sha256(next(filter(None, keys), "").encode()).hexdigest()
 
 
 def headers_for_client(response: httpx.Response) -> dict[str, str]:
