@@ -20,6 +20,7 @@ from featuregap_rag.text.prompts.prompt import Template
 
 from .data.checks import check_enough, check_rows
 from .data.files import Data
+from .data.fitted_rows import check_not_the_same, new_rows, record_of
 from .data.inputs import PromptSource, read_template, with_passages
 from .data.rows import Row
 from .fitting.assessment import Assessment, outcomes_of
@@ -31,7 +32,7 @@ from .readings.extraction import open_reader
 from .readings.framing import Framing
 from .readings.reader import ModelFacts, Reader
 from .report import model_card, render_report
-from .report.summary import outlook, summarise
+from .report.summary import left_out_counts, outlook, summarise
 from .saving import check_outputs, free_path, sealed, write_together
 from .traffic.drift import traffic_of
 from .traffic.labels import read_labelled
@@ -126,7 +127,8 @@ def calibrate(
     data = read_labelled(rows, columns, needs_context=retriever is None, writer=writer)
     check_rows(data.rows, data.source)
     writer = writer_of(data.rows, writer)
-    labelled_rows = with_passages(data.rows, retriever, data.source)
+    given_start = given_probe.for_writer(writer) if given_probe else None
+    labelled_rows = new_rows(with_passages(data.rows, retriever, data.source), given_start, data.source)
     unlabelled_rows = data.unlabelled(unlabelled, labelled_rows[0].writer or writer)
 
     if model is None:
@@ -142,6 +144,9 @@ def calibrate(
     labelled_results = results[: len(labelled_rows)]
     unlabelled_results = results[len(labelled_rows) :]
     examples, left_out, refusals = grade_answers(labelled_rows, labelled_results, answer_grader)
+    check_not_the_same([example.key for example in examples], given_start, data.source)
+    if len(labelled_rows) < len(data.rows):
+        left_out["fitted"] = len(data.rows) - len(labelled_rows)
     _check_enough_examples(examples, left_out)
 
     recipe = Recipe(
@@ -167,6 +172,7 @@ def calibrate(
     unlabelled_answers = list(zip(unlabelled_rows, unlabelled_results, strict=True))
     probe, assessment = fit_examples(examples, reader, recipe, facts, unlabelled_answers)
 
+    probe = _with_info(probe, fitted_rows=record_of(labelled_rows, given_start))
     if pretrain:
         probe = _with_info(probe, calibrated=False)
     if given_probe:
@@ -192,7 +198,8 @@ def fit_examples(
     if not recipe.directions:
         differences = contrast_differences(examples, reader, recipe.framing)
     probe, assessment = fit_probe(examples, reader.facts, recipe, differences, facts)
-    traffic = traffic_of(assessment, probe, facts.get("left_out", {}), unlabelled)
+    unscored = {why: count for why, count in facts.get("left_out", {}).items() if why != "fitted"}
+    traffic = traffic_of(assessment, probe, unscored, unlabelled)
     return _with_info(probe, traffic=traffic), assessment
 
 
@@ -221,8 +228,7 @@ def _check_enough_examples(examples: Sequence[Example], left_out: Mapping[str, i
     """Raise if there are too few right or wrong answers, and say then which rows were left out."""
     note = ""
     if left_out:
-        counts = ", ".join(f"{count} {why}" for why, count in left_out.items())
-        note = f" (left out: {counts})"
+        note = f" (left out: {left_out_counts(left_out)})"
     check_enough([example.wrong for example in examples], note)
 
 

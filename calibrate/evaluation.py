@@ -1,7 +1,6 @@
 """`evaluate`: how a probe does on graded rows."""
 
 import os
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,22 +8,27 @@ from typing import Any
 
 from featuregap_rag.backends.judge import Judge, Opinion
 from featuregap_rag.backends.judge_band import check_share, sent_to_judge
-from featuregap_rag.errors import FeatureGapError, FeatureGapWarning
-from featuregap_rag.probe.choice import choose_probes, model_for
+from featuregap_rag.errors import FeatureGapError
+from featuregap_rag.probe.choice import choose_probes, model_for, poorly_read
 from featuregap_rag.probe.probe import Method, Probe
 from featuregap_rag.probe.store import ProbeSource, load_probe, shipped_probe
 from featuregap_rag.score import Writer
+from featuregap_rag.text.language import Language
+from featuregap_rag.text.passages import join_passages
 
 from .data.checks import check_gradable
 from .data.files import Data
+from .data.fitted_rows import check_not_the_same, new_rows
 from .data.inputs import with_passages
-from .fitting.assessment import Assessment, digest_of, outcomes_of, without_answers
+from .data.rows import Row
+from .fitting.assessment import Assessment, outcomes_of, without_answers
 from .graders import make_grader
 from .readings.examples import grade_answers, read_answers, writer_of
 from .readings.extraction import open_reader
 from .readings.framing import Framing
 from .report import render_report
 from .report.mistakes import mistake_rates, with_perfect_judge, with_verdicts
+from .report.summary import left_out_counts
 from .saving import check_page, write_page
 from .traffic.judging import opinions_on
 from .traffic.labels import read_labelled
@@ -51,6 +55,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """The metrics that `featuregap evaluate --json` prints. Without `probe`, the model's shipped one is measured.
 
+    Rows that the probe was fitted on are left out, and counted in `left_out`.
     With `judge`, the share of the answers that the probe is least sure of is sent to it, as `Scorer.with_judge` would.
     """
     check_share(judge_share)
@@ -73,17 +78,20 @@ def evaluate(
     fingerprint = reader.facts.fingerprint
     chosen = choose_probes(reader.facts.name, fingerprint, given, method)[wrote]
     info = chosen.info
-    examples, left_out, refusals = grade_answers(read, read_answers(read, reader, Framing.of(chosen)), grading)
+    new = new_rows(read, chosen, source)
+    readable = [row for row in new if not poorly_read(chosen, _language_of(row))]
+    results = read_answers(readable, reader, Framing.of(chosen))
+    examples, left_out, refusals = grade_answers(readable, results, grading)
+    check_not_the_same([example.key for example in examples], chosen, source)
+    unread = {"fitted": len(read) - len(new), "language": len(new) - len(readable), "unlabelled": len(labelled.rest)}
+    left_out |= {why: count for why, count in unread.items() if count}
     if not (examples or refusals):
-        raise FeatureGapError(f"no row of {source} could be scored and graded: {left_out}")
-    if info.metrics.get("rows_digest") == digest_of(examples):
-        warnings.warn("the probe was fitted on these very rows, so its figures flatter it", FeatureGapWarning, 2)
+        raise FeatureGapError(f"no row of {source} could be scored and graded: {left_out_counts(left_out)}")
     pretrained = shipped_probe(fingerprint, info.method, wrote) if info.calibrated else None
     if pretrained and not _read_alike(pretrained, chosen):
         pretrained = None
     assessment = replace(Assessment.of_probe(chosen.linear, info.threshold, examples, pretrained), refusals=refusals)
     metrics = (assessment.metrics() if examples else without_answers(info.threshold)) | outcomes_of(examples, refusals)
-    left_out |= {"unlabelled": len(labelled.rest)} if labelled.rest else {}
     metrics |= {"left_out": left_out, "probe_id": chosen.id, "not_random": labelled.not_random}
     metrics["labelled_by"] = labelled.by_models
     if examples:
@@ -94,6 +102,10 @@ def evaluate(
     if report is not None:
         write_page(Path(report), render_report(assessment, metrics, chosen))
     return metrics
+
+
+def _language_of(row: Row) -> Language:
+    return Language.of(row.question, join_passages(row.context))
 
 
 def _read_alike(first: Probe, second: Probe) -> bool:

@@ -18,7 +18,7 @@ def inspect(probe: Annotated[str, typer.Argument(metavar="PROBE")], as_json: opt
     loaded = load_probe(probe)
     if as_json:
         parts = {"id": loaded.id, "signals": list(loaded.heads), "companion": loaded.companion and loaded.companion.id}
-        typer.echo(json_line(parts | loaded.info.model_dump(mode="json")))
+        typer.echo(json_line(parts | loaded.info.model_dump(mode="json", exclude={"fitted_rows"})))
         return
     lines = [f"{name + ':':<20}{value}" for name, value in probe_facts(loaded).items()]
     lines += ["", *summarise(loaded.info.metrics)] if loaded.info.metrics else []

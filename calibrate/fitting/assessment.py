@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from featuregap_rag.probe.fingerprint import digest
 from featuregap_rag.probe.linear import Linear
 from featuregap_rag.probe.probe import Probe
 from featuregap_rag.signals.reading import PERPLEXITY
@@ -122,11 +121,6 @@ def without_answers(threshold: float) -> dict[str, Any]:
     """Return the metrics where every answer is a refusal."""
     absent = dict.fromkeys(("answer_accuracy", "prr", "auroc", "ece", "risk"))
     return {"n": 0, "threshold": threshold, "coverage": 0.0, "intervals": {}, "baselines": {}, "truncated": 0} | absent
-
-
-def digest_of(examples: Sequence[Example]) -> str:
-    """Return a digest that tells later whether a probe is measured on the very rows that it was fitted on."""
-    return digest([example.key for example in examples])
 
 
 def plain_json(value: Any) -> Any:

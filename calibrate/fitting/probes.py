@@ -21,7 +21,7 @@ from ..readings.examples import Example, groups_of, readings_of, wrong_of
 from ..readings.framing import Framing
 from ..readings.reader import ModelFacts
 from . import thresholds
-from .assessment import Assessment, digest_of, plain_json
+from .assessment import Assessment, plain_json
 from .fitter import Fitter
 from .folds import Fold
 from .marks import Faults
@@ -79,7 +79,7 @@ def fit_probe(
         fit, assessment = _fit_and_estimate(examples, fitter, recipe)
 
     metrics = assessment.metrics() | facts
-    metrics |= plain_json({"by_layer": fit.by_layer, "by_labels": fit.by_labels, "rows_digest": digest_of(examples)})
+    metrics |= plain_json({"by_layer": fit.by_layer, "by_labels": fit.by_labels})
     metrics |= _tuning(fit.linear, recipe)
     if recipe.max_risk is not None:
         metrics |= {"max_risk": recipe.max_risk, "certified": recipe.certify}

@@ -11,6 +11,8 @@ _LEFT_OUT = {
     "empty_answer": "with an empty answer",
     "too_long": "past the model's window",
     "unlabelled": "without a label",
+    "fitted": "that the given probe was fitted on",
+    "language": "in a language that the model reads too poorly",
     "error": "on which the model failed",
 }
 _OFTEN_TRUNCATED = 0.1
@@ -137,9 +139,14 @@ def notes(metrics: Metrics) -> Iterator[str]:
     if unlabelled := metrics.get("unlabelled"):
         yield f"{unlabelled} unlabelled rows helped to set the signals' scales and the record to tell drift by."
     if left_out := metrics.get("left_out"):
-        yield "Left out: " + ", ".join(f"{count} {_LEFT_OUT[why]}" for why, count in left_out.items()) + "."
+        yield f"Left out: {left_out_counts(left_out)}."
     if metrics["truncated"] > _OFTEN_TRUNCATED * metrics["n"]:
         yield f"{metrics['truncated']} answers were cut off at the token limit; raise --max-new-tokens."
+
+
+def left_out_counts(left_out: Mapping[str, int]) -> str:
+    """Return in words how many rows were left out for each reason."""
+    return ", ".join(f"{count} {_LEFT_OUT[why]}" for why, count in left_out.items())
 
 
 def _tuning(metrics: Metrics) -> Iterator[str]:
@@ -150,7 +157,7 @@ def _tuning(metrics: Metrics) -> Iterator[str]:
     elif "checker_tuned" in metrics:
         yield "The checker was not tuned to these labels, since that ranked held-out rows no better."
     if metrics.get("checker_tuned_before"):
-        yield "It started from a checker that earlier labels had tuned. Any of those among these flatter the figures."
+        yield "It started from a checker that earlier labels had tuned."
 
 
 def outlook(metrics: Metrics) -> str | None:

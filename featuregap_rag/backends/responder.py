@@ -4,7 +4,7 @@ import warnings
 
 from ..engine.task import Result, Task
 from ..errors import FeatureGapWarning
-from ..probe.choice import language_warning, prior_warning
+from ..probe.choice import language_warning, poorly_read, prior_warning
 from ..probe.probe import Probe
 from ..score import Mode, Score, Sentence, Writer
 from ..signals.reading import read
@@ -91,6 +91,11 @@ class Responder:
         return "the prompt is not the probe's template; calibrate with --prompt to score it in the same pass"
 
     def _score(self, probe: Probe, prompt: Prompt, result: Result, mode: Mode, is_chat: bool) -> Score:
+        language = Language.of(prompt.question, prompt.context)
+        unread = poorly_read(probe, language)
+        if unread:
+            why = f"{self._info.model} reads {unread.name} too poorly to score it; use another model"
+            return probe.label.unscored("error", why, mode, result.answer, result.truncated)
         lacks_attention = "attention" in probe.sources and "attention" not in result.reading
         if lacks_attention:
             self._warn_once("this model's attention cannot be read, so scores lack that signal; load it with SDPA")
@@ -98,7 +103,7 @@ class Responder:
         if not probe.claims and result.trace:
             sentences = _score_sentences(probe, result.trace)
         score = score_of(probe, result.reading, prompt.question, prompt.passages, result.answer, mode, sentences)
-        warning = language_warning(probe, Language.of(prompt.question, prompt.context), self._info.model)
+        warning = language_warning(probe, language)
         if warning:
             self._warn_once(warning)
         # A calibrated probe is valid for the prompt that it was calibrated with.

@@ -102,12 +102,20 @@ def prior_warning(probe: Probe, model: str) -> str | None:
     )
 
 
-def language_warning(probe: Probe, language: Language, model: str) -> str | None:
+def poorly_read(probe: Probe, language: Language) -> Language | None:
+    """Return the context's or the question's language, if the probe records that its model reads it too poorly."""
+    tried = probe.info.languages or {}
+    for code in (language.code, language.asked_in):
+        if tried.get(code) is False:
+            return Language(code)
+    return None
+
+
+def language_warning(probe: Probe, language: Language) -> str | None:
     """Probes that record no languages were pretrained in English, and calibrated in whatever their user speaks."""
     tried = probe.info.languages
     if tried is None and probe.info.calibrated:
         return None
-    reads = (tried or {"en": True}).get(language.code)
-    if reads is None:
-        return f"the probe was never tried in {language.name}, so its score may mean little; calibrate it on your rows"
-    return None if reads else f"{model} reads {language.name} too poorly for its score to be trusted; use another model"
+    if language.code in (tried or ["en"]):
+        return None
+    return f"the probe was never tried in {language.name}, so its score may mean little; calibrate it on your rows"

@@ -47,6 +47,7 @@ class ProbeInfo(BaseModel):
     left_out: dict[str, str] = {}  # signal: why
     metrics: dict[str, Any] = {}
     traffic: dict[str, list[float]] = {}  # quantiles of what it was fitted on, to tell drift by
+    fitted_rows: str = ""  # a short digest of each row that it was fitted on, with spaces between
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,14 @@ import json
 import os
 import random
 import shutil
+from dataclasses import replace
 
 import pytest
 
-from featuregap_rag import FeatureGapWarning, Scorer
+from featuregap_rag import FeatureGapError, Scorer
 from featuregap_rag.calibrate import calibrate, evaluate
+from featuregap_rag.probe.fingerprint import digest
+from featuregap_rag.probe.store import load_probe
 from tests.support import PASSAGE, QUESTION, RIGHT, SMALL_MODEL, error_line, labelled_rows, read_lines
 
 ROWS = labelled_rows(64)
@@ -190,8 +193,31 @@ def test_evaluate_fails_a_job_below_the_bar(cli, write_rows, tiny_probe):
     assert "Missed --min-prr" in missed.stderr
 
 
-def test_evaluate_warns_on_the_rows_that_were_fitted_and_copes_with_one_class(tiny_probe):
-    with pytest.warns(FeatureGapWarning, match="these very rows"):
-        evaluate(ROWS, tiny_probe, dtype="float32")
-    metrics = evaluate([row | {"correct": True} for row in ROWS[:5]], tiny_probe, dtype="float32")
+def test_evaluate_copes_with_one_class(tiny_probe):
+    metrics = evaluate([row | {"correct": True} for row in labelled_rows(5, seed=1)], tiny_probe, dtype="float32")
     assert json.loads(json.dumps(metrics, allow_nan=False))["prr"] is None
+
+
+def test_evaluate_leaves_out_the_rows_that_were_fitted(cli, write_rows, tiny_probe):
+    assert "fitted on every row" in error_line(cli("evaluate", write_rows(ROWS[:20]), "--probe", tiny_probe))
+    fresh = labelled_rows(12, seed=1)
+    saved_again = [row | {"id": None, "context": "\r\n".join(row["context"])} for row in ROWS[:9]]
+    alone = evaluate(fresh, tiny_probe, dtype="float32")
+    assert evaluate(saved_again + fresh, tiny_probe, dtype="float32") == alone | {"left_out": {"fitted": 9}}
+
+
+def test_calibrating_again_learns_only_from_new_rows_and_remembers_all(tiny_probe, tiny_folder):
+    fresh = labelled_rows(24, seed=2)
+    again = calibrate(ROWS + fresh, tiny_folder, start_from=tiny_probe, dtype="float32")
+    assert again.metrics["n"] == 24
+    assert "Left out: 64 that the given probe was fitted on." in again.summary
+    with pytest.raises(FeatureGapError, match="fitted on every row"):
+        evaluate(ROWS + fresh, again.probe, dtype="float32")
+
+
+def test_a_probe_that_records_one_digest_of_all_its_rows_refuses_them_too(tiny_probe):
+    keys = sorted(digest([row["question"], "\n\n".join(row["context"]), row["answer"]]) for row in ROWS)
+    probe = load_probe(tiny_probe)
+    info = probe.info.model_copy(update={"fitted_rows": "", "metrics": {"rows_digest": digest(keys)}})
+    with pytest.raises(FeatureGapError, match="fitted on every row"):
+        evaluate(ROWS, replace(probe, info=info), dtype="float32")

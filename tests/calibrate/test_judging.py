@@ -118,7 +118,7 @@ def test_review_needs_scores(cli, log):
 
 
 def test_evaluate_shows_what_a_judge_would_change_and_what_this_one_does(cli, tiny_probe, judge, tmp_path):
-    rows = labelled_rows(20, noise=0.4)
+    rows = labelled_rows(20, seed=1, noise=0.4)
     truth = {row["question"]: "right" if row["correct"] else "wrong" for row in rows}
     data = tmp_path / "rows.jsonl"
     data.write_text("".join(json.dumps(row | {"log_format": 2, "judge": "big"}) + "\n" for row in rows))

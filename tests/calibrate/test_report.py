@@ -42,7 +42,7 @@ def test_the_report_in_a_browser(tiny_folder, tmp_path):
 
 
 def test_evaluate_reports_even_on_answers_that_are_all_right(tiny_probe, tmp_path):
-    evaluate([row | {"correct": True} for row in labelled_rows(4)], tiny_probe, report=tmp_path / "report.html")
+    evaluate([row | {"correct": True} for row in labelled_rows(4, seed=1)], tiny_probe, report=tmp_path / "report.html")
     assert "nothing to rank" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
@@ -51,7 +51,7 @@ def refusing(row, **fields):
 
 
 def test_a_refusal_is_right_where_the_context_holds_no_answer(tiny_probe, tmp_path):
-    rows = labelled_rows(10)
+    rows = labelled_rows(10, seed=1)
     answers = [row | {"correct": index < 4} for index, row in enumerate(rows[:6])]
     rightly = [refusing(rows[6]), refusing(rows[7], context=[]), refusing(rows[8], references=None, correct=True)]
     needless = refusing(rows[9], references=["1998"], metadata={"ticket": "T-41"})

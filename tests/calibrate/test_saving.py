@@ -67,7 +67,7 @@ def test_a_folder_keeps_its_probe_for_the_other_writer(by_writer, tmp_path, writ
 
 
 def test_the_starting_probe_still_serves_the_other_writer(by_writer, tiny_folder):
-    fitted = calibrate(ROWS, tiny_folder, start_from=by_writer["self"].probe, dtype="float32")
+    fitted = calibrate(labelled_rows(24, seed=1), tiny_folder, start_from=by_writer["self"].probe, dtype="float32")
     assert fitted.probe.for_writer("self").id == by_writer["self"].probe.id
 
 

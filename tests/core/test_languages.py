@@ -1,15 +1,19 @@
 """Words, sentences, stems, numbers and refusals in other languages. The documents are invented."""
 
+from dataclasses import replace
+
 import pytest
 
-from featuregap_rag import FeatureGapWarning
+from featuregap_rag import FeatureGapWarning, Policy, Scorer
+from featuregap_rag.calibrate import evaluate
 from featuregap_rag.calibrate.graders import Verdict, make_grader
+from featuregap_rag.probe.store import load_probe
 from featuregap_rag.text.answers.claims import split_claims
 from featuregap_rag.text.answers.statements import statements_of
 from featuregap_rag.text.language import ENGLISH, Language
 from featuregap_rag.text.terms import terms_of
 from featuregap_rag.text.words import sentence_spans, words_of
-from tests.support import assert_clearly
+from tests.support import PASSAGE, QUESTION, RIGHT, assert_clearly, labelled_rows
 
 # The question, the context, an answer with a gap for the year, and a refusal.
 CASES = {
@@ -71,17 +75,36 @@ def test_the_default_model_tells_right_from_wrong_in_it(code, default_scorer):
     assert right.detail is None
 
 
-@pytest.mark.parametrize(
-    ("question", "context", "said"),
-    [
-        (*CASES["zh"][:2], "reads Chinese too poorly"),
-        ("フェリーはいつ建造されましたか？", "フェリーは1987年に建造されました。", "never tried in Japanese"),
-    ],
-)
-def test_a_language_that_the_model_cannot_be_trusted_in_is_named(question, context, said, scorer):
-    with pytest.warns(FeatureGapWarning, match=said):
-        score = scorer.score(question, context, "1987")
-    assert said in score.detail
+@pytest.fixture(scope="module")
+def no_german(tiny_probe):
+    """A probe that accepts anything, and records that its model cannot read German."""
+    probe = load_probe(tiny_probe)
+    info = probe.info.model_copy(update={"languages": {"en": True, "de": False}, "threshold": 1.0})
+    return replace(probe, info=info)
+
+
+@pytest.mark.parametrize("context", [CASES["de"][1], PASSAGE], ids=["all", "question"])
+def test_an_answer_in_a_language_that_the_model_cannot_read_is_not_scored(context, no_german):
+    scorer = Scorer.load(probe=no_german, dtype="float32")
+    assert scorer.score(QUESTION, PASSAGE, RIGHT).accepted
+    score = scorer.score(CASES["de"][0], context, "1987")
+    assert (score.status, score.uncertainty, score.answer) == ("error", None, "1987")
+    assert "reads German too poorly" in score.detail
+    assert Policy().decide([score]).action == "abstain"
+
+
+def test_evaluate_counts_such_answers_and_measures_the_rest(no_german):
+    german = {"question": CASES["de"][0], "context": CASES["de"][1], "answer": "1987", "correct": True}
+    metrics = evaluate([german, *labelled_rows(4, seed=1)], no_german, dtype="float32")
+    assert (metrics["n"], metrics["left_out"]) == (4, {"language": 1})
+
+
+def test_a_language_that_was_never_tried_is_scored_with_a_warning(no_german):
+    scorer = Scorer.load(probe=no_german, dtype="float32")
+    with pytest.warns(FeatureGapWarning, match="never tried in Japanese"):
+        score = scorer.score("フェリーはいつ建造されましたか？", "フェリーは1987年に建造されました。", "1987")
+    assert (score.status, score.calibrated) == ("scored", False)
+    assert "never tried in Japanese" in score.detail
 
 
 @pytest.mark.parametrize(
