@@ -34,9 +34,7 @@ def labelled(*labels, **columns):
     ]
 
 
-@pytest.mark.parametrize(
-    "name", ["final_answer", "Bot Reply", "gold_text", "human_label", "answers", "run.output.text"]
-)
+@pytest.mark.parametrize("name", ["has_answer", "gold_text", "human_label", "answers", "run.output.text"])
 def test_a_column_like_an_answer_a_reference_or_a_label_is_not_dropped_in_silence(name):
     with pytest.warns(FeatureGapWarning, match=f"unused columns.*'{name}'"):
         read_rows([ASKED | {name: "x"}])

@@ -178,12 +178,22 @@ def test_the_user_says_whether_outputs_are_answers_or_references(row, column):
     assert understood([row | {"wanted": A}], columns={"references": "wanted"})[0]["answer"] == R
 
 
-@pytest.mark.parametrize("name", ["response", "prediction", "Generated Answer"])
+@pytest.mark.parametrize("name", ["response", "prediction", "Generated Answer", "rag_response", "ModelReply"])
 def test_an_answer_beside_an_apps_answer_may_be_the_reference(name):
     row = ASKED | {"answer": R, name: A}
     with pytest.raises(FeatureGapError, match="could be the answer or the reference"):
         read_rows([row])
     assert understood([row], columns={"answer": name, "references": "answer"}) == [RUN]
+
+
+@pytest.mark.parametrize("name", ["bot_answer", "Chatbot Response"])
+def test_the_local_model_does_not_answer_unasked_in_place_of_an_app(name):
+    row = DATASET | {name: A}
+    with pytest.raises(FeatureGapError, match=f"'{name}' could be your app's answer"):
+        read_rows([row])
+    assert understood([row], columns={"answer": name}) == [RUN]
+    with pytest.warns(FeatureGapWarning, match="unused columns"):
+        assert read_rows([row], {"answer": "-"})[0].answer is None
 
 
 @pytest.mark.parametrize("failed", [INPUTS | RAN | {"error": "Timeout"}, INPUTS | RAN, ASKED | {"status": "error"}])

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -20,6 +21,8 @@ from .usage import Usage
 
 # An object's only key is taken for its text, unless it is named like one of these.
 _NO_TEXT = re.compile(r"(?:^|_)(?:ids?|url|uri|sources?|score|tokens|error|facts|guidelines|label|correct)$")
+# Such as `bot_reply`, but not `has_answer`.
+_ANSWER_NAME = re.compile(r"(?!is_|has_)\w+_(?:answer|response|reply|prediction|completion|generation|output)s?")
 _MAX_NAMES = 1_000
 #: In place of a name, this leaves the field empty.
 NO_COLUMN = "-"
@@ -77,18 +80,21 @@ class Columns:
                 raise FeatureGapError(f"{source} starts like a dataset and goes on like an app's run; add {choice}")
             if self.shape.is_ambiguous:
                 raise FeatureGapError(f"{source}: {reference!r} could be the answer or the reference; add {choice}")
+        rivals = [name for name in self.usage.unused() if _could_be_an_apps_answer(name)]
+        if not rivals or "answer" in self._settled:
+            return
+        rival = shlex.quote(rivals[0])
         answer = self.usage.fields.get("answer", "")
-        rivals = [name for name in self.usage.unused() if self._names_an_apps_answer(name)]
-        is_settled = reference or self._settled & {"answer", "references"}
-        if rivals and plain(answer) == "answer" and not is_settled:
+        if not answer:
+            raise FeatureGapError(
+                f"{source}: {rivals[0]!r} could be your app's answer; add --column answer={rival}, "
+                f"or --column answer={NO_COLUMN} to have the local model answer"
+            )
+        if plain(answer) == "answer" and not (reference or "references" in self._settled):
             raise FeatureGapError(
                 f"{source}: beside {rivals[0]!r}, {answer!r} could be the answer or the reference; add --column "
-                f"answer={answer}, or --column answer={rivals[0]} --column references={answer}"
+                f"answer={answer}, or --column answer={rival} --column references={answer}"
             )
-
-    def _names_an_apps_answer(self, name: str) -> bool:
-        """Many datasets call their reference `answer`, but none calls it `response` or `prediction`."""
-        return plain(name) in " ".join(NAMES["answer"][1:]).split()
 
     def in_header(self, name: str) -> str | None:
         """Return the field that a column of this name holds in any tool's export."""
@@ -180,3 +186,10 @@ def _best(field: str, options: list[tuple[bool, int, str, Any]]) -> Cell:
     if rival := next((other for other in others if other[:2] == best[:2] and other[3] != best[3]), None):
         raise Ambiguous(f"{best[2]!r} and {rival[2]!r} could each be the {field}; choose with --column {field}=NAME")
     return best[2:]
+
+
+def _could_be_an_apps_answer(name: str) -> bool:
+    """Many datasets call their reference `answer`, but none calls it `response` or `prediction`."""
+    if plain(name) in " ".join(NAMES["answer"][1:]).split():
+        return True
+    return bool(_ANSWER_NAME.fullmatch(spelled(name)))
