@@ -76,8 +76,7 @@ def curve() -> Iterator[Line]:
     stages = sorted(set(table["lessons"]))
     yield "AUROC after so many lessons", *(f"{lessons:,.0f}" for lessons in stages)
     names = {"natural": "`natural`, 100 `calibration` contexts", "mirrored": "40 held-out mirrored documents"}
-    measured = [name for name in names if name in table["set"]]
-    for name, of_set in zip(measured, split(table, "set", measured), strict=True):
+    for name, of_set in zip(names, split(table, "set", list(names)), strict=True):
         yield names[name], *(f"{measure(auroc, 'uncertainty')(part):.3f}" for part in split(of_set, "lessons", stages))
 
 

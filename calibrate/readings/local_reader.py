@@ -26,7 +26,7 @@ class LocalReader:
         self.facts = ModelFacts(
             name=self._model.name,
             depth=len(self._model.layers),
-            dtype=str(self._model.module.dtype),
+            dtype=self._model.precision,
             fingerprint=self._model.fingerprint,
             revision=self._model.revision,
         )

@@ -24,7 +24,7 @@ _BATCH_STARTS = {1: 0.0, 2: 0.45, 3: 0.62}
 # forget what harmless advice looks like, so natural answers come again beside them, and have the end to themselves.
 _CONVERSATION_PLACES = (4, 13)
 _REPEATED_PLACES = (9, 21)
-_LAST_BATCH_PLACES = (14, 21)
+_LATEST_PLACES = (14, 21)  # of the fifth batch, and any after it
 _REPEATED_SHARE = 0.65  # of the first two batches' shorter documents
 _LONGEST_REPEATED = 2_500  # characters of context
 _GROUPS_WITHOUT_CONTEXT = 40
@@ -32,30 +32,31 @@ _GROUPS_WITHOUT_CONTEXT = 40
 
 def training_rounds(share: float = 1.0, extra: Iterable[Row] = ()) -> list[Round]:
     """Return `share` of the practice set, and `extra`: first natural and short answers, then mirrored ones too."""
-    natural = {batch: _share_of(answers, share) for batch, answers in _natural_batches().items()}
+    natural = _natural_batches(share)
     repeated = [answer for answer in natural[1] + natural[2] if _is_repeated(answer.row)]
     natural[1] += _share_of(short_answers(), share)
     natural[1] += map(labelled, extra)
 
     first: list[tuple[float, Lesson]] = []
     for batch, start in _BATCH_STARTS.items():
-        for place, document in _by_context(natural[batch]):
+        for place, document in _by_context(natural.pop(batch)):
             first.append((start + (1 - start) * place, (document,)))
 
     second = list(_mirrored_lessons(share))
-    second += _paired_lessons(natural[4] + _share_of(copying_answers(), share), *_CONVERSATION_PLACES)
+    second += _paired_lessons(natural.pop(4) + _share_of(copying_answers(), share), *_CONVERSATION_PLACES)
     second += _paired_lessons(repeated, *_REPEATED_PLACES)
-    second += _paired_lessons(natural[5], *_LAST_BATCH_PLACES)
+    latest = [answer for answers in natural.values() for answer in answers]
+    second += _paired_lessons(latest, *_LATEST_PLACES)
     return [_in_order(first), _in_order(second)]
 
 
-def _natural_batches() -> dict[int, list[TrainingAnswer]]:
+def _natural_batches(share: float) -> dict[int | None, list[TrainingAnswer]]:
     questions = [question for question in natural_questions() if not is_natural_held_out(question)]
-    batches: dict[int, list[TrainingAnswer]] = defaultdict(list)
+    batches = {}
     for batch, of_batch in groupby(questions, lambda question: question.batch):
         others = list(of_batch)
-        for question in others:
-            batches[batch] += natural_answers(question, others)
+        chosen = [question for question in others if fraction_of(question.right.group) < share]
+        batches[batch] = [answer for question in chosen for answer in natural_answers(question, others)]
     return batches
 
 

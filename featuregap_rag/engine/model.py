@@ -16,12 +16,14 @@ from transformers.utils.hub import resolve_revision
 
 from ..errors import FeatureGapError, describe
 from ..probe.checker import Checker
+from ..probe.choice import DEFAULT_MODEL
 from ..probe.fingerprint import Fingerprint
 from ..text.thinking import before_answer, has_closing_tag, opening_of
 from . import architecture
 from .checking.adapter import Adapter
 from .encoding import Encoder
 from .fingerprint import take_fingerprint
+from .int8 import INT8, cpu_has_int8, use_int8
 from .kernels import cpu_has_bfloat16, prepack
 from .twin import can_be_twinned, twin_of
 
@@ -44,6 +46,16 @@ def pick_dtype(device: str, model_type: str = "") -> torch.dtype:
     return torch.float32 if architecture.overflows_in_float16(model_type) else torch.float16
 
 
+def _picks_int8(name: str, device: str | None, dtype: Any) -> bool:
+    """Tell whether to run in 8 bits. Unless that is asked for, only the default model does: its loss is measured."""
+    is_possible = str(device or pick_device()) == "cpu" and cpu_has_int8()
+    if dtype == INT8 and not is_possible:
+        raise FeatureGapError("int8 runs only on a CPU with AVX2; choose another dtype")
+    if dtype:
+        return dtype == INT8
+    return is_possible and name == DEFAULT_MODEL and not cpu_has_bfloat16()
+
+
 class LanguageModel:
     """A loaded model, its encoder, and what the engine has to know about its architecture."""
 
@@ -52,6 +64,7 @@ class LanguageModel:
         self.name = name
         self.revision = revision  # the commit on the hub, if we loaded it from there
         self.is_borrowed = False  # it is a user's object, which may change
+        self.precision = str(module.dtype)
         self.encoder = Encoder(tokenizer)
         base = _without_peft(module)
         config = base.config.get_text_config(decoder=True)
@@ -89,6 +102,11 @@ class LanguageModel:
             raise FeatureGapError(f"cannot load the model {name!r}: there is no such folder")
         if tokenizer is None and not name:
             raise FeatureGapError("this model has no name to find its tokenizer by; pass tokenizer=")
+        is_int8 = is_name and not for_training and _picks_int8(name, device, dtype)
+        if is_int8:
+            dtype = "auto"  # as they are stored, so that the weights stay on the disk until they are needed
+        elif dtype == INT8:
+            dtype = torch.float32
         commit = None
         try:
             if is_name and not Path(name).is_dir():
@@ -104,7 +122,9 @@ class LanguageModel:
             name = str(Path(name).resolve())
         loaded = cls(model, tokenizer, name, commit)
         loaded.is_borrowed = not is_name
-        if is_name and not for_training:  # prepacked layers give no gradients
+        if is_int8:
+            loaded._use_int8()
+        elif is_name and not for_training:  # prepacked layers give no gradients
             # On a thread that ends, and its OpenMP team with it: an idle second team slows the scorer's own.
             with ThreadPoolExecutor(1) as pool:
                 pool.submit(loaded._prepack).result()
@@ -143,6 +163,12 @@ class LanguageModel:
     @cached_property
     def fingerprint(self) -> Fingerprint:
         return take_fingerprint(self.module, self.encoder.tokenizer)
+
+    def _use_int8(self) -> None:
+        if not self.shares_passes(1):  # other architectures may read a layer's weights themselves
+            raise FeatureGapError(f"{self.name} cannot run in int8; choose another dtype")
+        use_int8(self.module, len(self.layers))
+        self.precision = INT8
 
     def _prepack(self) -> None:
         _ = self.fingerprint  # taken first, since it needs the weights as they were stored

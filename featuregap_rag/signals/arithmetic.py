@@ -1,6 +1,7 @@
 """The exact check on a figure that the evidence lacks: whether it can be worked out from the figures that are there."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from .evidence import evidence_of
 _MOST_OPERANDS = 40  # from more, nearly any figure can be worked out
 _MOST_OPERANDS_FOR_TWO_STEPS = 12
 _LARGEST_COUNT = 10  # up to here, a figure may count things that the evidence only lists
+_JOINING = re.compile(r"[A-Za-z:/#=_-]")
 _FACTORS = (2, 7, 12, 24, 60, 1000)  # for halves and doubles, and between the usual units
 
 
@@ -29,12 +31,12 @@ def underived_findings(
         if claim.kind == "code":
             continue
         for term in evidence.read(claim.text, decimal_mark):
-            if len(known) > _MOST_OPERANDS:
+            if not 0 < len(known) <= _MOST_OPERANDS:
                 return
             if not _is_quantity(term) or term.key in evidence.places or term.number in known:
                 continue
             span = claim.excerpt[term.start : term.end].span
-            if span and _is_figure(term) and not _follows(term, np.array(list(known))):
+            if span and _is_figure(term, claim.text) and not _follows(term, np.array(list(known))):
                 check = Check.UNDERIVED
                 yield Finding(check.name, check.weight, check.reason.format(said=term.word), span, claim.span)
             known.add(term.number)
@@ -44,9 +46,13 @@ def _is_quantity(term: Term) -> bool:
     return bool(term.number) and not math.isnan(term.number or 0)
 
 
-def _is_figure(term: Term) -> bool:
-    """Tell a figure in digits from a small count, and from a part of a date or a time."""
+def _is_figure(term: Term, text: str) -> bool:
+    """Tell a figure in digits from a small count, and from a part of a date, a time, an address or inline code."""
     assert term.number is not None
+    is_joined = _JOINING.fullmatch(text[term.start - 1 : term.start]) or text[term.end :].startswith(("-", "/"))
+    is_code = text.count("`", 0, term.start) % 2
+    if is_joined or is_code:
+        return False
     is_count = term.number <= _LARGEST_COUNT and term.number % 1 == 0
     return term.word[0].isdigit() and not is_count and not term.meaning
 
@@ -65,6 +71,7 @@ def _follows(figure: Term, operands: np.ndarray) -> bool:
         first + share,
         first - share,
         100 * first / second,
+        100 * first / (first + second),
         100 * abs(first - second) / second,
         100 - first,
         first * np.array(_FACTORS),

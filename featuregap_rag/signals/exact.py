@@ -20,11 +20,10 @@ _REJECTED = math.log(0.95 / 0.05)  # the least log-odds of an answer with a cert
 
 def all_findings(claims: Sequence[Claim], question: str, context: str, earlier: Sequence[str] = ()) -> list[Finding]:
     """Run every exact check. `earlier` holds the user's earlier turns."""
-    return [
-        *exact_findings(claims, question, context, earlier),
-        *figure_findings(claims, question, context),
-        *underived_findings(claims, question, context, earlier),
-    ]
+    findings = [*exact_findings(claims, question, context, earlier), *figure_findings(claims, question, context)]
+    found_at = {finding.span for finding in findings}
+    underived = underived_findings(claims, question, context, earlier)
+    return findings + [finding for finding in underived if finding.span not in found_at]
 
 
 def as_reading(findings: Sequence[Finding]) -> Reading:

@@ -84,7 +84,7 @@ def test_a_certain_fault_is_found_with_its_words(context, answer, words):
         ('{"url": "https:\\/\\/moth.example\\/a"}', "It is at https://moth.example/a."),
         (DOCS, "Point it at https://example.com/hook, http://localhost:8000 or https://your-site.dev/hook."),
         (DOCS, "Call 020 7946 0123, or +44 (0)20 7946-0123 from abroad."),
-        (DOCS, "Order 2024-118-5512 of 03-09-2027 came to 1 250 000, in ASP.NET and setup.py."),
+        (DOCS + " It cost 1,250,000.", "Order 2024-118-5512 of 03-09-2027 came to 1 250 000, in ASP.NET and setup.py."),
         (DOCS, "Run `moth sync --no-dry-run` or `moth --help` -- it is quick."),
         (DOCS, "```python\nMAX_TRIES = 3\njob_client = moth.Client(retry_limit=MAX_TRIES or YOUR_LIMIT)\n```"),
         ("Take 75 mcg a day.", "Take 75 µg, or 75 micrograms, a day."),
@@ -202,3 +202,29 @@ def test_numbers_that_are_compared_are_no_neighbours():
 def test_a_changed_number_weighs_unless_the_question_gives_figures():
     assert findings(BOATS, "The Avocet carries 260 passengers.") == [("260", False)]
     assert findings(BOATS, "The Avocet carries 660 passengers.", "How many in 3 trips?") == []
+
+
+HUTS = "The north hut has 34 beds, and the south hut 18. A night costs €22.50, or 10% less for members."
+
+
+@pytest.mark.parametrize("figure", ["52", "16", "€45", "€20.25", "65%", "€405"])
+def test_a_figure_that_follows_from_the_evidence_is_no_fault(figure):
+    assert findings(HUTS, f"That comes to {figure}.") == []
+
+
+@pytest.mark.parametrize(
+    ("context", "figure"),
+    [
+        ("The north hut has 34 beds, and the south hut 18.", "62"),
+        ('{"weight_kg": 2317.5}', "2,137.5"),
+        ("It sold 4.1M copies.", "410,000"),
+    ],
+)
+def test_a_figure_that_does_not_follow_weighs(context, figure):
+    assert findings(context, f"That comes to {figure}.") == [(figure, False)]
+
+
+def test_a_figure_may_follow_from_the_question_and_from_earlier_claims():
+    answer = "Thirteen nights cost €292.50. Members pay €263.25."
+    assert findings(HUTS, answer, "What do 13 nights cost?") == []
+    assert findings(HUTS, "Members pay €263.25.", "What do 13 nights cost?") == [("263.25", False)]

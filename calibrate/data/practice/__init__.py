@@ -34,7 +34,7 @@ class Twins:
 def practice_twins(part: Part) -> list[Twins]:
     """Return all twins of a part. The two parts share no document, and `test` was written without sight of `train`."""
     twins: list[Twins] = []
-    for content in _read_folder(part):
+    for content in read_folder(part).values():
         for document in content["document"]:
             twins.extend(_twins_in(document))
     return twins
@@ -42,7 +42,7 @@ def practice_twins(part: Part) -> list[Twins]:
 
 def practice_phrases() -> Iterator[tuple[str, str]]:
     """Yield clauses, each with its `text.answers.manners.Kind`."""
-    for content in _read_folder("phrases"):
+    for content in read_folder("phrases").values():
         for kind, lines in content.items():
             for line in lines.splitlines():
                 if line:
@@ -64,10 +64,10 @@ def reference_of(row: Row) -> str:
     return row.references[0] if row.references else ""
 
 
-def _read_folder(name: str) -> Iterator[dict[str, Any]]:
-    """Yield the content of each of the folder's TOML files, in the order of their names."""
-    for path in sorted(files(__package__).joinpath(name).iterdir(), key=lambda path: path.name):
-        yield tomllib.loads(path.read_text("utf-8"))
+def read_folder(name: str) -> dict[str, dict[str, Any]]:
+    """Return the content of each of the folder's TOML files, by their names and in that order."""
+    paths = sorted(files(__package__).joinpath(name).iterdir(), key=lambda path: path.name)
+    return {path.name: tomllib.loads(path.read_text("utf-8")) for path in paths}
 
 
 def _twins_in(document: dict[str, Any]) -> Iterator[Twins]:

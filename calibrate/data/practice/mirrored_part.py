@@ -4,12 +4,11 @@ The answer alone therefore says nothing about its label. Version 1 takes the fir
 answers alike, and version 2 the second. A question with `second_declines` has no answer in version 2.
 """
 
-import tomllib
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Any
 
-from .natural_part import MARK, NaturalQuestion, questions_of, right_side
+from . import read_folder
+from .natural_part import MARK, NaturalQuestion, questions_in, right_side
 
 
 @dataclass(frozen=True)
@@ -22,16 +21,16 @@ class MirroredDocument:
 def mirrored_documents() -> list[MirroredDocument]:
     """Return every document, in the order of the files."""
     documents = []
-    for path in sorted(files(__package__).joinpath("mirrored").iterdir(), key=lambda path: path.name):
-        for document in tomllib.loads(path.read_text("utf-8"))["document"]:
+    for file_name, content in read_folder("mirrored").items():
+        for document in content["document"]:
             versions = (_first_version(document), _first_version(_with_sides_swapped(document)))
-            documents.append(MirroredDocument(document["id"], int(path.name[:2]), versions))
+            documents.append(MirroredDocument(document["id"], int(file_name[:2]), versions))
     return documents
 
 
 def _first_version(document: dict[str, Any]) -> list[NaturalQuestion]:
     passages = [right_side(passage) for passage in document["passages"]]
-    return list(questions_of(document | {"passages": passages}))
+    return list(questions_in(document | {"passages": passages}, batch=None))
 
 
 def _with_sides_swapped(document: dict[str, Any]) -> dict[str, Any]:

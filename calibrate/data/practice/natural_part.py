@@ -2,7 +2,6 @@
 
 import random
 import re
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from importlib.resources import files
@@ -11,6 +10,7 @@ from typing import Any
 from featuregap_rag.text.prompts.history import history_of
 
 from ..rows import Row
+from . import read_folder
 
 MARK = re.compile(r"<<(.+?)>>(?!>)", re.DOTALL)  # <<right||wrong||another wrong>>
 
@@ -21,20 +21,21 @@ class NaturalQuestion:
     wrong: list[Row]  # each has one fault
     claims_nothing: bool  # the right answer is a refusal or small talk
     language: str
-    batch: int  # later batches were written against the mistakes of a checker trained on the earlier ones
+    batch: int | None  # a later one was written against the checker's mistakes; None in the mirrored part
 
 
 def natural_questions() -> list[NaturalQuestion]:
     """Return every question, in the order of the batches and their files."""
     questions: list[NaturalQuestion] = []
-    for folder in sorted(files(__package__).joinpath("natural").iterdir(), key=lambda path: path.name):
-        for path in sorted(folder.iterdir(), key=lambda path: path.name):
-            for document in tomllib.loads(path.read_text("utf-8"))["document"]:
-                questions += questions_of(document, int(folder.name))
+    batches = sorted(int(folder.name) for folder in files(__package__).joinpath("natural").iterdir())
+    for batch in batches:
+        for content in read_folder(f"natural/{batch}").values():
+            for document in content["document"]:
+                questions += questions_in(document, batch)
     return questions
 
 
-def questions_of(document: dict[str, Any], batch: int = 0) -> Iterator[NaturalQuestion]:
+def questions_in(document: dict[str, Any], batch: int | None) -> Iterator[NaturalQuestion]:
     """Yield the questions of a document, as a file has it."""
     passages = list(document["passages"])
     if "system" in document:  # it precedes the passages in a writer's prompt, and follows them in a reread
