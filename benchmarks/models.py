@@ -33,8 +33,8 @@ def folder_of(model: str) -> str:
 
 
 @cache
-def reader_of(model: str) -> Reader:
-    return ParallelReader(model)
+def reader_of(model: str, dtype: str | None = None) -> Reader:
+    return ParallelReader(model, dtype)
 
 
 def shipped(model: str, method: Method = "auto", writer: Writer = "self") -> Probe:

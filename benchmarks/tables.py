@@ -6,7 +6,15 @@ from pathlib import Path
 
 from .comparison import tables as comparison_tables
 from .cost import tables as cost_tables
-from .quality import drift, few_labels_tables, labels_tables, natural_tables, practice_tables, transfer_tables
+from .quality import (
+    drift,
+    few_labels_tables,
+    labels_tables,
+    natural_tables,
+    practice_tables,
+    precision,
+    transfer_tables,
+)
 from .quality import own_answers_tables as quality_tables
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
@@ -19,7 +27,7 @@ TABLES: dict[str, Callable[[], Iterable[Sequence[object]]]] = (
     | few_labels_tables.TABLES
     | labels_tables.TABLES
     | transfer_tables.TABLES
-    | {"drift": drift.table}
+    | {"drift": drift.table, "precision": precision.table}
 )
 
 

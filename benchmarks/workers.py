@@ -16,31 +16,32 @@ _WORKERS = int(os.environ.get("FEATUREGAP_WORKERS", os.cpu_count() or 1))
 
 
 class ParallelReader:
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, dtype: str | None = None) -> None:
         self._model = model
-        self.facts = LocalReader(model).facts
+        self._dtype = dtype
+        self.facts = LocalReader(model, dtype=dtype).facts
 
     def read(self, chunks: Iterable[Chunk]) -> Iterator[dict[str, Result]]:
         """Yield each chunk's results, in the order in which they are finished."""
         if _WORKERS == 1:
             for chunk in chunks:
-                yield _read(self._model, chunk)
+                yield _read(self._model, self._dtype, chunk)
             return
         with ProcessPoolExecutor(_WORKERS, multiprocessing.get_context("spawn")) as pool:
-            futures = [pool.submit(_read, self._model, chunk) for chunk in chunks]
+            futures = [pool.submit(_read, self._model, self._dtype, chunk) for chunk in chunks]
             for done in as_completed(futures):
                 yield done.result()
 
 
 @cache
-def _reader(model: str) -> LocalReader:
+def _reader(model: str, dtype: str | None) -> LocalReader:
     """Return this process's reader, which runs on one thread."""
     torch.set_num_threads(1)
-    return LocalReader(model)
+    return LocalReader(model, dtype=dtype)
 
 
-def _read(model: str, chunk: Chunk) -> dict[str, Result]:
+def _read(model: str, dtype: str | None, chunk: Chunk) -> dict[str, Result]:
     results: dict[str, Result] = {}
-    for batch in _reader(model).read([chunk]):
+    for batch in _reader(model, dtype).read([chunk]):
         results |= batch
     return results

@@ -7,7 +7,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
-import torch
 from gguf import MODEL_ARCH, GGUFWriter, SpecialVocab, TokenType, get_tensor_name_map
 from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
@@ -15,8 +14,7 @@ from safetensors.torch import load_file
 from tests.support import wait_until
 
 
-def write_gguf(model, path, dtype=torch.float32):
-    """`dtype` is that of the matrices. float16 works too, but conda-forge's build has no instructions for it."""
+def write_gguf(model, path):
     folder = Path(snapshot_download(model, allow_patterns=["config.json", "tokenizer*.json", "model.safetensors"]))
     config = json.loads((folder / "config.json").read_text(encoding="utf-8"))
     writer = GGUFWriter(path, "llama")
@@ -28,7 +26,7 @@ def write_gguf(model, path, dtype=torch.float32):
         if name.endswith(("q_proj.weight", "k_proj.weight")):
             # Transformers rotates the two halves of a head against each other, and llama.cpp its neighbouring rows.
             weight = weight.unflatten(0, (-1, 2, head_size // 2)).transpose(1, 2).flatten(0, 2)
-        values = weight.to(dtype if weight.ndim == 2 else torch.float32).numpy()
+        values = weight.float().numpy()
         writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), values)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

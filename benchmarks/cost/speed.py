@@ -1,7 +1,7 @@
 """What a caller waits for, each beside its baseline in one run: `python -m benchmarks.cost.speed PART [MODEL]`.
 
 PART is `rereads` (500 tokens), `long_rereads` (4,000) or `writing`, and each keeps its results in a file of its own.
-It needs an idle machine, and `llama-bench` and `llama-quantize` on the `PATH` for the rows on llama.cpp.
+It needs an idle machine, and `llama-bench` on the `PATH` for the rows on llama.cpp.
 """
 
 import gc
@@ -13,6 +13,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -21,11 +22,12 @@ from transformers import AutoModelForCausalLM
 
 from featuregap_rag import Scorer
 from featuregap_rag.engine.checking.inputs import CheckerInput
+from featuregap_rag.engine.int8 import INT8
 from featuregap_rag.text.answers.claims import split_claims
 from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 
 from .. import store
-from ..models import DEFAULT, MEDIUM
+from ..models import DEFAULT
 from . import encoder, llama_cpp, plain
 from .timing import ANSWER, QUESTION, apart, compare, context_of, peak_megabytes, seconds, summary
 
@@ -56,6 +58,11 @@ class Bench:
         self.scorer.answer(QUESTION, self.context(_SHORT), max_new_tokens=2)
         self.reread(self.context(_SHORT))
 
+    @property
+    def float_dtype(self) -> torch.dtype:
+        """What a baseline in plain PyTorch runs in."""
+        return torch.float32 if self.model.precision == INT8 else self.model.module.dtype
+
     def context(self, tokens: int) -> str:
         seed = next(self._seeds)
         return context_of(self.tokenizer, tokens + seed % 16, seed)  # kernels are planned anew for each length
@@ -81,8 +88,8 @@ class Bench:
         return timer
 
     def encoder_pass(self) -> Timer:
-        """Return a timer of the encoder, on our device, in our precision, and on as many tokens as the checker."""
-        peer = apart(encoder.random_encoder, self.model.device, self.model.module.dtype)
+        """Return a timer of the encoder, on our device and on as many tokens as the checker."""
+        peer = apart(encoder.random_encoder, self.model.device, self.float_dtype)
 
         def timer(context: str) -> float:
             return seconds(partial(apart, encoder.classify, peer, self.checked_tokens(context)))
@@ -179,49 +186,46 @@ class Bench:
             long.result()
         return {"work": "behind a long one", "tokens": _SHORT} | summary(behind)
 
-    def beside_llama_cpp(self, rounds: Rounds) -> Iterator[Result]:
-        with llama_cpp.converted(self.model) as prompt_seconds:
-            for tokens, count in rounds.items():
-                length = len(plain.prompt_ids(self.model.module, self.tokenizer, _messages(self.context(tokens)))[0])
-                theirs = partial(prompt_seconds, length + self.model.encoder.count(ANSWER))
-                timed = compare(lambda tokens=tokens: self.reread(self.context(tokens)), theirs, count)
-                yield {"work": "llama.cpp", "tokens": tokens} | timed
-
 
 def _messages(context: str, question: str = QUESTION) -> list[dict[str, str]]:
     return DEFAULT_TEMPLATE.fill(question, context).messages
 
 
-def _bench_and_baselines(name: str) -> tuple[Bench, dict[str, Timer]]:
+def _bench_and_baselines(name: str, files: ExitStack) -> tuple[Bench, dict[str, Timer]]:
     """Load the scorer, and what its cold reread is timed against."""
     bench = Bench(Scorer.load(name))
     if name == DEFAULT:
         assert bench.probe.checker, "the default model was not given its shipped checker"
     ours = bench.model
     module = AutoModelForCausalLM.from_pretrained(
-        name, revision=ours.revision, dtype=ours.module.dtype, device_map=ours.device
+        name, revision=ours.revision, dtype=bench.float_dtype, device_map=ours.device
     )
-    return bench, {"cold reread": bench.plain_pass(module), "encoder": bench.encoder_pass()}
+    baselines = {"cold reread": bench.plain_pass(module), "encoder": bench.encoder_pass()}
+    if bench.probe.checker and shutil.which("llama-bench"):
+        depth = max(bench.probe.checker.layers) + 1
+        prompt_seconds = files.enter_context(llama_cpp.of_the_same_shape(ours, depth))
+        baselines["llama.cpp"] = lambda context: prompt_seconds(bench.checked_tokens(context))
+    return bench, baselines
 
 
 def rereads(name: str) -> Iterator[Result]:
-    bench, baselines = _bench_and_baselines(name)
-    print(f"Probe {bench.probe.id}, {bench.model.module.dtype}, {torch.get_num_threads()} threads")
-    yield from bench.rereads(baselines, {_USUAL: 5})
+    with ExitStack() as files:
+        bench, baselines = _bench_and_baselines(name, files)
+        print(f"Probe {bench.probe.id}, {bench.model.precision}, {torch.get_num_threads()} threads")
+        yield from bench.rereads(baselines, {_USUAL: 5})
     yield bench.after_a_stream(3)
 
 
 def long_rereads(name: str) -> Iterator[Result]:
-    bench, baselines = _bench_and_baselines(name)
-    yield from bench.rereads(baselines, {_LONG: 3})
+    with ExitStack() as files:
+        bench, baselines = _bench_and_baselines(name, files)
+        yield from bench.rereads(baselines, {_LONG: 3})
 
 
 def writing(name: str) -> Iterator[Result]:
     bench = Bench(Scorer.load(name))
     yield from bench.answers({_USUAL: 7})
     yield bench.behind_a_long_one(5)
-    if name == DEFAULT and shutil.which("llama-bench"):
-        yield from Bench(Scorer.load(MEDIUM)).beside_llama_cpp({_USUAL: 5})
     bench = Bench(Scorer.load(name, cache_bytes=0))
     gc.collect()
     yield bench.streams(3)

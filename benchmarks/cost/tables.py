@@ -9,7 +9,7 @@ from ..store import as_rows, load
 _WORK = {
     "cold reread": ("A cold reread", "a plain Transformers pass"),
     "encoder": ("A cold reread", "an encoder of ModernBERT-base's shape"),
-    "llama.cpp": ("A cold reread by SmolLM2-360M", "llama.cpp's prompt processing"),
+    "llama.cpp": ("A cold reread", "llama.cpp on the same layers"),
     "after a stream": ("The wait after a stream of 80 tokens in 3 s", "a cold reread"),
     "second answer": ("A second answer on a context just read", "a cold reread"),
     "answer": ("Writing and scoring an answer", "`generate` with the same kernels"),

@@ -37,9 +37,12 @@ SETS = {
 LABELLED_SETS = ("ragtruth", "natural")
 
 
-def scores_of(rows: Sequence[Row], probe: Probe, model: str = DEFAULT, keeps_features: bool = False) -> Iterator[Score]:
+def scores_of(
+    rows: Sequence[Row], probe: Probe, model: str = DEFAULT, keeps_features: bool = False, dtype: str | None = None
+) -> Iterator[Score]:
     """Yield the scores that a `Scorer` gives, through calibration's cache, so that a stopped run goes on."""
-    results = read_answers(rows, reader_of(model), Framing.of(probe), tuple(probe.sources), keeps_features)
+    reader = reader_of(model, dtype)
+    results = read_answers(rows, reader, Framing.of(probe), tuple(probe.sources), keeps_features)
     for row, result in zip(rows, results, strict=True):
         if result.reading:
             yield score_of(probe, result.reading, row.question, passages_of(row.context), result.answer, "reread")

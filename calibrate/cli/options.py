@@ -50,7 +50,7 @@ Probe = Annotated[
 Model = Annotated[str | None, Option(help="A hub name or a folder.  [default: the probe's, or granite-4.0-350m]")]
 Method = Annotated[Literal["auto", "paper"], Option()]  # spelled out, since the probe's module loads NumPy
 Device = Annotated[str | None, Option(help="cpu, cuda, mps, or auto to spread over GPUs.  [default: the best at hand]")]
-Dtype = Annotated[Literal["float32", "bfloat16", "float16"] | None, Option(help="[default: the fastest]")]
+Dtype = Annotated[Literal["float32", "bfloat16", "float16", "int8"] | None, Option(help="[default: the fastest]")]
 WindowTokens = Annotated[int | None, Option(min=1, help="Reread longer contexts in windows of this many tokens.")]
 Ray = Annotated[bool, Option("--ray", help="Run the model on Ray Data.")]
 

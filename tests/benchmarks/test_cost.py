@@ -19,6 +19,7 @@ def _quick(monkeypatch, tmp_path):
     monkeypatch.setattr(speed, "_STREAMED_SECONDS", 0)
     monkeypatch.setattr(speed, "_ANSWER_TOKENS", 3)
     monkeypatch.setattr(speed, "peak_megabytes", speed.seconds)  # the real one slows the whole process's malloc
+    monkeypatch.setattr(speed.shutil, "which", lambda _program: None)  # llama.cpp may be installed, or not
     monkeypatch.setattr(store, "RESULTS", tmp_path)
 
 
