@@ -4,35 +4,16 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from scipy.special import expit
 
-from featuregap_rag.calibrate.fitting.fitter import Fitter
-from featuregap_rag.calibrate.fitting.validation import cross_validate
-from featuregap_rag.calibrate.readings.examples import Example, groups_of, readings_of, wrong_of
+from featuregap_rag.calibrate.readings.examples import Example, readings_of, wrong_of
 from featuregap_rag.probe.fingerprint import digest
 from featuregap_rag.probe.linear import Linear
-from featuregap_rag.probe.probe import Probe
 from featuregap_rag.signals.reading import PERPLEXITY
 
 from .. import store
-from ..models import DEFAULT, examples_of, reader_of, shipped
+from ..models import DEFAULT, examples_of, shipped
 from ..sets import MAIN_SETS, load
-
-
-def calibrated(examples: Sequence[Example], start: Probe) -> Linear:
-    """Return the map that calibration fits on the default model's examples, starting from this probe."""
-    fitter = Fitter(
-        "auto",
-        readings_of(examples),
-        wrong_of(examples),
-        groups_of(examples),
-        reader_of(DEFAULT).facts.depth,
-        start,
-        known_directions=start.directions,
-        claims=start.claims,
-    )
-    return cross_validate(fitter, np.arange(len(examples)), with_curve=False).linear
 
 
 def columns_of(name: str, examples: Sequence[Example], probes: dict[str, Linear]) -> dict[str, Any]:
@@ -51,13 +32,10 @@ def columns_of(name: str, examples: Sequence[Example], probes: dict[str, Linear]
 
 
 def main_sets() -> None:
-    """Store the scores of the shipped probes, and of one calibrated with 256 labels, on the four main sets."""
-    paper = shipped(DEFAULT, "paper")
-    start = shipped(DEFAULT)
+    """Store the shipped probes' scores on the four main sets."""
+    probes = {"paper": shipped(DEFAULT, "paper").linear, "shipped": shipped(DEFAULT).linear}
     rows = []
     for name in MAIN_SETS:
-        labelled = examples_of(DEFAULT, load(name, "calibration"))
-        probes = {"paper": paper.linear, "shipped": start.linear, "shipped_256": calibrated(labelled, start)}
         examples = examples_of(DEFAULT, load(name, "test"))
         rows += store.as_rows(columns_of(name, examples, probes))
     store.save("main", rows)

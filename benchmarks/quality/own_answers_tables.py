@@ -15,8 +15,7 @@ from ..store import Table, as_rows, load, where
 _METHODS = {
     "Perplexity": "perplexity",
     "`paper`, shipped": "paper",
-    "`auto`, no labels": "shipped",
-    "`auto`, 256 labels": "shipped_256",
+    "`auto`, shipped": "shipped",
 }
 
 
