@@ -96,9 +96,9 @@ def dress(pairs: Sequence[Twins]) -> None:
     store.save(f"{folder_of(DEFAULT)}/dress", found)
 
 
-def replies() -> None:
-    """Measure which replies are taken to claim nothing, in ten languages."""
-    languages = tomllib.loads(Path(__file__).with_name("replies.toml").read_text(encoding="utf-8"))["language"]
+def replies(name: str) -> None:
+    """Measure which of a file's replies are taken to claim nothing, in ten languages."""
+    languages = tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text(encoding="utf-8"))["language"]
     rows = []
     about = []
     for language in languages:
@@ -107,7 +107,7 @@ def replies() -> None:
                 rows.append(Row(question, [language["passage"]], reply))
                 about.append({"language": language["code"], "kind": kind})
     scores = scored(DEFAULT, rows)
-    store.save("replies", [facts | outcome_of(score) for facts, score in zip(about, scores, strict=True)])
+    store.save(name, [facts | outcome_of(score) for facts, score in zip(about, scores, strict=True)])
 
 
 def main(model: str) -> None:
@@ -116,7 +116,8 @@ def main(model: str) -> None:
     if model == DEFAULT:
         answers(model, held_out)
         dress(held_out)
-        replies()
+        replies("replies")
+        replies("subtle_replies")
     else:
         answers(model, [twins for twins in held_out if twins.language == "en"])
 

@@ -20,6 +20,7 @@ from ..graders import Grader
 from .examples import Example, make_examples
 from .extraction import extract
 from .framing import Framing
+from .languages import checked_languages
 from .reader import Reader
 
 #: Attention and pooled states add little before there are labels, and they change with the prompt.
@@ -72,7 +73,8 @@ def read_held_out_practice(
 ) -> PracticeExamples:
     """Return the examples for a framing with a checker: from the documents that it was not trained on, and `extra`."""
     questions = [*questions_of(held_out_twins(share)), *extra]
-    return _read_and_grade(reader, framing, grader, held_out_answers(share), questions)
+    practice = _read_and_grade(reader, framing, grader, held_out_answers(share), questions)
+    return replace(practice, languages=checked_languages(reader, framing, share))
 
 
 def _read_and_grade(

@@ -1,12 +1,13 @@
 """Which documents are kept from the checker's training, to fit probes and thresholds on or to measure it."""
 
 import random
+from collections import defaultdict
 
 from featuregap_rag.probe.fingerprint import digest
 
 from ..rows import Row
 from . import Twins, practice_twins
-from .mirrored_part import MirroredDocument
+from .mirrored_part import MirroredDocument, mirrored_documents
 from .natural_part import NaturalQuestion, natural_questions
 
 _NATURAL_SHARE = 0.07  # of the first batch
@@ -48,6 +49,20 @@ def held_out_answers(share: float = 1.0) -> list[Row]:
 
 def held_out_twins(share: float = 1.0) -> list[Twins]:
     return [twins for twins in practice_twins("train") if is_short_held_out(twins) and _is_used(twins.right, share)]
+
+
+def held_out_pairs(share: float = 1.0) -> dict[str, list[tuple[Row, Row]]]:
+    """Return each language's pairs of a right answer and a wrong twin, the short ones first."""
+    pairs = defaultdict(list)
+    for twins in held_out_twins(share):
+        pairs[twins.language].append((twins.right, twins.wrong))
+    questions = [question for question in natural_questions() if is_natural_held_out(question)]
+    for document in filter(is_mirrored_held_out, mirrored_documents()):
+        questions += [*document.versions[0], *document.versions[1]]
+    for question in questions:
+        if _is_used(question.right, share):
+            pairs[question.language] += [(question.right, wrong) for wrong in question.wrong]
+    return dict(sorted(pairs.items()))
 
 
 def _is_used(row: Row, share: float) -> bool:
