@@ -65,13 +65,14 @@ def dress() -> Iterator[Line]:
 
 def replies() -> Iterator[Line]:
     """Yield how often a reply is taken to claim nothing, rightly and wrongly."""
-    table = load("replies")
     yield "Replies", "Count", "Status `refused`", "Shown"
-    names = {"claim_nothing": "That claim nothing", "claim_something": "That seem to, but claim something"}
-    for kind, name in names.items():
-        part = where(table, table["kind"] == kind)
-        shown = f"{part['shown'].mean():.0%}" if kind == "claim_nothing" else ""
-        yield name, len(part["kind"]), f"{(part['status'] == 'refused').mean():.0%}", shown
+    names = {"claim_nothing": "that claim nothing", "claim_something": "that seem to, but claim something"}
+    for file, difficulty in {"replies": "Plain", "subtle_replies": "Subtle"}.items():
+        table = load(file)
+        for kind, name in names.items():
+            part = where(table, table["kind"] == kind)
+            refused = (part["status"] == "refused").mean()
+            yield f"{difficulty}, {name}", len(part["kind"]), f"{refused:.0%}", f"{part['shown'].mean():.0%}"
 
 
 TABLES = {table.__name__: table for table in (practice, kinds, dress, replies)}
