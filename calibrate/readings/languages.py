@@ -7,7 +7,7 @@ from .extraction import extract
 from .framing import Framing
 from .reader import Reader
 
-_LEAST_PAIRS = 20  # in a language, to say whether it is read
+_LEAST_DOCUMENTS = 3  # in a language, to say whether it is read
 _MOST_PAIRS = 60
 _SIGNIFICANCE = 0.05
 _NEAR_CHANCE = 0.55  # of pairs in the right order
@@ -17,7 +17,11 @@ def checked_languages(reader: Reader, framing: Framing, share: float) -> dict[st
     """Return whether the framing's checker reads each language. One whose result is unclear is left out."""
     checker = framing.checker
     assert checker is not None
-    pairs = {code: found[:_MOST_PAIRS] for code, found in held_out_pairs(share).items() if len(found) >= _LEAST_PAIRS}
+    pairs = {}
+    for code, of_language in held_out_pairs(share).items():
+        documents = {right.group for right, _ in of_language}
+        if len(documents) >= _LEAST_DOCUMENTS:
+            pairs[code] = of_language[:_MOST_PAIRS]
     rows = [row for of_language in pairs.values() for pair in of_language for row in pair]
     results = iter(extract(reader, [framing.task(row, ()) for row in rows], "Trying languages"))
 
