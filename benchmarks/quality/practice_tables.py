@@ -72,7 +72,10 @@ def replies() -> Iterator[Line]:
         for kind, name in names.items():
             part = where(table, table["kind"] == kind)
             refused = (part["status"] == "refused").mean()
-            yield f"{difficulty}, {name}", len(part["kind"]), f"{refused:.0%}", f"{part['shown'].mean():.0%}"
+            shown = f"{part['shown'].mean():.0%}"
+            if (file, kind) == ("replies", "claim_something"):
+                shown = ""  # some of these claims are true, and should be shown
+            yield f"{difficulty}, {name}", len(part["kind"]), f"{refused:.0%}", shown
 
 
 TABLES = {table.__name__: table for table in (practice, kinds, dress, replies)}

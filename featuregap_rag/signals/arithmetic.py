@@ -8,6 +8,7 @@ import numpy as np
 
 from ..text.answers.claims import Claim
 from ..text.exact.findings import Check, Finding
+from ..text.exact.units import SHARE, unit_at_start
 from ..text.language import Language
 from ..text.terms import Term
 from .evidence import evidence_of
@@ -15,6 +16,7 @@ from .evidence import evidence_of
 _MOST_OPERANDS = 40  # from more, nearly any figure can be worked out
 _MOST_OPERANDS_FOR_TWO_STEPS = 12
 _LARGEST_COUNT = 10  # up to here, a figure may count things that the evidence only lists
+_LONGEST_UNIT = 20  # characters
 _JOINING = re.compile(r"[A-Za-z:/#=_-]")
 _FACTORS = (2, 7, 12, 24, 60, 1000)  # for halves and doubles, and between the usual units
 
@@ -36,7 +38,8 @@ def underived_findings(
             if not _is_quantity(term) or term.key in evidence.places or term.number in known:
                 continue
             span = claim.excerpt[term.start : term.end].span
-            if span and _is_figure(term, claim.text) and not _follows(term, np.array(list(known))):
+            is_share = _is_share(term, claim.text, evidence.language)
+            if span and _is_figure(term, claim.text) and not _follows(term, is_share, np.array(list(known))):
                 check = Check.UNDERIVED
                 yield Finding(check.name, check.weight, check.reason.format(said=term.word), span, claim.span)
             known.add(term.number)
@@ -57,7 +60,12 @@ def _is_figure(term: Term, text: str) -> bool:
     return term.word[0].isdigit() and not is_count and not term.meaning
 
 
-def _follows(figure: Term, operands: np.ndarray) -> bool:
+def _is_share(term: Term, text: str, language: Language) -> bool:
+    units, _ = unit_at_start(text[term.end : term.end + _LONGEST_UNIT].lstrip(), language)
+    return any(unit.kind == SHARE for unit in units)
+
+
+def _follows(figure: Term, is_share: bool, operands: np.ndarray) -> bool:
     """Tell whether a step or two of arithmetic on the operands gives the figure, as far as it was rounded."""
     first = operands[:, None]
     second = operands[None, :]
@@ -70,13 +78,12 @@ def _follows(figure: Term, operands: np.ndarray) -> bool:
         share,
         first + share,
         first - share,
-        100 * first / second,
-        100 * first / (first + second),
-        100 * abs(first - second) / second,
-        100 - first,
         first * np.array(_FACTORS),
         first / np.array(_FACTORS),
     ]
+    if is_share:
+        ratios = [first / second, first / (first + second), abs(first - second) / second]
+        results += [100 - first, *(100 * ratio for ratio in ratios)]
     if len(operands) <= _MOST_OPERANDS_FOR_TWO_STEPS:
         third = operands[:, None, None]
         results += [first + second + third, first * second + third, (first - second) * third]

@@ -215,7 +215,7 @@ def test_a_figure_that_follows_from_the_evidence_is_no_fault(figure):
 @pytest.mark.parametrize(
     ("context", "figure"),
     [
-        ("The north hut has 34 beds, and the south hut 18.", "62"),
+        ("The north hut has 34 beds, and the south hut 18.", "65"),
         ('{"weight_kg": 2317.5}', "2,137.5"),
         ("It sold 4.1M copies.", "410,000"),
     ],
