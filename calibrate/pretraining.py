@@ -31,7 +31,7 @@ from .fitting.first_probes import (
 )
 from .fitting.paper import Directions, find_directions
 from .fitting.probes import Recipe, check_enough
-from .graders import make_grader
+from .graders import Grader, make_grader
 from .readings.asking import questions_on
 from .readings.cache import checkpoint_folder
 from .readings.cluster import map_on_ray
@@ -85,14 +85,33 @@ def pretrain(
     checker = _checker_for(loading, template, share, questions, ray)
     reader = open_reader(*loading, ray)
     framing = Framing(template, max_new_tokens, checker=checker)
-    if checker:
-        practice = read_held_out_practice(reader, framing, judge, share, questions)
-    else:
-        practice = read_practice(reader, framing, judge, share, questions)
-    pretrained = fit_practice(practice, reader, framing, judge.name)
+    pretrained = first_probes(reader, framing, judge, share, questions)
     if out is not None:
         pretrained.save(out, report)
     return pretrained
+
+
+def first_probes(
+    reader: Reader, framing: Framing, grader: Grader, share: float, extra: Sequence[Question] = ()
+) -> Calibration:
+    """Read the practice set, and fit the probe for the model's own answers, with the other as its companion.
+
+    A checker judges other writers. It has not seen this model's own mistakes, as a claim head has, so the one that
+    ranks those better judges the model's own answers.
+    """
+    plain = replace(framing, checker=None)
+
+    def with_claim_head() -> Calibration:
+        return fit_practice(read_practice(reader, plain, grader, share, extra), reader, plain, grader.name)
+
+    if not framing.checker:
+        return with_claim_head()
+    held_out = read_held_out_practice(reader, framing, grader, share, extra)
+    checked = fit_practice(held_out, reader, framing, grader.name)
+    if not is_telling(held_out.own):
+        return checked
+    best = max(checked, with_claim_head(), key=lambda fitted: fitted.probe.info.metrics["auroc"])
+    return replace(best, probe=replace(best.probe, companion=checked.probe.companion))
 
 
 def fit_practice(practice: PracticeExamples, reader: Reader, framing: Framing, grader: str) -> Calibration:

@@ -56,7 +56,8 @@ def random_model(shape: Mapping[str, int], tokenizer: Any, device: str, dtype: t
 def own_reading(model: LanguageModel, context: str) -> Reading:
     """Return every signal of the model's own pass over the answer, with the mean state of its middle layer."""
     sources = (*SIGNALS, mean_state_name(_middle_layer(model)))
-    return checker.reading_of(model, Task(DEFAULT_TEMPLATE.fill(QUESTION, context), sources, ANSWER))
+    reading = checker.reading_of(model, Task(DEFAULT_TEMPLATE.fill(QUESTION, context), sources, ANSWER))
+    return {name: value for name, value in reading.items() if name in sources}  # without the exact checks
 
 
 def state_error(model: LanguageModel, context: str) -> float:

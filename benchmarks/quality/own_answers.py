@@ -15,8 +15,6 @@ from .. import store
 from ..models import DEFAULT, examples_of, shipped
 from ..sets import MAIN_SETS, load
 
-_FEWER_ROWS = {"qasper": 150, "narrativeqa": 150}  # whose contexts are long
-
 
 def columns_of(name: str, examples: Sequence[Example], probes: dict[str, Linear]) -> dict[str, Any]:
     """Return the results on the set `name`: each example's label, its perplexity and each probe's uncertainty."""
@@ -38,7 +36,7 @@ def main_sets() -> None:
     probes = {"paper": shipped(DEFAULT, "paper").linear, "shipped": shipped(DEFAULT).linear}
     rows = []
     for name in MAIN_SETS:
-        examples = examples_of(DEFAULT, load(name, "test", _FEWER_ROWS.get(name)))
+        examples = examples_of(DEFAULT, load(name, "test"))
         rows += store.as_rows(columns_of(name, examples, probes))
     store.save("main", rows)
 

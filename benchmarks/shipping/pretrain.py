@@ -1,6 +1,6 @@
 """Fits the shipped probes with the code of `featuregap pretrain`.
 
-Run `python -m benchmarks.shipping.pretrain [MODEL…] [prior]`.
+Run `python -m benchmarks.shipping.pretrain [MODEL…] [paper] [checker] [prior]`.
 """
 
 import sys
@@ -10,7 +10,7 @@ from featuregap_rag.calibrate.calibration import fit_examples, folder_files
 from featuregap_rag.calibrate.data.files import read_rows
 from featuregap_rag.calibrate.fitting.probes import Recipe
 from featuregap_rag.calibrate.graders import make_grader
-from featuregap_rag.calibrate.pretraining import fit_practice, train_for
+from featuregap_rag.calibrate.pretraining import first_probes, fit_practice, train_for
 from featuregap_rag.calibrate.readings.curriculum import read_held_out_practice
 from featuregap_rag.calibrate.readings.examples import make_examples
 from featuregap_rag.calibrate.readings.framing import Framing
@@ -20,7 +20,7 @@ from featuregap_rag.probe.probe import Probe
 from featuregap_rag.probe.store import SHIPPED
 from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 
-from ..models import DEFAULT, OLMO, SMALL, practice_of, reader_of
+from ..models import DEFAULT, OLMO, SMALL, reader_of
 from ..sets import SIZES, load
 from .priors import FAMILIES, logprob_probe, priors
 
@@ -51,18 +51,24 @@ def paper(model: str) -> Probe:
 
 def pretrained(model: str) -> Probe:
     """Return what `featuregap pretrain` writes. Only the default model gets a checker, whose training may be cached."""
-    reader = reader_of(model)
-    if model != DEFAULT:
-        return fit_practice(practice_of(model, _SHARES[model]), reader, Framing(), "match").probe
-    framing = Framing(checker=train_for((model,), DEFAULT_TEMPLATE, _SHARES[model]))
+    checker = train_for((model,), DEFAULT_TEMPLATE, _SHARES[model]) if model == DEFAULT else None
+    return first_probes(reader_of(model), Framing(checker=checker), make_grader("match"), _SHARES[model]).probe
+
+
+def for_other_writers() -> Probe:
+    """Return the companion of `pretrained(DEFAULT)` alone, which is quicker. The argument `checker` ships it."""
+    reader = reader_of(DEFAULT)
+    framing = Framing(checker=train_for((DEFAULT,), DEFAULT_TEMPLATE, _SHARES[DEFAULT]))
     practice = read_held_out_practice(reader, framing, make_grader("match"))
-    return fit_practice(practice, reader, framing, "match").probe
+    return fit_practice(practice, reader, framing, "match").probe.companion
 
 
 def main(name: str) -> None:
-    """Fit and ship the probes of one model, or those that `paper` or `prior` stands for."""
+    """Fit and ship the probes of one model, or those that `paper`, `checker` or `prior` stands for."""
     if name == "paper":
         ship(_NAMES[DEFAULT], paper(DEFAULT))
+    elif name == "checker":
+        ship(_NAMES[DEFAULT], for_other_writers())
     elif name == "prior":
         for probe in priors([*FAMILIES]):
             ship("prior", probe)
@@ -75,7 +81,7 @@ def main(name: str) -> None:
 
 if __name__ == "__main__":
     arguments = sys.argv[1:] or [*_NAMES, "prior"]
-    known = [*_NAMES, "prior", "paper"]
+    known = [*_NAMES, "prior", "paper", "checker"]
     if not set(arguments) <= set(known):
         sys.exit(f"name any of: {', '.join(known)}")
     for argument in arguments:

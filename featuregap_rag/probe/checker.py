@@ -12,6 +12,7 @@ from ..signals.reading import Reading
 from .verdict import Verdict, first_tokens
 
 _SURELY_CLAIMS_NOTHING = 0.9
+_MISS_LEAD = 1.5  # log-odds; a claim's run higher, as they add up over its tokens
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,7 @@ class Checker:
         unbacked = float(claims.max())
         reply = dict(zip(REPLY_KINDS, reading[REPLY].tolist(), strict=True))
         misses = reply["misses"] - np.logaddexp(reply["answers"], reply["claims_nothing"])
-        misses -= np.log(len(claims))  # each claim is another chance to answer
+        misses += _MISS_LEAD - np.log(len(claims))  # each claim is another chance to answer
         return Verdict(places, tokens, claims, unbacked, max(unbacked, float(misses)))
 
     def claims_nothing(self, reading: Reading) -> bool:

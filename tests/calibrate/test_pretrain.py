@@ -1,15 +1,21 @@
 """A first probe without data. The documents are invented."""
 
 import warnings
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from featuregap_rag import FeatureGapError, FeatureGapWarning, Scorer
-from featuregap_rag.calibrate import calibrate, pretrain
+from featuregap_rag.calibrate import calibrate, pretrain, pretraining
+from featuregap_rag.calibrate.calibration import Calibration
 from featuregap_rag.calibrate.data.documents import facts_in
 from featuregap_rag.calibrate.data.practice import practice_twins
 from featuregap_rag.calibrate.data.practice.hardening import hardened, questions_of
+from featuregap_rag.calibrate.graders import make_grader
+from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.calibrate.readings.local_reader import LocalReader
+from featuregap_rag.probe.store import SHIPPED, load_probe
 from tests.support import PASSAGE, QUESTION, RIGHT, ROOT, WRONG, error_line, labelled_rows
 
 HANDBOOK = ROOT / "examples" / "handbook.txt"
@@ -91,3 +97,22 @@ def test_a_flag_of_the_other_form_is_refused(cli, tmp_path):
     command = "pretrain", "--model", "./no-such-model", "--out", tmp_path / "probe"
     assert "--documents applies only with no DATA" in error_line(cli(*command, "rows.csv", "--documents", HANDBOOK))
     assert "--retriever applies only with DATA" in error_line(cli(*command, "--retriever", "app:search"))
+
+
+@pytest.mark.parametrize(("checkers_auroc", "has_checker"), [(0.6, False), (0.99, True)])
+def test_own_answers_go_to_the_checker_only_if_it_ranks_them_better(monkeypatch, checkers_auroc, has_checker):
+    with_claim_head = load_probe(SHIPPED / "granite-4.0-350m-auto-self")
+    other = load_probe(SHIPPED / "granite-4.0-350m-auto-other")
+    info = with_claim_head.info.model_copy(update={"metrics": {"auroc": checkers_auroc}})
+    with_checker = replace(with_claim_head, info=info, claims=other.checker, companion=other)
+
+    def fitted(_practice, _reader, framing, _grader):
+        return Calibration(with_checker if framing.checker else with_claim_head, None)
+
+    often_wrong = SimpleNamespace(own=[SimpleNamespace(wrong=index % 2) for index in range(100)])
+    monkeypatch.setattr(pretraining, "read_practice", lambda *_: often_wrong)
+    monkeypatch.setattr(pretraining, "read_held_out_practice", lambda *_: often_wrong)
+    monkeypatch.setattr(pretraining, "fit_practice", fitted)
+    probe = pretraining.first_probes(None, Framing(checker=other.checker), make_grader("match"), 1.0).probe
+    assert bool(probe.checker) == has_checker
+    assert probe.companion is other

@@ -201,7 +201,6 @@ def test_a_follow_up_is_judged_as_what_it_means(default_scorer):
     assert_clearly(own, accepted=True)
 
 
-@pytest.mark.xfail(strict=True, reason="the checker does not work out which one is meant; the README's limits say so")
 def test_a_stale_answer_to_a_follow_up_that_names_nothing_is_rejected(default_scorer):
     score = default_scorer.score("And the other one?", FLEET, "It carries 140 passengers.", history=EARLIER)
     assert_clearly(score, accepted=False)
