@@ -66,7 +66,7 @@ def test_a_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     right, wrong = (part.strip() for part in output.split("in the style of a hosted model")[1:])
     assert "accepted: " in right
     assert "rejected: " in wrong
-    assert "even if" in wrong.partition("Doubtful words: ")[2]
+    assert wrong.partition("Doubtful words: ")[2] == "after"
     assert (site / "featuregap_rag/calibrate/data/practice/train/a1.toml").exists()
 
 

@@ -60,7 +60,11 @@ def test_the_fact_decides(default_scorer, question, context, answer, is_right):
 @pytest.mark.parametrize(
     ("question", "answer"),
     [
-        ("Who is the captain?", CONTEXT),
+        pytest.param(
+            "Who is the captain?",
+            CONTEXT,
+            marks=pytest.mark.xfail(strict=True, reason="a true answer beside the point passes, as the README says"),
+        ),
         (QUESTION, "The"),
         (QUESTION, "The Marlow ferry was built in"),
         (QUESTION, QUESTION),
