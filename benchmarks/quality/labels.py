@@ -57,7 +57,7 @@ def without_marks(examples: Sequence[Example]) -> list[Example]:
 
 def calibrated(examples: Sequence[Example], start: Probe) -> Probe:
     """Return the probe that `calibrate` fits, once it has read the rows."""
-    recipe = Recipe("auto", "other", Framing.of(start), start, start.directions, claims=start.claims, tunes_claims=True)
+    recipe = Recipe("auto", "other", Framing.of(start), start, claims=start.claims, tunes_claims=True)
     return fit_probe(examples, reader_of(DEFAULT).facts, recipe, {}, {})[0]
 
 
