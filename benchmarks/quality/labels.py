@@ -13,12 +13,22 @@ import numpy as np
 from scipy.special import expit
 
 from featuregap_rag.calibrate.data.rows import Row
-from featuregap_rag.calibrate.fitting.probes import Recipe, fit_probe
+from featuregap_rag.calibrate.fitting.fitter import Fitter
+from featuregap_rag.calibrate.fitting.probes import faults_of
+from featuregap_rag.calibrate.fitting.validation import cross_validate
 from featuregap_rag.calibrate.graders import make_grader
-from featuregap_rag.calibrate.readings.examples import Example, grade_answers, read_answers
+from featuregap_rag.calibrate.readings.examples import (
+    Example,
+    grade_answers,
+    groups_of,
+    read_answers,
+    readings_of,
+    wrong_of,
+)
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.engine.task import Result
 from featuregap_rag.probe.fingerprint import digest
+from featuregap_rag.probe.linear import Linear
 from featuregap_rag.probe.probe import Probe
 
 from .. import store
@@ -55,17 +65,19 @@ def without_marks(examples: Sequence[Example]) -> list[Example]:
     return [replace(example, row=replace(example.row, faults=None)) for example in examples]
 
 
-def calibrated(examples: Sequence[Example], start: Probe) -> Probe:
-    """Return the probe that `calibrate` fits, once it has read the rows."""
-    recipe = Recipe("auto", "other", Framing.of(start), start, claims=start.claims, tunes_claims=True)
-    return fit_probe(examples, reader_of(DEFAULT).facts, recipe, {}, {})[0]
+def calibrated(examples: Sequence[Example], start: Probe) -> Linear:
+    """Return the map that `calibrate` fits, once it has read the rows."""
+    rows = readings_of(examples), wrong_of(examples), groups_of(examples)
+    depth = reader_of(DEFAULT).facts.depth
+    fitter = Fitter("auto", *rows, depth, start, claims=start.claims, faults=faults_of(examples))
+    return cross_validate(fitter, np.arange(len(examples))).linear
 
 
-def uncertainties(probe: Probe, results: Sequence[Result]) -> np.ndarray:
+def uncertainties(linear: Linear, results: Sequence[Result]) -> np.ndarray:
     """Return each result's uncertainty. As in `natural`, a refusal ranks as the safest and any other failure last."""
     found = np.array([float(result.status != "refused") for result in results])
     scored = [index for index, result in enumerate(results) if result.reading]
-    found[scored] = expit(probe.linear.logits([results[index].reading for index in scored]))
+    found[scored] = expit(replace(linear, adds_exact=True).logits([results[index].reading for index in scored]))
     return found
 
 
@@ -79,17 +91,17 @@ def measure(name: str) -> None:
         "writer": [record.get("model", "any") for record in records],
         "passage": [f"p{digest(row.context)[:8]}" for row in rows],
         "wrong": [not row.correct for row in rows],
-        "none": uncertainties(start, results),
+        "none": uncertainties(start.linear, results),
     }
     fits = []
     for labels, draw, examples in samples_of(labelled_examples(name, start)):
         for kind, given in (("plain", without_marks(examples)), ("marked", examples)):
             started = time.perf_counter()
-            probe = calibrated(given, start)
+            linear = calibrated(given, start)
             seconds = time.perf_counter() - started
-            is_tuned = probe.info.metrics["checker_tuned"]
+            is_tuned = linear.claims is not start.claims
             fits.append({"labels": labels, "kind": kind, "draw": draw, "tuned": is_tuned, "seconds": seconds})
-            columns[f"{kind}_{labels}_{draw}"] = uncertainties(probe, results)
+            columns[f"{kind}_{labels}_{draw}"] = uncertainties(linear, results)
     store.save(f"labels/{name}", store.as_rows(columns))
     store.save(f"labels/{name}-fits", fits)
 
