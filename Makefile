@@ -28,7 +28,7 @@ layers: .venv/has-dev
 	cd build/layers && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 
 # The oldest release of every dependency, under the tests that use each. It needs uv, and downloads PyTorch again.
-FLOOR_TESTS := $(addprefix tests/core/test_,exact.py model_objects.py log.py) \
+FLOOR_TESTS := $(addprefix tests/core/test_,exact.py int8.py model_objects.py log.py) \
 	$(addprefix tests/calibrate/test_,files.py labelling.py) \
 	$(addprefix tests/integrations/test_,langchain_guards.py tracing.py llama_agents.py proxy.py telemetry.py) \
 	tests/core/test_checker.py::test_training_learns_its_twins_and_leaves_the_model_alone \

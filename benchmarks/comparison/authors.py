@@ -191,12 +191,19 @@ def main(model: str = DEFAULT) -> None:
 def table() -> Iterator[Line]:
     """Yield each variant's ranking of the default model's answers, beside two baselines."""
     found = store.load(f"{folder_of(DEFAULT)}/authors")
-    yield f"{len(found['id'])} answers, {found['wrong'].mean():.0%} wrong", "AUROC", "PRR", "Its lead over ours"
+    yield (
+        f"{len(found['id'])} answers, {found['wrong'].mean():.0%} wrong",
+        "AUROC",
+        "PRR",
+        "Its lead over ours",
+        "Over random",
+    )
     columns = {title: f"variant{number}" for number, title in enumerate(VARIANTS)}
     columns |= {"All four, with random directions": "random_", "Perplexity": "perplexity"}
     for title, column in columns.items():
         ahead = "" if column == "variant0" else mean_of([found], lead(column, "variant0"))
-        yield title, f"{measure(auroc, column)(found):.2f}", mean_of([found], measure(prr, column)), ahead
+        over_random = mean_of([found], lead(column, "random_")) if title == "All four" else ""
+        yield title, f"{measure(auroc, column)(found):.2f}", mean_of([found], measure(prr, column)), ahead, over_random
 
 
 if __name__ == "__main__":
