@@ -29,6 +29,7 @@ _SCALING = 2.0
 _FIRST_LAYER = 6 / 28
 _READ_LAYERS = (14 / 28, 18 / 28)
 _USUAL_TOKENS = 1024  # of a context and a batch
+_MISS_LEAD = 1.5  # log-odds; a claim's run higher than a reply's, as they add up over its tokens
 _FIRST_BIAS = -4.0  # a claim of twenty tokens starts out as likelier right than wrong
 
 
@@ -110,7 +111,7 @@ class CheckerNetwork:
             scaled = weight * _SCALING if name.endswith("up") else weight
             adapter[name.replace("/", ".")] = scaled.detach().cpu().numpy().astype(np.float16)
         head = {name: value.cpu().numpy().copy() for name, value in self.head.state_dict().items()}
-        return Checker(self._read_layers, adapter, head)
+        return Checker(self._read_layers, adapter, head, _MISS_LEAD)
 
     def _run(self, module: Any, ids: list[int], inputs: dict[str, Any]) -> torch.Tensor:
         """Run the model no further than the last layer that is read. Another thread may run it meanwhile."""

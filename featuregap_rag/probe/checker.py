@@ -12,7 +12,6 @@ from ..signals.reading import Reading
 from .verdict import Verdict, first_tokens
 
 _SURELY_CLAIMS_NOTHING = 0.9
-_MISS_LEAD = 1.5  # log-odds; a claim's run higher, as they add up over its tokens
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +19,7 @@ class Checker:
     layers: tuple[int, ...]  # whose states the head reads
     adapter: Mapping[str, np.ndarray]  # "LAYER.MATRIX.down" and "LAYER.MATRIX.up"; the matrix gains up @ down
     head: Mapping[str, np.ndarray]
+    miss_lead: float = 0.0  # added to the log-odds that a reply misses the question
 
     @classmethod
     def from_tensors(cls, tensors: Mapping[str, np.ndarray]) -> "Checker":
@@ -27,7 +27,8 @@ class Checker:
         if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
             raise ValueError("its checker has values that are not finite")
         layers = tuple(int(layer) for layer in tensors["layers"])
-        checker = cls(layers, tensors_under("adapter", tensors), tensors_under("head", tensors))
+        (miss_lead,) = tensors.get("miss_lead", [0.0])
+        checker = cls(layers, tensors_under("adapter", tensors), tensors_under("head", tensors), float(miss_lead))
         if len(checker.head["centre"]) != checker.head["reply.weight"].shape[1] + MEASURE_COUNT:
             raise ValueError("its checker's head has the wrong shape")
         return checker
@@ -36,13 +37,16 @@ class Checker:
     def tensors(self) -> dict[str, np.ndarray]:
         adapter = {f"adapter.{name}": tensor for name, tensor in self.adapter.items()}
         head = {f"head.{name}": tensor for name, tensor in self.head.items()}
-        return dict(sorted({"layers": np.array(self.layers, np.float32), **adapter, **head}.items()))
+        tensors = {"layers": np.array(self.layers, np.float32), **adapter, **head}
+        if self.miss_lead:
+            tensors["miss_lead"] = np.array([self.miss_lead], np.float32)
+        return dict(sorted(tensors.items()))
 
     @cached_property
     def id(self) -> str:
-        """A digest of its weights."""
+        """A digest of the weights that a reading depends on."""
         content = hashlib.sha256()
-        for name, tensor in self.tensors.items():
+        for name, tensor in replace(self, miss_lead=0.0).tensors.items():
             content.update(name.encode() + tensor.tobytes())
         return content.hexdigest()[:32]
 
@@ -75,7 +79,7 @@ class Checker:
         unbacked = float(claims.max())
         reply = dict(zip(REPLY_KINDS, reading[REPLY].tolist(), strict=True))
         misses = reply["misses"] - np.logaddexp(reply["answers"], reply["claims_nothing"])
-        misses += _MISS_LEAD - np.log(len(claims))  # each claim is another chance to answer
+        misses += self.miss_lead - np.log(len(claims))  # each claim is another chance to answer
         return Verdict(places, tokens, claims, unbacked, max(unbacked, float(misses)))
 
     def claims_nothing(self, reading: Reading) -> bool:

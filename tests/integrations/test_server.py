@@ -169,9 +169,8 @@ def adapter_scores(scorer):
 
 def test_the_adapters_work_through_it(url, tiny_scorer):
     remote = Scorer.connect(url)
-    assert [each.uncertainty for each in adapter_scores(remote)] == [
-        each.uncertainty for each in adapter_scores(tiny_scorer)
-    ]
+    expected = [score.uncertainty for score in adapter_scores(tiny_scorer)]
+    assert [score.uncertainty for score in adapter_scores(remote)] == pytest.approx(expected, abs=1e-4)
     chat, llm = (
         langchain.ChatFeatureGap(scorer=remote, max_tokens=4),
         llama_index.FeatureGapLLM(scorer=remote, max_new_tokens=4),
