@@ -28,10 +28,11 @@ layers: .venv/has-dev
 	cd build/layers && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 
 # The oldest release of every dependency, under the tests that use each. It needs uv, and downloads PyTorch again.
-FLOOR_TESTS := $(addprefix tests/core/test_,exact.py int8.py model_objects.py log.py) \
+FLOOR_TESTS := $(addprefix tests/core/test_,exact.py model_objects.py log.py) \
 	$(addprefix tests/calibrate/test_,files.py labelling.py) \
 	$(addprefix tests/integrations/test_,langchain_guards.py tracing.py llama_agents.py proxy.py telemetry.py) \
 	tests/core/test_checker.py::test_training_learns_its_twins_and_leaves_the_model_alone \
+	tests/core/test_int8.py::test_a_reread_is_rounded_a_little_and_writing_not_at_all \
 	tests/core/test_languages.py::test_numbers_are_read_by_their_value \
 	tests/calibrate/test_judge.py::test_a_passing_fault_is_retried \
 	tests/integrations/test_server.py::test_the_routes

@@ -103,17 +103,16 @@ class LanguageModel:
         if tokenizer is None and not name:
             raise FeatureGapError("this model has no name to find its tokenizer by; pass tokenizer=")
         is_int8 = is_name and not for_training and _picks_int8(name, device, dtype)
+        loaded_dtype = torch.float32 if dtype == INT8 else dtype
         if is_int8:
-            dtype = "auto"  # as they are stored, so that the weights stay on the disk until they are needed
-        elif dtype == INT8:
-            dtype = torch.float32
+            loaded_dtype = "auto"  # as they are stored, so that the weights stay on the disk until they are needed
         commit = None
         try:
             if is_name and not Path(name).is_dir():
                 revision = resolve_revision(name, revision)
                 commit = getattr(revision, "resolved", revision)
             if is_name:
-                model = _from_pretrained(name, revision, device, dtype)
+                model = _from_pretrained(name, revision, device, loaded_dtype)
             if tokenizer is None:
                 tokenizer = AutoTokenizer.from_pretrained(name, revision=revision)
         except Exception as error:  # the hub, the weight readers and the configs each raise their own kinds
@@ -123,7 +122,7 @@ class LanguageModel:
         loaded = cls(model, tokenizer, name, commit)
         loaded.is_borrowed = not is_name
         if is_int8:
-            loaded._use_int8()
+            loaded._use_int8(was_asked=dtype == INT8)
         elif is_name and not for_training:  # prepacked layers give no gradients
             # On a thread that ends, and its OpenMP team with it: an idle second team slows the scorer's own.
             with ThreadPoolExecutor(1) as pool:
@@ -164,11 +163,14 @@ class LanguageModel:
     def fingerprint(self) -> Fingerprint:
         return take_fingerprint(self.module, self.encoder.tokenizer)
 
-    def _use_int8(self) -> None:
-        if not self.shares_passes(1):  # other architectures may read a layer's weights themselves
+    def _use_int8(self, was_asked: bool) -> None:
+        if self.shares_passes(1):  # other architectures may read a layer's weights themselves
+            use_int8(self.module, len(self.layers))
+            self.precision = INT8
+        elif was_asked:
             raise FeatureGapError(f"{self.name} cannot run in int8; choose another dtype")
-        use_int8(self.module, len(self.layers))
-        self.precision = INT8
+        else:
+            self.precision = str(self.module.float().dtype)
 
     def _prepack(self) -> None:
         _ = self.fingerprint  # taken first, since it needs the weights as they were stored

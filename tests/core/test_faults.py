@@ -196,5 +196,5 @@ def test_calls_leave_no_objects_behind(own):
         gc.collect()
         return sys.getallocatedblocks()
 
-    settled = blocks_after(100)
-    assert blocks_after(150) - settled < 150
+    settled, second, third = (blocks_after(calls) for calls in (100, 150, 150))
+    assert min(second - settled, third - second) < 150  # a leak grows both times, and another thread's work does not

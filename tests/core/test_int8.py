@@ -58,6 +58,15 @@ def test_the_shipped_checker_gives_nearly_the_same_scores(default_scorer):
         assert score.accepted == row.correct
 
 
+@pytest.mark.skipif(cpu_has_bfloat16() or pick_device() != "cpu", reason="there is a faster dtype")
+def test_a_default_model_that_cannot_be_rounded_runs_in_float32(tiny_folder, monkeypatch):
+    monkeypatch.setattr("featuregap_rag.engine.model.DEFAULT_MODEL", tiny_folder)
+    monkeypatch.setattr("featuregap_rag.engine.architecture.shared_pass_limit", lambda *_: 0)
+    assert LocalReader(tiny_folder).facts.dtype == str(torch.float32)
+    with pytest.raises(FeatureGapError, match="cannot run in int8"):
+        LocalReader(tiny_folder, dtype="int8")
+
+
 def test_int8_is_refused_off_the_cpu(tiny_folder):
     with pytest.raises(FeatureGapError, match="only on a CPU"):
         Scorer.load(tiny_folder, device="cuda", dtype="int8")
