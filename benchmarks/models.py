@@ -24,7 +24,9 @@ DEFAULT = "ibm-granite/granite-4.0-350m"
 OLMO = "allenai/OLMo-2-0425-1B-Instruct"
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MEDIUM = "HuggingFaceTB/SmolLM2-360M-Instruct"
-LARGE = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+LARGE = "HuggingFaceTB/SmolLM3-3B"
+
+_cached_reader = cache(ParallelReader)
 
 
 def folder_of(model: str) -> str:
@@ -32,9 +34,8 @@ def folder_of(model: str) -> str:
     return PurePath(model).name.casefold()
 
 
-@cache
 def reader_of(model: str, dtype: str | None = None) -> Reader:
-    return ParallelReader(model, dtype)
+    return _cached_reader(model, dtype)
 
 
 def shipped(model: str, method: Method = "auto", writer: Writer = "self") -> Probe:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from .comparison import authors
+from .comparison import authors, large
 from .comparison import tables as comparison_tables
 from .cost import tables as cost_tables
 from .quality import (
@@ -28,7 +28,7 @@ TABLES: dict[str, Callable[[], Iterable[Sequence[object]]]] = (
     | few_labels_tables.TABLES
     | labels_tables.TABLES
     | transfer_tables.TABLES
-    | {"drift": drift.table, "precision": precision.table, "authors": authors.table}
+    | {"drift": drift.table, "precision": precision.table, "authors": authors.table, "large": large.table}
 )
 
 

@@ -17,7 +17,9 @@ from featuregap_rag.signals.reading import SIGNALS
 from featuregap_rag.text.prompts.prompt import Template
 
 from .calibration import Calibration, fit_examples
+from .data.checks import check_gradable
 from .data.documents import facts_in
+from .data.files import Data, name_of, read_rows
 from .data.inputs import PromptSource, read_template
 from .data.practice.corruptions import corrupted_rows
 from .data.practice.hardening import Question
@@ -36,7 +38,7 @@ from .readings.asking import questions_on
 from .readings.cache import checkpoint_folder
 from .readings.cluster import map_on_ray
 from .readings.contrasts import contrast_differences
-from .readings.curriculum import PracticeExamples, read_held_out_practice, read_practice
+from .readings.curriculum import PracticeExamples, graded_answers, read_held_out_practice, read_practice
 from .readings.examples import Example
 from .readings.extraction import open_reader
 from .readings.framing import Framing
@@ -53,6 +55,7 @@ def pretrain(
     out: str | os.PathLike[str] | None = None,
     *,
     documents: str | os.PathLike[str] | None = None,
+    examples: Data | None = None,
     prompt: PromptSource | None = None,
     share: float = 1.0,
     max_new_tokens: int = DEFAULT_MAX_NEW_TOKENS,
@@ -66,8 +69,9 @@ def pretrain(
 ) -> Calibration:
     """Train a checker for any model, and fit probes for its own answers and another writer's, with no rows of yours.
 
-    `documents`, a text file or a folder of them, adds questions on your own text, and `prompt` is your app's. `share`
-    of the practice set is used, in that share of the time. A run that is stopped goes on where it was.
+    `documents`, a text file or a folder of them, adds questions on your own text, and `prompt` is your app's.
+    `examples`, rows as `calibrate` takes them, train the checker too. `share` of the practice set is used, in that
+    share of the time. A run that is stopped goes on where it was.
     """
     if not _LEAST_SHARE <= share <= 1:
         raise FeatureGapError(f"--share lies between {_LEAST_SHARE} and 1, not {share:g}")
@@ -78,51 +82,59 @@ def pretrain(
     template = read_template(prompt)
     judge = make_grader(grader, judge_url)
     facts = [] if documents is None else facts_in(documents)
+    users_rows = [] if examples is None else _read_examples(examples)
     check_outputs(out, report)
 
     loading = (model, tokenizer, device, dtype)
-    questions = questions_on(facts, open_reader(*loading, ray)) if facts else []
-    checker = _checker_for(loading, template, share, questions, ray)
+    framing = Framing(template, max_new_tokens)
     reader = open_reader(*loading, ray)
-    framing = Framing(template, max_new_tokens, checker=checker)
-    pretrained = first_probes(reader, framing, judge, share, questions)
+    if users_rows and not reader.facts.is_trainable:
+        raise FeatureGapError("--examples train a checker, which a recurrent, quantised or peft model cannot have")
+    questions = questions_on(facts, reader) if facts else []
+    if reader.facts.is_trainable:
+        graded = graded_answers(reader, framing, judge, share, users_rows)
+        del reader  # training needs its memory
+        framing = replace(framing, checker=_checker_for(loading, template, share, questions, graded, ray))
+        reader = open_reader(*loading, ray)
+    pretrained = first_probes(reader, framing, judge, share, questions, users_rows)
     if out is not None:
         pretrained.save(out, report)
     return pretrained
 
 
+def _read_examples(examples: Data) -> list[Row]:
+    rows = read_rows(examples)
+    check_gradable(rows, name_of(examples))
+    return rows
+
+
 def first_probes(
-    reader: Reader, framing: Framing, grader: Grader, share: float, extra: Sequence[Question] = ()
+    reader: Reader,
+    framing: Framing,
+    grader: Grader,
+    share: float,
+    extra: Sequence[Question] = (),
+    examples: Sequence[Row] = (),
 ) -> Calibration:
-    """Read the practice set, and fit the probe for the model's own answers, with the other as its companion.
-
-    A checker judges other writers. It has not seen this model's own mistakes, as a claim head has, so the one that
-    ranks those better judges the model's own answers.
-    """
-    plain = replace(framing, checker=None)
-
-    def with_claim_head() -> Calibration:
-        return fit_practice(read_practice(reader, plain, grader, share, extra), reader, plain, grader.name)
-
-    if not framing.checker:
-        return with_claim_head()
-    held_out = read_held_out_practice(reader, framing, grader, share, extra)
-    checked = fit_practice(held_out, reader, framing, grader.name)
-    if not is_telling(held_out.own):
-        return checked
-    best = max(checked, with_claim_head(), key=lambda fitted: fitted.probe.info.metrics["auroc"])
-    return replace(best, probe=replace(best.probe, companion=checked.probe.companion))
+    """Read the practice set, and fit the probe for the model's own answers, with the other as its companion."""
+    if framing.checker:
+        practice = read_held_out_practice(reader, framing, grader, share, extra, examples)
+    else:
+        practice = read_practice(reader, framing, grader, share, extra)
+    return _fit_practice(practice, reader, framing, grader.name, len(examples))
 
 
-def fit_practice(practice: PracticeExamples, reader: Reader, framing: Framing, grader: str) -> Calibration:
-    """Fit the probe for the model's own answers, with the one for other writers as its companion."""
+def _fit_practice(
+    practice: PracticeExamples, reader: Reader, framing: Framing, grader: str, example_count: int
+) -> Calibration:
     check_enough([example.wrong for example in practice.given], " (the rest are past the model's window)")
     directions = _directions(practice, reader, framing)
-    facts = {"grader": f"the practice set's labels and {grader}"}
+    trained_on = {"examples": example_count} if example_count else {}
+    facts = {"grader": f"the practice set's labels and {grader}", **trained_on}
     recipe = Recipe("auto", "self", framing, directions=directions, claims=framing.checker)
     if framing.checker:
         claims: Any = framing.checker
-        other = _fit_for_other_writers(practice.given, reader, framing, directions)
+        other = _fit_for_other_writers(practice.given, reader, framing, directions, trained_on)
         own = practice.own if is_telling(practice.own) else without([*practice.given, *practice.own], SIGNALS)
     else:
         claims, given, own = fit_shared_claim_head(practice.given, practice.own)
@@ -133,31 +145,38 @@ def fit_practice(practice: PracticeExamples, reader: Reader, framing: Framing, g
     return Calibration(replace(probe, companion=other), assessment)
 
 
-def _fit_for_other_writers(given: Sequence[Example], reader: Reader, framing: Framing, directions: Directions) -> Probe:
+def _fit_for_other_writers(
+    given: Sequence[Example], reader: Reader, framing: Framing, directions: Directions, facts: dict[str, Any]
+) -> Probe:
     """Fit a probe around the framing's checker, on natural answers that it was not trained on."""
     examples = without(given, SIGNALS)  # another writer's wording would sway those
     recipe = Recipe("auto", "other", framing, directions=directions, claims=framing.checker, right_kept=_RIGHT_KEPT)
-    probe, _ = fit_examples(examples, reader, recipe, {"grader": "the practice set's labels"})
+    probe, _ = fit_examples(examples, reader, recipe, {"grader": "the practice set's labels", **facts})
     return without_idle_signals(probe, examples)
 
 
-def train_for(loading: tuple[Any, ...], template: Template, share: float, extra: Sequence[Row] = ()) -> Checker | None:
-    """Load the model and train its checker. Return None for a model that cannot have one."""
+def train_for(
+    loading: tuple[Any, ...], template: Template, share: float, extra: Sequence[Row], graded: Sequence[Row]
+) -> Checker:
+    """Load the model and train its checker."""
     from .training.curriculum import training_rounds
     from .training.loop import train_checker
     from .training.network import load_for_training
 
-    model = load_for_training(*loading)
-    if model is None:
-        return None
-    return train_checker(model, template, training_rounds(share, extra), checkpoint_folder())
+    rounds = training_rounds(share, extra, graded)
+    return train_checker(load_for_training(*loading), template, rounds, checkpoint_folder())
 
 
 def _checker_for(
-    loading: tuple[Any, ...], template: Template, share: float, questions: Sequence[Question], ray: bool
-) -> Checker | None:
+    loading: tuple[Any, ...],
+    template: Template,
+    share: float,
+    questions: Sequence[Question],
+    graded: Sequence[Row],
+    ray: bool,
+) -> Checker:
     extra = list(corrupted_rows([question.row for question in questions]))
-    train = partial(train_for, template=template, share=share, extra=extra)
+    train = partial(train_for, template=template, share=share, extra=extra, graded=graded)
     if not ray:
         return train(loading)
     (checker,) = map_on_ray(lambda: train, [loading])

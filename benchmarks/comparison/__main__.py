@@ -5,22 +5,19 @@ from typing import Any
 
 import click
 
-from featuregap_rag.calibrate.readings.examples import readings_of
-
 from .. import store
-from ..models import LARGE, MEDIUM, folder_of
-from ..quality.own_answers import columns_of
+from ..models import DEFAULT, folder_of
 from ..tables import markdown
 from . import tables
 from .cost import added_times
-from .experiments import Experiments
+from .experiments import Experiments, scored
 from .reader import BaselineReader
-from .splits import PAPER_SETS, Split, graded_split
+from .splits import PAPER_SETS, graded_split
 from .supervised import fit_lookback, fit_saplma
 from .text_models import ENTAILMENT, SIMILARITY, TextModels
 from .unsupervised import UNSUPERVISED, Baselines, best_setting
 
-_MODEL = click.option("--model", default=MEDIUM)
+_MODEL = click.option("--model", default=DEFAULT)
 _SETS = click.option("--set", "sets", multiple=True, default=PAPER_SETS)
 _SET = click.option("--set", "name", default=PAPER_SETS[0])
 _ROWS = click.option("--rows", default=204, help="Test questions of each set.")
@@ -28,12 +25,6 @@ _LABELS = click.option("--labels", default=256)
 _GRADER = click.option("--grader", default="match")
 _ENTAILMENT = click.option("--entailment", default=ENTAILMENT, help="Classifies entailment, neutral and contradiction.")
 _SIMILARITY = click.option("--similarity", default=SIMILARITY, help="Any sentence embedding model.")
-
-
-def scored(name: str, split: Split, probes: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a column of log-odds for each probe. Rounding cannot tie those as it does probabilities near 1."""
-    readings = readings_of(split.test)
-    return columns_of(name, split.test, {}) | {column: probe.logits(readings) for column, probe in probes.items()}
 
 
 def save(name: str, parts: Iterable[Mapping[str, Any]]) -> None:
@@ -112,19 +103,6 @@ def experiments(model: str, sets: tuple[str, ...], **options: Any) -> None:
     moved = {f"{method}_from_{source}": own[source][method] for source in sets for method in tables.TRANSFERRED}
     save(f"{folder_of(model)}/experiments", (scored(name, splits[name], own[name] | moved) for name in sets))
     click.echo("\n".join(markdown(table(model)) for table in (tables.transfer, tables.ablations)))
-
-
-@main.command()
-@click.option("--model", default=LARGE)
-@_SET
-@_ROWS
-@_GRADER
-def sizes(model: str, name: str, **options: Any) -> None:
-    """Our probes and perplexity on a model of another size, beside SmolLM2-360M's rows of `experiments`."""
-    reader = BaselineReader(model)
-    split = graded_split(reader, name, labels=tables.SIZES_LABELS, **options)
-    save(f"{folder_of(model)}/sizes", [scored(name, split, Experiments(reader, split.labelled).main())])
-    click.echo(markdown(tables.sizes(model)))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +18,19 @@ from featuregap_rag.signals.reading import Reading, mean_state_name
 from featuregap_rag.signals.states import PAPER_FEATURES
 
 from ..models import framing_of
+from ..quality.own_answers import columns_of
+from .splits import Split
 
 FEWER_LABELS = (64, 128)
 DRAWS = 3
+CONTRASTED_ROWS = 96  # of the labelled ones; each costs five passes
+_RANDOM_DRAWS = 10
+
+
+def scored(name: str, split: Split, probes: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a column of log-odds for each probe. Rounding cannot tie those as it does probabilities near 1."""
+    readings = readings_of(split.test)
+    return columns_of(name, split.test, {}) | {column: probe.logits(readings) for column, probe in probes.items()}
 
 
 class Experiments:
@@ -30,7 +41,7 @@ class Experiments:
         self._start = start
         self._rows = np.arange(len(labelled))
         self._depth = reader.facts.depth
-        differences = contrast_differences(labelled, reader, framing_of(reader))
+        differences = contrast_differences(labelled[:CONTRASTED_ROWS], reader, framing_of(reader))
         rows = readings_of(labelled), wrong_of(labelled), groups_of(labelled)
         self._paper = Fitter("paper", *rows, self._depth, None, differences)
         self._auto = replace(
@@ -46,6 +57,14 @@ class Experiments:
             "pretrained": self._start.linear,
         }
 
+    def with_random_directions(self) -> dict[str, Linear]:
+        shape = self._states(self._paper.readings[0]).shape
+        fits = {}
+        for draw in range(_RANDOM_DRAWS):
+            drawn = np.random.default_rng(draw).normal(size=(len(PAPER_FEATURES), *shape))
+            fits[f"random_{draw}"] = self._paper.fit(self._rows, dict(zip(PAPER_FEATURES, drawn, strict=True)))
+        return fits
+
     def ablations(self) -> Iterator[tuple[str, Linear]]:
         heads = choose_features(
             self._directions, self._paper.readings, self._paper.wrong, candidate_layers(self._depth)
@@ -56,15 +75,13 @@ class Experiments:
                 few = np.random.default_rng(draw).permutation(self._rows)[:count]
                 for fitter in (self._paper, self._auto):
                     yield f"{fitter.method}_{count}_{draw}", fitter.fit(few, fitter.directions(few))
+        yield from self.with_random_directions().items()
         for name, directions in self._other_directions():
             yield name, self._paper.fit(self._rows, directions)
 
     def _other_directions(self) -> Iterator[tuple[str, Directions]]:
         plain = np.stack([self._states(reading) for reading in self._paper.readings])
         wrong = self._paper.wrong
-        for draw in range(DRAWS):
-            drawn = np.random.default_rng(draw).normal(size=(len(PAPER_FEATURES), *plain.shape[1:]))
-            yield f"random_{draw}", dict(zip(PAPER_FEATURES, drawn, strict=True))
         positive = self._positive_states()
         negative = {
             name: {row: positive[name][row] - difference for row, difference in by_row.items()}

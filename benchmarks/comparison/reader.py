@@ -9,6 +9,8 @@ from featuregap_rag.calibrate.readings.local_reader import LocalReader
 from featuregap_rag.engine.task import Result
 from featuregap_rag.signals.trace import ATTENTION_MEASURES, Trace
 
+FULL_MEAN = "full_mean"  # the authors' mean state by layer, which includes the state after the last token
+
 
 def last_states(trace: Trace) -> np.ndarray:
     """Return SAPLMA's input: each layer's state at the answer's last token."""
@@ -41,14 +43,16 @@ class BaselineReader(LocalReader):
     def _kept(self, result: Result) -> Result:
         kept = super()._kept(result)
         trace = result.trace
-        if not kept.reading or trace is None or trace.statistics is None:
+        if not kept.reading or trace is None:
             return kept
-        extras = {
-            "last_states": last_states(trace),
-            "lookback": lookback(result),
-            "log_p": trace.log_p,
-            "spans": np.array(trace.spans),
-        }
+        extras = {FULL_MEAN: trace.states.float().mean(1).cpu().numpy()}
+        if trace.statistics is not None:
+            extras |= {
+                "last_states": last_states(trace),
+                "lookback": lookback(result),
+                "log_p": trace.log_p,
+                "spans": np.array(trace.spans),
+            }
         return replace(
             kept, reading=kept.reading | {name: np.ascontiguousarray(value) for name, value in extras.items()}
         )

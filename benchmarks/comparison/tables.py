@@ -1,16 +1,14 @@
 """The comparison's tables, from its per-row scores."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import PurePath
 
 import numpy as np
 
 from featuregap_rag.calibrate.fitting.metrics import prr
 
 from ..estimates import Line, lead, mean_of, measure, split
-from ..models import LARGE, MEDIUM, folder_of
+from ..models import MEDIUM, folder_of
 from ..store import RESULTS, Table, load
-from .experiments import FEWER_LABELS
 
 BASELINES = {
     "perplexity": "Perplexity",
@@ -32,7 +30,6 @@ OURS = {
     "auto": "`auto`",
 }
 LEAST_SECONDS = 0.01  # shorter times are lost in the noise
-SIZES_LABELS = max(FEWER_LABELS)
 TRANSFERRED = ("saplma", "paper", "auto_alone")
 _SUBSTITUTES = {"judge": "the model itself", "sar": "MiniLM"} | dict.fromkeys(
     ("mars", "minicheck", "semantic_entropy", "kernel_language_entropy", "eccentricity"), "small NLI"
@@ -60,10 +57,6 @@ def _experiments(model: str) -> dict[str, Table]:
     table = load(f"{folder_of(model)}/experiments")
     names = list(dict.fromkeys(table["set"]))
     return dict(zip(names, split(table, "set", names), strict=True))
-
-
-def _count(part: Table) -> str:
-    return f"{len(part['id'])} ({1 - part['wrong'].mean():.0%})"
 
 
 def _duration(seconds: float | None) -> str:
@@ -122,18 +115,6 @@ def ablations(model: str = MEDIUM) -> Iterator[Line]:
     yield "PRR", *sets, "Mean PRR", "Lead over `paper`"
     for column, line in zip(names, _prr_lines(sets, names), strict=True):
         yield *line, "" if column == "paper" else mean_of([*sets.values()], lead(column, "paper"))
-
-
-def sizes(model: str = LARGE) -> Iterator[Line]:
-    other = load(f"{folder_of(model)}/sizes")
-    default = _experiments(MEDIUM)[other["set"][0]]
-    names = {"perplexity": "Perplexity", "pretrained": OURS["pretrained"], "paper": "`paper`", "auto": "`auto`"}
-    yield "PRR", PurePath(MEDIUM).name, PurePath(model).name, "Its lead over perplexity"
-    yield "Answers (share right)", _count(default), _count(other), ""
-    for column, name in names.items():
-        draws = column if column in ("perplexity", "pretrained") else f"{column}_{SIZES_LABELS}_"
-        ahead = "" if column == "perplexity" else mean_of([other], lead(column, "perplexity"))
-        yield name, mean_of([default], measure(prr, draws)), mean_of([other], measure(prr, column)), ahead
 
 
 # The other tables are printed by their commands.

@@ -1,24 +1,16 @@
 """The memory of a process that only rereads, on Linux: `python -m benchmarks.cost.memory [DTYPE]`."""
 
-import re
 import sys
-from pathlib import Path
 
 from transformers import AutoTokenizer
 
 from featuregap_rag import Scorer
 
 from ..models import DEFAULT
-from .timing import ANSWER, QUESTION, context_of
+from .timing import ANSWER, QUESTION, context_of, megabytes
 
 _REREADS = 10
 _TOKENS = 500
-
-
-def megabytes(field: str) -> float:
-    """Return a figure of this process's memory, by the kernel's name for it."""
-    status = Path("/proc/self/status").read_text(encoding="utf-8")
-    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 / 1e6
 
 
 def main(dtype: str | None = None) -> None:

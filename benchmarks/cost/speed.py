@@ -1,6 +1,7 @@
 """What a caller waits for, each beside its baseline in one run: `python -m benchmarks.cost.speed PART [MODEL]`.
 
-PART is `rereads` (500 tokens), `long_rereads` (4,000) or `writing`, and each keeps its results in a file of its own.
+PART is `rereads` (500 tokens), `long_rereads` (4,000) or `writing`, and each keeps its results in a file of its own,
+apart for processors with bfloat16 and without.
 It needs an idle machine, and `llama-bench` on the `PATH` for the rows on llama.cpp.
 """
 
@@ -23,6 +24,7 @@ from transformers import AutoModelForCausalLM
 from featuregap_rag import Scorer
 from featuregap_rag.engine.checking.inputs import CheckerInput
 from featuregap_rag.engine.int8 import INT8
+from featuregap_rag.engine.kernels import cpu_has_bfloat16
 from featuregap_rag.text.answers.claims import split_claims
 from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 
@@ -239,7 +241,8 @@ def main(part: str, name: str = DEFAULT) -> None:
         print(row, flush=True)
         found.append(row)
     if name == DEFAULT:
-        store.save(f"speed_{part}", found)
+        processor = "bfloat16" if cpu_has_bfloat16() else "avx2"
+        store.save(f"speed/{processor}/{part}", found)
 
 
 if __name__ == "__main__":

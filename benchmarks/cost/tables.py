@@ -20,9 +20,9 @@ _WORK = {
 }
 
 
-def _ratios(name: str) -> Iterator[Line]:
+def ratios(*names: str) -> Iterator[Line]:
     yield "Work", "Context tokens", "Ours", "Baseline", "Ratio"
-    rows = as_rows(load(name))
+    rows = [row for name in names for row in as_rows(load(name))]
     for work, (title, baseline) in _WORK.items():
         for row in (row for row in rows if row["work"] == work):
             unit = "{:,.0f} MB" if work == "peak memory" else "{:.3g} s"
@@ -30,19 +30,15 @@ def _ratios(name: str) -> Iterator[Line]:
 
 
 def rereads() -> Iterator[Line]:
-    return _ratios("speed_rereads")
+    return ratios("speed/avx2/rereads", "speed/avx2/long_rereads")
 
 
-def long_rereads() -> Iterator[Line]:
-    return _ratios("speed_long_rereads")
-
-
-def writing() -> Iterator[Line]:
-    return _ratios("speed_writing")
+def bfloat16() -> Iterator[Line]:
+    return ratios("speed/bfloat16/rereads", "speed/bfloat16/long_rereads", "speed/bfloat16/writing")
 
 
 def gpu() -> Iterator[Line]:
-    return _ratios("speed_gpu")
+    return ratios("speed_gpu")
 
 
-TABLES = {table.__name__: table for table in (rereads, long_rereads, writing, gpu)}
+TABLES = {table.__name__: table for table in (rereads, bfloat16, gpu)}

@@ -67,4 +67,10 @@ def peak_megabytes(work: Work) -> float:
     libc.malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     work()
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
+    return megabytes("VmHWM")
+
+
+def megabytes(field: str) -> float:
+    """Return a figure of this process's memory, by the kernel's name for it."""
+    status = Path("/proc/self/status").read_text(encoding="utf-8")
+    return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 / 1e6

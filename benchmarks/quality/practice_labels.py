@@ -1,6 +1,6 @@
 """Checks the labels of the practice set: `python -m benchmarks.quality.practice_labels STEP`.
 
-`sheet PART FILE` writes a sample of the part `natural` or `mirrored` without its labels, for a blind second reading.
+`sheet PART FILE` writes a sample of `natural`, `mirrored` or `third_round` without its labels, for a blind reading.
 `verdicts PART FILE` reads that reader's lines of "NUMBER right" or "NUMBER wrong". `alone` measures how far an answer
 gives its label away without its context.
 """
@@ -23,25 +23,30 @@ from featuregap_rag.calibrate.fitting.metrics import auroc
 from .. import store
 
 _SAMPLE = 200
-_FIRST_MIRRORED_FILES = 12
+_FIRST_MIRRORED_FILES = range(1, 13)
+_THIRD_ROUND_FILES = range(18, 23)
+_THIRD_ROUND_BATCHES = (6, 7)
 
 
-def mirrored_questions(last_file: int = sys.maxsize) -> list[NaturalQuestion]:
+def mirrored_questions(files: range = range(sys.maxsize)) -> list[NaturalQuestion]:
     """Return the questions of one version of each mirrored document, which is drawn by chance."""
     questions = []
     for document in mirrored_documents():
-        if document.file_number <= last_file:
+        if document.file_number in files:
             questions += random.Random(document.name).choice(document.versions)
     return questions
 
 
 def sample(part: str) -> list[Row]:
-    """Return one answer each to questions on different documents of the part's first batch, half of them wrong."""
+    """Return one answer each to questions on different documents of the part, half of them wrong."""
     chance = random.Random(0)
     if part == "mirrored":
         questions = mirrored_questions(_FIRST_MIRRORED_FILES)
-    else:
+    elif part == "natural":
         questions = [question for question in natural_questions() if question.batch == 1]
+    else:
+        questions = [question for question in natural_questions() if question.batch in _THIRD_ROUND_BATCHES]
+        questions += mirrored_questions(_THIRD_ROUND_FILES)
     chance.shuffle(questions)
     by_document = {question.right.group: question for question in questions}
     rows = []

@@ -1,6 +1,6 @@
 """Fits the shipped probes with the code of `featuregap pretrain`.
 
-Run `python -m benchmarks.shipping.pretrain [MODEL…] [paper] [checker] [prior]`.
+Run `python -m benchmarks.shipping.pretrain [MODEL…] [paper] [prior]`.
 """
 
 import sys
@@ -10,8 +10,7 @@ from featuregap_rag.calibrate.calibration import fit_examples, folder_files
 from featuregap_rag.calibrate.data.files import read_rows
 from featuregap_rag.calibrate.fitting.probes import Recipe
 from featuregap_rag.calibrate.graders import make_grader
-from featuregap_rag.calibrate.pretraining import first_probes, fit_practice, train_for
-from featuregap_rag.calibrate.readings.curriculum import read_held_out_practice
+from featuregap_rag.calibrate.pretraining import first_probes, train_for
 from featuregap_rag.calibrate.readings.examples import make_examples
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.calibrate.saving import write_together
@@ -22,7 +21,9 @@ from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 
 from ..models import DEFAULT, OLMO, SMALL, reader_of
 from ..sets import SIZES, load
+from .examples import CREDITS, public_examples
 from .priors import FAMILIES, logprob_probe, priors
+from .training import graded_rows
 
 _NAMES = {DEFAULT: "granite-4.0-350m", SMALL: "smollm2-135m", OLMO: "olmo-2-1b"}
 _SHARES = {DEFAULT: 1.0, SMALL: 1.0, OLMO: 0.25}  # of the practice set
@@ -51,24 +52,23 @@ def paper(model: str) -> Probe:
 
 def pretrained(model: str) -> Probe:
     """Return what `featuregap pretrain` writes. Only the default model gets a checker, whose training may be cached."""
-    checker = train_for((model,), DEFAULT_TEMPLATE, _SHARES[model]) if model == DEFAULT else None
-    return first_probes(reader_of(model), Framing(checker=checker), make_grader("match"), _SHARES[model]).probe
+    grader = make_grader("match")
+    if model != DEFAULT:
+        return first_probes(reader_of(model), Framing(), grader, _SHARES[model]).probe
+    framing = Framing(checker=train_for((model,), DEFAULT_TEMPLATE, _SHARES[model], [], graded_rows()))
+    probe = first_probes(reader_of(model), framing, grader, _SHARES[model], [], read_rows(public_examples())).probe
+    return replace(_credited(probe), companion=_credited(probe.companion))
 
 
-def for_other_writers() -> Probe:
-    """Return the companion of `pretrained(DEFAULT)` alone, which is quicker. The argument `checker` ships it."""
-    reader = reader_of(DEFAULT)
-    framing = Framing(checker=train_for((DEFAULT,), DEFAULT_TEMPLATE, _SHARES[DEFAULT]))
-    practice = read_held_out_practice(reader, framing, make_grader("match"))
-    return fit_practice(practice, reader, framing, "match").probe.companion
+def _credited(probe: Probe) -> Probe:
+    metrics = probe.info.metrics | {"examples_from": CREDITS}
+    return replace(probe, info=probe.info.model_copy(update={"metrics": metrics}))
 
 
 def main(name: str) -> None:
-    """Fit and ship the probes of one model, or those that `paper`, `checker` or `prior` stands for."""
+    """Fit and ship the probes of one model, or those that `paper` or `prior` stands for."""
     if name == "paper":
         ship(_NAMES[DEFAULT], paper(DEFAULT))
-    elif name == "checker":
-        ship(_NAMES[DEFAULT], for_other_writers())
     elif name == "prior":
         for probe in priors([*FAMILIES]):
             ship("prior", probe)
@@ -81,7 +81,7 @@ def main(name: str) -> None:
 
 if __name__ == "__main__":
     arguments = sys.argv[1:] or [*_NAMES, "prior"]
-    known = [*_NAMES, "prior", "paper", "checker"]
+    known = [*_NAMES, "prior", "paper"]
     if not set(arguments) <= set(known):
         sys.exit(f"name any of: {', '.join(known)}")
     for argument in arguments:

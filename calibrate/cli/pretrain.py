@@ -19,6 +19,9 @@ def pretrain(
     documents: Annotated[
         Path | None, typer.Option(readable=False, help="Your own text, a file or a folder, to make questions from.")
     ] = None,
+    examples: Annotated[
+        str | None, typer.Option(help="Rows as `calibrate` takes them, which train the checker too.")
+    ] = None,
     share: Annotated[float, typer.Option(help="Use this share of the practice set, in that share of the time.")] = 1.0,
     method: options.Method = "auto",
     prompt: options.Prompt = None,
@@ -37,7 +40,7 @@ def pretrain(
     settings: dict[str, Any] = {"model": model, "prompt": prompt, "max_new_tokens": max_new_tokens, "grader": grader}
     settings |= {"judge_url": judge_url, "device": device, "dtype": dtype, "ray": ray}
     if data is not None:
-        _refuse("no DATA", documents=documents, share=share != 1)
+        _refuse("no DATA", documents=documents, examples=examples, share=share != 1)
         for_rows = {
             "method": method,
             "retriever": retriever,
@@ -50,7 +53,8 @@ def pretrain(
     from ..pretraining import pretrain
 
     report = report_path(out, report)
-    typer.echo(pretrain(out=out, documents=documents, share=share, report=report, **settings).summary)
+    pretrained = pretrain(out=out, documents=documents, examples=examples, share=share, report=report, **settings)
+    typer.echo(pretrained.summary)
     typer.echo(f"Wrote the probe to {out} and the report to {report}.")
 
 

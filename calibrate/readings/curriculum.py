@@ -14,7 +14,7 @@ from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 from ..data.practice import practice_prompts, practice_twins
 from ..data.practice.corruptions import corrupted_practice, corrupted_rows, extractive_practice
 from ..data.practice.hardening import Question, hardened, questions_of
-from ..data.practice.held_out import fraction_of, held_out_answers, held_out_twins
+from ..data.practice.held_out import fraction_of, held_out_answers, held_out_twins, is_example_held_out, trained_twins
 from ..data.rows import Row
 from ..graders import Grader
 from .examples import Example, make_examples
@@ -64,26 +64,55 @@ def read_practice(
     given_rows += corrupted_practice(pairs)
     given_rows += extractive_practice(pairs)
     given_rows += corrupted_rows([question.row for question in extra])
-    questions = [*questions_of(pairs), *extra]
-    return _read_and_grade(reader, framing, grader, given_rows, questions)
+    questions = list(hardened([*questions_of(pairs), *extra]))
+    given, own, plainly_asked = _read_and_grade(reader, framing, grader, given_rows, questions)
+    return PracticeExamples(given, own, plainly_asked, _languages(questions, own))
 
 
 def read_held_out_practice(
-    reader: Reader, framing: Framing, grader: Grader, share: float = 1.0, extra: Sequence[Question] = ()
+    reader: Reader,
+    framing: Framing,
+    grader: Grader,
+    share: float = 1.0,
+    extra: Sequence[Question] = (),
+    examples: Sequence[Row] = (),
 ) -> PracticeExamples:
-    """Return the examples for a framing with a checker: from the documents that it was not trained on, and `extra`."""
-    questions = [*questions_of(held_out_twins(share)), *extra]
-    practice = _read_and_grade(reader, framing, grader, held_out_answers(share), questions)
-    return replace(practice, languages=checked_languages(reader, framing, share))
+    """Return the examples for a framing with a checker: from what it was not trained on, and from `extra`."""
+    questions = list(hardened([*questions_of(held_out_twins(share)), *extra]))
+    users_rows = [row for row in examples if is_example_held_out(row)]
+    given, own, plainly_asked = _read_and_grade(reader, framing, grader, held_out_answers(share), questions, users_rows)
+    return PracticeExamples(given, own, plainly_asked, checked_languages(reader, framing, share))
+
+
+def graded_answers(
+    reader: Reader, framing: Framing, grader: Grader, share: float = 1.0, examples: Sequence[Row] = ()
+) -> list[Row]:
+    """Return the model's own answers, and the examples', with their labels, for a checker to be trained on."""
+    questions = list(hardened(questions_of(trained_twins(share))))
+    labelled = [row for row in examples if row.answer is not None and row.correct is not None]
+    unlabelled = [row for row in examples if row.answer is None or row.correct is None]
+    trained = [row for row in unlabelled if not is_example_held_out(row)]
+    rows_by_framing = _rows_by_framing(questions, framing, trained)
+    tasks = [own.task(row, (PERPLEXITY,)) for own, rows in rows_by_framing.items() for row in rows]
+    extract(reader, tasks, "Answering")  # all at once, for one estimate of the time
+    for own_framing, rows in rows_by_framing.items():
+        graded, _ = make_examples(rows, reader, own_framing, grader, (PERPLEXITY,))
+        whole = [example for example in graded if not example.truncated]
+        labelled += [replace(example.row, answer=example.answer, correct=not example.wrong) for example in whole]
+    return labelled
 
 
 def _read_and_grade(
-    reader: Reader, framing: Framing, grader: Grader, given_rows: list[Row], plain_questions: list[Question]
-) -> PracticeExamples:
+    reader: Reader,
+    framing: Framing,
+    grader: Grader,
+    given_rows: Sequence[Row],
+    questions: Sequence[Question],
+    users_rows: Sequence[Row] = (),
+) -> tuple[list[Example], list[Example], list[Example]]:
+    """Return the given examples, the model's own, and those of its own that were plainly asked."""
     depth = reader.facts.depth
-    questions = list(hardened(plain_questions))
-    writing = replace(framing, max_new_tokens=min(framing.max_new_tokens, _LONGEST_ANSWER))
-    rows_by_framing = _rows_by_framing(questions, writing)
+    rows_by_framing = _rows_by_framing(questions, framing, users_rows)
 
     tasks = [framing.task(row, given_sources(depth)) for row in given_rows]
     for own_framing, rows in rows_by_framing.items():
@@ -96,20 +125,27 @@ def _read_and_grade(
     for own_framing, rows in rows_by_framing.items():
         examples, _ = make_examples(rows, reader, own_framing, grader, own_sources(depth))
         own += examples
-        if own_framing == writing:
+        if own_framing == _for_writing(framing):
             plainly_asked = examples
     own.sort(key=lambda example: example.key)
-    return PracticeExamples(given, own, plainly_asked, _languages(questions, own))
+    return given, own, plainly_asked
 
 
-def _rows_by_framing(questions: Sequence[Question], framing: Framing) -> dict[Framing, list[Row]]:
+def _for_writing(framing: Framing) -> Framing:
+    return replace(framing, max_new_tokens=min(framing.max_new_tokens, _LONGEST_ANSWER))
+
+
+def _rows_by_framing(
+    questions: Sequence[Question], framing: Framing, users_rows: Sequence[Row]
+) -> dict[Framing, list[Row]]:
     """Give each question a template and a temperature, and return the rows that got each.
 
-    A document keeps one template, so that its questions share a reading of it.
+    A document keeps one template, so that its questions share a reading of it. A user's rows are asked plainly.
     """
+    framing = _for_writing(framing)
     other_templates = practice_prompts()
     own_share = _SHARE_OF_DEFAULT_TEMPLATE if framing.template == DEFAULT_TEMPLATE else _SHARE_OF_USERS_TEMPLATE
-    rows_by_framing = defaultdict(list)
+    rows_by_framing = defaultdict(list, {framing: list(users_rows)})
     for question in questions:
         rng = random.Random(question.row.group)
         template = framing.template if rng.random() < own_share else rng.choice(other_templates)

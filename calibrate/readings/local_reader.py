@@ -29,6 +29,7 @@ class LocalReader:
             dtype=self._model.precision,
             fingerprint=self._model.fingerprint,
             revision=self._model.revision,
+            is_trainable=self._model.is_trainable,
         )
 
     def read(self, chunks: Iterable[Chunk]) -> Iterator[dict[str, Result]]:

@@ -18,6 +18,7 @@ class ModelFacts:
     dtype: str
     fingerprint: Fingerprint
     revision: str | None = None  # the commit on the hub
+    is_trainable: bool = False  # a checker can be trained on it
 
     @property
     def key(self) -> str:

@@ -35,6 +35,7 @@ def probe_facts(probe: Probe) -> dict[str, str]:
         "Reads too poorly": _languages(info, is_read=False),
         "Calibrated": "yes" if info.calibrated else "no: it is a start for `featuregap calibrate`",
         "Pretrained with": _is_from_practice(info) and _PRACTICE_SET,
+        "Also trained on": _examples(info),
         "Graded by": info.metrics.get("grader"),
         "Threshold": f"{info.threshold:.3f}",
         "Answer limit": is_local and f"{info.max_new_tokens} tokens",
@@ -69,6 +70,7 @@ def model_card(probe: Probe) -> str:
         lines += ["## Measured out of fold", *(f"- {line}" for line in summarise(probe.info.metrics))]
     if probe.checker and on_hub and not probe.info.calibrated:
         command = f"featuregap pretrain --model {model} --out probe"
+        command += " --examples FILE" if _examples(probe.info) else ""
         lines += ["## To make it again", "Run this, with any flags that it was made with:", _fenced(command)]
     if turns := prompt_turns(probe):
         lines += ["## Prompt", *map(_fenced, turns)]
@@ -83,6 +85,12 @@ def _checker(probe: Probe) -> str | None:
         return parts
     tuned = "tuned to labels" if has_tuned_checker(probe) else "not tuned"
     return f"{parts}; {tuned}"
+
+
+def _examples(info: ProbeInfo) -> str | None:
+    """A shipped probe says whose they are."""
+    count = info.metrics.get("examples")
+    return count and f"{count:,} examples {info.metrics.get('examples_from', 'that it was given')}"
 
 
 def _languages(info: ProbeInfo, is_read: bool) -> str:

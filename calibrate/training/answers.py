@@ -11,11 +11,12 @@ from featuregap_rag.signals.checker import ReplyKind
 
 from ..data import practice
 from ..data.practice.corruptions import corrupted_practice, extractive_practice
-from ..data.practice.held_out import is_short_held_out
+from ..data.practice.held_out import trained_twins
 from ..data.practice.natural_part import NaturalQuestion
 from ..data.rows import Row
 
 _FRAMED_SHARE = 0.12
+_FRAMED_MISSES_SHARE = 0.7
 _FOREIGN_SHARE = 0.15
 _NONSENSE_SHARE = 0.015
 _PHRASE_SHARE = 0.15
@@ -61,7 +62,7 @@ def mirrored_answers(question: NaturalQuestion, others: Sequence[NaturalQuestion
 
 def copying_answers() -> Iterator[TrainingAnswer]:
     """Yield right answers that copy the context, and beside them those that miss the question, often by copying."""
-    pairs = _short_twins()
+    pairs = trained_twins()
     copying = list(extractive_practice(pairs))
     contexts = [row.context for row in copying]
     yield from map(labelled, copying)
@@ -73,7 +74,7 @@ def copying_answers() -> Iterator[TrainingAnswer]:
 
 def short_answers() -> Iterator[TrainingAnswer]:
     """Yield the twins of the `train` part, and refusals and their look-alikes on the same questions."""
-    pairs = _short_twins()
+    pairs = trained_twins()
     phrases = [
         (phrase, kind)
         for phrase, kind in practice.practice_phrases()
@@ -92,6 +93,19 @@ def short_answers() -> Iterator[TrainingAnswer]:
     yield from map(labelled, corrupted_practice(pairs))
 
 
+def framed_answers() -> Iterator[TrainingAnswer]:
+    """Yield short twins with harmless text around them: most of those that miss the question, which it could hide."""
+    for twins in trained_twins():
+        chance = random.Random(f"framed {twins.right.id}")
+        if chance.random() < (_FRAMED_SHARE if twins.wrong.faults else _FRAMED_MISSES_SHARE):
+            yield from _framed([labelled(twins.right), labelled(twins.wrong)], chance)
+
+
+def graded(row: Row) -> TrainingAnswer:
+    """Return a row that a grader or a user labelled. Without marks, it is not known why a wrong one is wrong."""
+    return TrainingAnswer(row, "answers" if row.correct else None)
+
+
 def _right_and_wrong(question: NaturalQuestion) -> list[TrainingAnswer]:
     """Return the question's own answers. Those that only look like a refusal are read to their end."""
     if question.claims_nothing:
@@ -99,10 +113,6 @@ def _right_and_wrong(question: NaturalQuestion) -> list[TrainingAnswer]:
         return [TrainingAnswer(question.right, "claims_nothing"), *wrong]
     wrong = [TrainingAnswer(row, None) for row in question.wrong]
     return [TrainingAnswer(question.right, "answers"), *wrong]
-
-
-def _short_twins() -> list[practice.Twins]:
-    return [twins for twins in practice.practice_twins("train") if not is_short_held_out(twins)]
 
 
 def labelled(row: Row) -> TrainingAnswer:

@@ -11,12 +11,14 @@ from featuregap_rag.engine.encoding import Encoded, Encoder
 from featuregap_rag.signals.checker import REPLY_KINDS
 from featuregap_rag.text.answers.claims import split_claims
 from featuregap_rag.text.prompts.prompt import Template
+from featuregap_rag.text.words import Span
 
 from ..data.rows import Row
 from .answers import TrainingAnswer
 from .curriculum import Document
 
 _BATCH_TOKENS = 190  # a batch is closed once it has as many
+UNKNOWN_KIND = -1  # of reply
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,14 @@ class Fault:
     shown: list[int]  # from the first wrong token to the end of its claim: a causal reader sees a fault only then
     marked: list[int]  # the wrong words, and the token after them
     twin: list[int]  # what stands in their place in the right answer
+
+
+@dataclass(frozen=True)
+class UnmarkedFault:
+    """A wrong answer that either has a fault somewhere or misses the question."""
+
+    tokens: list[int]  # indices into `Batch.scored`
+    end: int  # an index into `Batch.ends`
 
 
 @dataclass
@@ -39,8 +49,9 @@ class Batch:
     measures: list[np.ndarray] = field(default_factory=list)  # one row for each of them
     right_claims: list[list[int]] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
-    ends: list[int] = field(default_factory=list)  # the last word of each answer whose kind is known
-    replies: list[int] = field(default_factory=list)  # those kinds
+    unmarked: list[UnmarkedFault] = field(default_factory=list)
+    ends: list[int] = field(default_factory=list)  # the last word of each answer that is read to its end
+    replies: list[int] = field(default_factory=list)  # their kinds
     _children: dict[tuple[int, int], int] = field(default_factory=dict)
 
     def add_path(self, ids: list[int]) -> list[int]:
@@ -103,21 +114,30 @@ def _add_answer(batch: Batch, answer: TrainingAnswer, read: CheckerInput, twins:
         return
     name = str(answer.row.id).rpartition("/")[0]
     if answer.reply:
-        batch.ends.append(batch.add_path(read.question_ids + read.claim_ids + read.end_ids)[-1])
-        batch.replies.append(REPLY_KINDS.index(answer.reply))
+        _add_end(batch, read, REPLY_KINDS.index(answer.reply))
     if answer.row.correct:
         owners = read.places[:, 0]
         scored = _add_tokens(batch, read, 0, len(read.claim_ids))
         batch.right_claims += [np.array(scored)[owners == claim].tolist() for claim in np.unique(owners)]
         twins[name] = _RightAnswer(read.claim_ids, scored, owners)
+    elif answer.row.faults and answer.row.correct is not None:
+        _add_fault(batch, read, answer.row.faults, twins.get(name))
     elif answer.row.correct is not None:
-        _add_fault(batch, read, answer.row, twins.get(name))
+        tokens = _add_tokens(batch, read, 0, len(read.claim_ids))
+        batch.unmarked.append(UnmarkedFault(tokens, _add_end(batch, read, UNKNOWN_KIND)))
 
 
-def _add_fault(batch: Batch, read: CheckerInput, row: Row, twin: _RightAnswer | None) -> None:
+def _add_end(batch: Batch, read: CheckerInput, kind: int) -> int:
+    """Have the head tell the answer's kind of reply, and return its index in `ends`."""
+    batch.ends.append(batch.add_path(read.question_ids + read.claim_ids + read.end_ids)[-1])
+    batch.replies.append(kind)
+    return len(batch.ends) - 1
+
+
+def _add_fault(batch: Batch, read: CheckerInput, spans: list[Span], twin: _RightAnswer | None) -> None:
     owners, starts, ends = read.places.T
     is_marked = np.zeros(len(owners), bool)
-    for start, end in row.faults or [(0, len(row.answer or ""))]:
+    for start, end in spans:
         is_marked |= (starts < end) & (ends > start)
     if not is_marked.any():  # the fault lies in syntax, such as a citation's number
         return

@@ -28,18 +28,12 @@ _SCALING = 2.0
 # As shares of the model's depth: where the adapter starts, and the two layers that the head reads.
 _FIRST_LAYER = 6 / 28
 _READ_LAYERS = (14 / 28, 18 / 28)
-_USUAL_TOKENS = 1024  # of a context and a batch
 _MISS_LEAD = 1.5  # log-odds; a claim's run higher than a reply's, as they add up over its tokens
 _FIRST_BIAS = -4.0  # a claim of twenty tokens starts out as likelier right than wrong
 
 
-def load_for_training(
-    model: Any, tokenizer: Any = None, device: str | None = None, dtype: Any = None
-) -> LanguageModel | None:
-    """Load the model. Return None if it is quantised, or cannot read a tree of tokens, as recurrent models cannot."""
-    loaded = LanguageModel.load(model, tokenizer, device, dtype, revision_for(model, None), for_training=True)
-    is_plain = not (hasattr(loaded.module, "peft_config") or getattr(loaded.module, "is_quantized", False))
-    return loaded if is_plain and loaded.shares_passes(_USUAL_TOKENS) else None
+def load_for_training(model: Any, tokenizer: Any = None, device: str | None = None, dtype: Any = None) -> LanguageModel:
+    return LanguageModel.load(model, tokenizer, device, dtype, revision_for(model, None), for_training=True)
 
 
 class CheckerNetwork:

@@ -24,10 +24,6 @@ _ZERO = 128  # states are stored without a sign
 _LARGEST_WEIGHT = 64  # AVX2 adds two products in 16 bits, which a larger weight would overflow
 
 
-def cpu_has_int8() -> bool:
-    return bool(torch.cpu.get_capabilities().get("avx2")) and torch.backends.mkldnn.is_available()
-
-
 @torch.no_grad()
 def use_int8(module: Any, depth: int) -> None:
     """Make the model multiply in 8 bits in passes through fewer than `depth` layers, and do all else in float32."""

@@ -16,6 +16,10 @@ def cpu_has_bfloat16() -> bool:
     return bool(_CPU.get("avx512_bf16"))
 
 
+def cpu_has_int8() -> bool:
+    return bool(_CPU.get("avx2")) and torch.backends.mkldnn.is_available()
+
+
 def attend(
     queries: torch.Tensor,
     keys: torch.Tensor,

@@ -23,11 +23,12 @@ from . import architecture
 from .checking.adapter import Adapter
 from .encoding import Encoder
 from .fingerprint import take_fingerprint
-from .int8 import INT8, cpu_has_int8, use_int8
-from .kernels import cpu_has_bfloat16, prepack
+from .int8 import INT8, use_int8
+from .kernels import cpu_has_bfloat16, cpu_has_int8, prepack
 from .twin import can_be_twinned, twin_of
 
 _UNSTATED_WINDOW = 32_768
+_TRAINING_TOKENS = 1024  # of a usual context and batch
 _OPENING_TOKENS = 4  # written at load, to see whether the model begins to think
 
 
@@ -132,6 +133,12 @@ class LanguageModel:
     def shares_passes(self, length: int) -> bool:
         """Return whether a sequence of this length can be cached, read in chunks and batched. If not, it runs solo."""
         return length <= self._shared_pass_limit
+
+    @property
+    def is_trainable(self) -> bool:
+        """Whether it can get a checker: it is not quantised, and reads a tree of tokens, as recurrent models cannot."""
+        is_plain = not (hasattr(self.module, "peft_config") or getattr(self.module, "is_quantized", False))
+        return is_plain and self.shares_passes(_TRAINING_TOKENS)
 
     def adapter_of(self, checker: Any) -> Adapter:
         """Return the checker's adapter on this model. It is made once."""

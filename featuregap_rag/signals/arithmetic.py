@@ -38,10 +38,11 @@ def underived_findings(
             if not _is_quantity(term) or term.key in evidence.places or term.number in known:
                 continue
             span = claim.excerpt[term.start : term.end].span
-            is_share = _is_share(term, claim.text, evidence.language)
-            if span and _is_figure(term, claim.text) and not _follows(term, is_share, np.array(list(known))):
-                check = Check.UNDERIVED
-                yield Finding(check.name, check.weight, check.reason.format(said=term.word), span, claim.span)
+            if span and _is_figure(term, claim.text):
+                is_share = _is_share(term, claim.text, evidence.language)
+                if not _follows(term, is_share, np.array(list(known))):
+                    check = Check.UNDERIVED
+                    yield Finding(check.name, check.weight, check.reason.format(said=term.word), span, claim.span)
             known.add(term.number)
 
 

@@ -62,10 +62,3 @@ def test_the_diagonal_of_the_transfer_matrix_is_each_sets_own_fit(run):
     diagonal = [table["`paper`, fitted on a"][0], table["`paper`, fitted on b"][1]]
     assert diagonal == table["`paper`, all labels"][:2]
     assert table["`paper`, fitted on a"][:2] != table["`paper`, fitted on b"][:2]
-
-
-def test_a_model_beside_itself_has_the_same_figures(run, monkeypatch, tiny_folder):
-    monkeypatch.setattr(tables, "MEDIUM", tiny_folder)
-    run("experiments", "--set", "a", *SIZES)
-    table = run("sizes", "--set", "a", "--rows", "8")
-    assert all(table[name][0] == table[name][1] for name in ("Perplexity", "`paper`", "`auto`"))

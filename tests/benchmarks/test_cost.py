@@ -86,7 +86,8 @@ def test_rereads_stores_only_the_short_rows(tiny_folder, tiny_encoder, tmp_path,
     scorer = Scorer.load(tiny_folder, probe, dtype="float32")
     monkeypatch.setattr(Scorer, "load", lambda _name: scorer)
     speed.main("rereads", tiny_folder)
-    assert [path.name for path in tmp_path.iterdir()] == ["speed_rereads.csv"]
-    _, *lines = tables.rereads()
+    (stored,) = tmp_path.rglob("*.csv")
+    assert stored.name == "rereads.csv"
+    _, *lines = tables.ratios(f"speed/{stored.parent.name}/rereads")
     assert [line[1] for line in lines] == ["500"] * 4
     assert lines[1][3] == "an encoder of ModernBERT-base's shape"

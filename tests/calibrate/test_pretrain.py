@@ -1,32 +1,49 @@
 """A first probe without data. The documents are invented."""
 
 import warnings
-from dataclasses import replace
-from types import SimpleNamespace
+from itertools import cycle
 
+import numpy as np
 import pytest
 
 from featuregap_rag import FeatureGapError, FeatureGapWarning, Scorer
-from featuregap_rag.calibrate import calibrate, pretrain, pretraining
-from featuregap_rag.calibrate.calibration import Calibration
+from featuregap_rag.calibrate import calibrate, pretrain
 from featuregap_rag.calibrate.data.documents import facts_in
 from featuregap_rag.calibrate.data.practice import practice_twins
 from featuregap_rag.calibrate.data.practice.hardening import hardened, questions_of
+from featuregap_rag.calibrate.data.practice.held_out import is_example_held_out
+from featuregap_rag.calibrate.data.rows import Row
 from featuregap_rag.calibrate.graders import make_grader
+from featuregap_rag.calibrate.readings.curriculum import graded_answers
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.calibrate.readings.local_reader import LocalReader
-from featuregap_rag.probe.store import SHIPPED, load_probe
-from tests.support import PASSAGE, QUESTION, RIGHT, ROOT, WRONG, error_line, labelled_rows
+from featuregap_rag.calibrate.readings.reader import ModelFacts
+from featuregap_rag.engine.task import Result
+from featuregap_rag.probe.fingerprint import NO_MODEL
+from tests.support import PASSAGE, QUESTION, RIGHT, ROOT, WRONG, error_line, labelled_rows, tiny_model, tiny_tokenizer
 
 HANDBOOK = ROOT / "examples" / "handbook.txt"
 PROMPT = "Notes: {context}\n\nTell me: {question}"
 
 
-def test_any_model_gets_a_probe_for_both_writers(cli, tiny_folder, tmp_path, monkeypatch):
+class ScriptedWriter:
+    """Answers rightly and wrongly in turn."""
+
+    facts = ModelFacts("scripted", depth=0, dtype="scripted", fingerprint=NO_MODEL)
+
+    def read(self, chunks):
+        answers = cycle(["It was 1998.", "It was 2004."])
+        for chunk in chunks:
+            yield {key: Result(next(answers), "scored", reading={"perplexity": np.ones(1)}) for key in chunk}
+
+
+def test_any_model_gets_a_probe_for_both_writers(cli, tiny_folder, write_rows, tmp_path, monkeypatch):
     out, prompt = tmp_path / "probe", tmp_path / "prompt.txt"
     prompt.write_text(PROMPT)
     flags = "--share", 0.05, "--max-new-tokens", 4, "--dtype", "float32", "--prompt", prompt, "--documents", HANDBOOK
-    result = cli("pretrain", "--model", tiny_folder, "--out", out, *flags)
+    examples = write_rows(labelled_rows(12))
+    result = cli("pretrain", "--model", tiny_folder, "--out", out, "--examples", examples, *flags)
+    assert "Also trained on: 12 examples" in (out / "README.md").read_text(encoding="utf-8")
     assert "erplexity" in result.stdout
     assert "Pretraining" in result.stderr
     assert " s left" in result.stderr
@@ -45,7 +62,7 @@ def test_any_model_gets_a_probe_for_both_writers(cli, tiny_folder, tmp_path, mon
     with monkeypatch.context() as patched:  # a second run finds all of its work done
         patched.setattr(LocalReader, "read", lambda _self, chunks: pytest.fail("read again") if chunks else iter(()))
         settings = {"share": 0.05, "max_new_tokens": 4, "dtype": "float32", "prompt": PROMPT, "documents": HANDBOOK}
-        assert pretrain(tiny_folder, **settings).probe.id == own.probe_id
+        assert pretrain(tiny_folder, examples=examples, **settings).probe.id == own.probe_id
 
     calibrate(labelled_rows(32), tiny_folder, out, start_from=out, dtype="float32")
     assert Scorer.load(probe=out, dtype="float32").score(QUESTION, PASSAGE, RIGHT).calibrated
@@ -99,20 +116,22 @@ def test_a_flag_of_the_other_form_is_refused(cli, tmp_path):
     assert "--retriever applies only with DATA" in error_line(cli(*command, "--retriever", "app:search"))
 
 
-@pytest.mark.parametrize(("checkers_auroc", "has_checker"), [(0.6, False), (0.99, True)])
-def test_own_answers_go_to_the_checker_only_if_it_ranks_them_better(monkeypatch, checkers_auroc, has_checker):
-    with_claim_head = load_probe(SHIPPED / "granite-4.0-350m-auto-self")
-    other = load_probe(SHIPPED / "granite-4.0-350m-auto-other")
-    info = with_claim_head.info.model_copy(update={"metrics": {"auroc": checkers_auroc}})
-    with_checker = replace(with_claim_head, info=info, claims=other.checker, companion=other)
+def test_examples_are_checked_before_the_model_loads():
+    with pytest.raises(FeatureGapError, match="neither references nor labels"):
+        pretrain("./no-such-model", examples=[{"question": QUESTION, "context": PASSAGE}])
 
-    def fitted(_practice, _reader, framing, _grader):
-        return Calibration(with_checker if framing.checker else with_claim_head, None)
 
-    often_wrong = SimpleNamespace(own=[SimpleNamespace(wrong=index % 2) for index in range(100)])
-    monkeypatch.setattr(pretraining, "read_practice", lambda *_: often_wrong)
-    monkeypatch.setattr(pretraining, "read_held_out_practice", lambda *_: often_wrong)
-    monkeypatch.setattr(pretraining, "fit_practice", fitted)
-    probe = pretraining.first_probes(None, Framing(checker=other.checker), make_grader("match"), 1.0).probe
-    assert bool(probe.checker) == has_checker
-    assert probe.companion is other
+def test_examples_are_refused_for_a_model_that_gets_no_checker():
+    with pytest.raises(FeatureGapError, match="--examples train a checker"):
+        pretrain(tiny_model("mamba", attention="eager"), tokenizer=tiny_tokenizer(), examples=labelled_rows(4))
+
+
+def test_a_question_of_the_examples_trains_the_checker_or_fits_the_probe_but_never_both():
+    rows = [Row(QUESTION, [f"{PASSAGE} It was trip {trip}."], references=["1998"], id=trip) for trip in range(24)]
+    given = Row(QUESTION, [PASSAGE], WRONG, correct=False, id="given")
+    trained = graded_answers(ScriptedWriter(), Framing(), make_grader("match"), 0.0, [*rows, given])
+    held_out = {row.id for row in rows if is_example_held_out(row)}
+    assert 0 < len(held_out) < 12
+    assert {row.id for row in trained} == {*range(24), "given"} - held_out
+    assert all(row.correct == (row.answer == "It was 1998.") for row in trained)
+    assert {row.correct for row in trained if row.id != "given"} == {True, False}

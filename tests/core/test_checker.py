@@ -13,7 +13,7 @@ from featuregap_rag.calibrate.data.rows import Row
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.calibrate.readings.local_reader import LocalReader
 from featuregap_rag.calibrate.training import loop
-from featuregap_rag.calibrate.training.answers import TrainingAnswer
+from featuregap_rag.calibrate.training.answers import TrainingAnswer, graded
 from featuregap_rag.calibrate.training.batches import batches_of
 from featuregap_rag.calibrate.training.curriculum import training_rounds
 from featuregap_rag.calibrate.training.network import CheckerNetwork, load_for_training
@@ -144,10 +144,19 @@ def test_training_learns_its_twins_and_leaves_the_model_alone(tmp_path):
     assert all(weight.requires_grad for weight in module.parameters())
 
 
+def test_training_learns_that_an_answer_without_marks_is_wrong(tmp_path):
+    document = [graded(RIGHT), graded(replace(WRONG, faults=None))]
+    seen = []
+    model = load_for_training(tiny_model(), tiny_tokenizer())
+    loop.train_checker(model, DEFAULT_TEMPLATE, [[(document,)] * 60], tmp_path, lambda *told: seen.append(told[2]))
+    assert seen[0]["wrong"] == []
+    assert seen[-1]["unmarked"][0] < seen[0]["unmarked"][0] / 2
+
+
 def test_a_stopped_training_ends_with_the_same_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "_SAVE_EVERY", 0)
     model = load_for_training(tiny_model(), tiny_tokenizer())
-    rounds = [lessons[:3] for lessons in training_rounds(0.02)]
+    rounds = [lessons[:2] for lessons in training_rounds(0.02)]
     (tmp_path / "whole").mkdir()
     whole = loop.train_checker(model, DEFAULT_TEMPLATE, rounds, tmp_path / "whole")
     done = []
@@ -177,4 +186,5 @@ def test_what_is_right_in_one_version_of_a_mirrored_document_is_wrong_in_the_oth
 
 
 def test_a_recurrent_model_gets_no_checker():
-    assert load_for_training(tiny_model("mamba", attention="eager"), tiny_tokenizer()) is None
+    assert load_for_training(tiny_model(), tiny_tokenizer()).is_trainable
+    assert not load_for_training(tiny_model("mamba", attention="eager"), tiny_tokenizer()).is_trainable

@@ -8,8 +8,7 @@ from featuregap_rag import FeatureGapError, Scorer
 from featuregap_rag.calibrate.data.rows import Row
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.calibrate.readings.local_reader import LocalReader
-from featuregap_rag.engine.int8 import cpu_has_int8
-from featuregap_rag.engine.kernels import cpu_has_bfloat16
+from featuregap_rag.engine.kernels import cpu_has_bfloat16, cpu_has_int8
 from featuregap_rag.engine.model import pick_device
 from featuregap_rag.probe.choice import DEFAULT_MODEL
 from featuregap_rag.signals.checker import FAULTS

@@ -12,6 +12,7 @@ from .natural_part import NaturalQuestion, natural_questions
 
 _NATURAL_SHARE = 0.07  # of the first batch
 _SHORT_SHARE = 0.3  # these also give the questions that the model answers itself
+_EXAMPLES_SHARE = 0.15  # of a user's questions
 _MIRRORED_FILES = range(9, 13)
 _LEAST_SHARE = 0.25  # of what is held out; a threshold cannot rest on less
 
@@ -31,6 +32,16 @@ def is_mirrored_held_out(document: MirroredDocument) -> bool:
 
 def is_short_held_out(twins: Twins) -> bool:
     return fraction_of(["held out", twins.right.group]) < _SHORT_SHARE
+
+
+def is_example_held_out(row: Row) -> bool:
+    """Tell whether a user's row fits the probe for own answers. A row with an answer always trains the checker."""
+    return row.answer is None and fraction_of(["held out", row.context]) < _EXAMPLES_SHARE
+
+
+def trained_twins(share: float = 1.0) -> list[Twins]:
+    pairs = [twins for twins in practice_twins("train") if not is_short_held_out(twins)]
+    return [twins for twins in pairs if fraction_of(twins.right.group) < share]
 
 
 def held_out_answers(share: float = 1.0) -> list[Row]:
