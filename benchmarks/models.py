@@ -12,7 +12,7 @@ from featuregap_rag.calibrate.readings.examples import Example, make_examples
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.calibrate.readings.reader import Reader
 from featuregap_rag.probe.probe import Method, Probe
-from featuregap_rag.probe.store import shipped_probe
+from featuregap_rag.probe.store import SHIPPED, load_probe, shipped_probe
 from featuregap_rag.score import Writer
 from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE, Template
 
@@ -43,6 +43,11 @@ def shipped(model: str, method: Method = "auto", writer: Writer = "self") -> Pro
     probe = shipped_probe(reader_of(model).facts.fingerprint, method, writer)
     assert probe is not None
     return probe
+
+
+def prior() -> Probe:
+    """Return the probe for the own answers of a model that has none."""
+    return load_probe(SHIPPED / "prior-auto-self")
 
 
 def framing_of(reader: Reader) -> Framing:

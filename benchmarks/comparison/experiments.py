@@ -13,6 +13,7 @@ from featuregap_rag.calibrate.readings.examples import Example, groups_of, readi
 from featuregap_rag.calibrate.readings.extraction import extract
 from featuregap_rag.calibrate.readings.reader import Reader
 from featuregap_rag.probe.linear import Linear
+from featuregap_rag.probe.probe import Probe
 from featuregap_rag.probe.store import shipped_probe
 from featuregap_rag.signals.reading import Reading, mean_state_name
 from featuregap_rag.signals.states import PAPER_FEATURES
@@ -34,8 +35,8 @@ def scored(name: str, split: Split, probes: Mapping[str, Any]) -> dict[str, Any]
 
 
 class Experiments:
-    def __init__(self, reader: Reader, labelled: Sequence[Example]) -> None:
-        start = shipped_probe(reader.facts.fingerprint, "auto", "self")
+    def __init__(self, reader: Reader, labelled: Sequence[Example], start: Probe | None = None) -> None:
+        start = start or shipped_probe(reader.facts.fingerprint, "auto", "self")
         self._reader = reader
         self._labelled = labelled
         self._start = start
@@ -47,13 +48,13 @@ class Experiments:
         self._auto = replace(
             self._paper, method="auto", start=start, known_directions=start.directions, claims=start.claims
         )
-        self._directions = self._paper.directions(self._rows)
+        self.directions = self._paper.directions(self._rows)
 
     def main(self) -> dict[str, Linear]:
         return {
-            "paper": self._paper.fit(self._rows, self._directions),
-            "auto": self._auto.fit(self._rows, self._start.directions or self._directions),
-            "auto_alone": replace(self._auto, start=None).fit(self._rows, self._directions),
+            "paper": self._paper.fit(self._rows, self.directions),
+            "auto": self._auto.fit(self._rows, self._start.directions or self.directions),
+            "auto_alone": replace(self._auto, start=None).fit(self._rows, self.directions),
             "pretrained": self._start.linear,
         }
 
@@ -66,9 +67,7 @@ class Experiments:
         return fits
 
     def ablations(self) -> Iterator[tuple[str, Linear]]:
-        heads = choose_features(
-            self._directions, self._paper.readings, self._paper.wrong, candidate_layers(self._depth)
-        )
+        heads = choose_features(self.directions, self._paper.readings, self._paper.wrong, candidate_layers(self._depth))
         yield from ((name, Linear({name: head}, 0)) for name, head in heads.items())
         for count in FEWER_LABELS:
             for draw in range(DRAWS):

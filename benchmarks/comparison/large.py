@@ -9,7 +9,7 @@ from featuregap_rag.calibrate.fitting.metrics import auroc, prr
 
 from .. import store
 from ..estimates import Line, lead, mean_of, measure
-from ..models import LARGE, folder_of
+from ..models import LARGE, folder_of, prior
 from .experiments import Experiments, scored
 from .judged import judged
 from .reader import BaselineReader
@@ -36,7 +36,7 @@ def judged_split(reader: BaselineReader) -> Split:
 def main() -> None:
     reader = BaselineReader(LARGE)
     split = judged_split(reader)
-    fits = Experiments(reader, split.labelled)
+    fits = Experiments(reader, split.labelled, prior())
     probes = fits.main() | fits.with_random_directions() | {"saplma": fit_saplma(split.labelled)}
     store.save(f"{folder_of(LARGE)}/scores", store.as_rows(scored(_SET, split, probes)))
 

@@ -1,6 +1,6 @@
 """Fits the shipped probes with the code of `featuregap pretrain`.
 
-Run `python -m benchmarks.shipping.pretrain [MODEL…] [paper] [prior]`.
+Run `python -m benchmarks.shipping.pretrain [MODEL…] [paper] [large] [prior]`.
 """
 
 import sys
@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from featuregap_rag.calibrate.calibration import fit_examples, folder_files
 from featuregap_rag.calibrate.data.files import read_rows
+from featuregap_rag.calibrate.fitting.first_probes import as_pretrained
 from featuregap_rag.calibrate.fitting.probes import Recipe
 from featuregap_rag.calibrate.graders import make_grader
 from featuregap_rag.calibrate.pretraining import first_probes, train_for
@@ -19,7 +20,10 @@ from featuregap_rag.probe.probe import Probe
 from featuregap_rag.probe.store import SHIPPED
 from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 
-from ..models import DEFAULT, OLMO, SMALL, reader_of
+from ..comparison.experiments import Experiments
+from ..comparison.large import judged_split
+from ..comparison.reader import BaselineReader
+from ..models import DEFAULT, LARGE, OLMO, SMALL, prior, reader_of
 from ..sets import SIZES, load
 from .examples import CREDITS, public_examples
 from .priors import FAMILIES, logprob_probe, priors
@@ -50,6 +54,17 @@ def paper(model: str) -> Probe:
     return replace(probe, info=probe.info.model_copy(update={"calibrated": False}))
 
 
+def large() -> Probe:
+    """Return the probe that `benchmarks.comparison.large` measures as `auto`. The argument `large` ships it."""
+    reader = BaselineReader(LARGE)
+    labelled = judged_split(reader).labelled
+    start = prior()
+    directions = Experiments(reader, labelled, start).directions
+    recipe = Recipe("auto", "self", Framing.of(start), start, directions, claims=start.claims)
+    probe, _ = fit_examples(labelled, reader, recipe, {"grader": "a model's labels, on HotpotQA (Yang et al. 2018)"})
+    return as_pretrained(probe, start.claims)
+
+
 def pretrained(model: str) -> Probe:
     """Return what `featuregap pretrain` writes. Only the default model gets a checker, whose training may be cached."""
     grader = make_grader("match")
@@ -66,9 +81,11 @@ def _credited(probe: Probe) -> Probe:
 
 
 def main(name: str) -> None:
-    """Fit and ship the probes of one model, or those that `paper` or `prior` stands for."""
+    """Fit and ship the probes of one model, or those that `paper`, `large` or `prior` stands for."""
     if name == "paper":
         ship(_NAMES[DEFAULT], paper(DEFAULT))
+    elif name == "large":
+        ship("smollm3-3b", large())
     elif name == "prior":
         for probe in priors([*FAMILIES]):
             ship("prior", probe)
@@ -81,7 +98,7 @@ def main(name: str) -> None:
 
 if __name__ == "__main__":
     arguments = sys.argv[1:] or [*_NAMES, "prior"]
-    known = [*_NAMES, "prior", "paper"]
+    known = [*_NAMES, "prior", "paper", "large"]
     if not set(arguments) <= set(known):
         sys.exit(f"name any of: {', '.join(known)}")
     for argument in arguments:

@@ -38,15 +38,19 @@ _REPEATED_PLACES = (9, 21)
 _LATEST_PLACES = (14, 21)  # of the fifth batch
 _REPEATED_SHARE = 0.65  # of the first two batches' shorter documents
 _LONGEST_REPEATED = 2_500  # characters of context
-# The third round's places run from 0 to 1. It ends as the second does, on natural answers.
+# The third round's places run from 0 to 1.
 _FIRST_SHORT_MIRRORED_FILE = 18
 _SHORT_MIRRORED_END = 0.92
 _NATURAL_ANSWERS_START = 0.2
 _GRADED_AT_ONCE = 6  # documents; most have one answer, which would be a noisy step
+# After the third round the checker doubts advice and passes new facts. So the fourth goes back to the first batches,
+# with a share of what came later.
+_REVIEWED_SHARES = {3: 0.5, 5: 0.4, 6: 0.4}
+_REVIEWED_GRADED_SHARE = 0.12
 _GROUPS_WITHOUT_CONTEXT = 40
 
 
-def training_rounds(share: float = 1.0, extra: Iterable[Row] = (), graded_rows: Iterable[Row] = ()) -> list[Round]:
+def training_rounds(share: float = 1.0, extra: Iterable[Row] = (), graded_rows: Sequence[Row] = ()) -> list[Round]:
     """Return the rounds over `share` of the practice set.
 
     `extra` has twins made from a user's documents. `graded_rows` has the model's own answers and a user's examples.
@@ -59,6 +63,7 @@ def training_rounds(share: float = 1.0, extra: Iterable[Row] = (), graded_rows: 
         _first_round(natural, share, extra),
         _second_round(natural, long, share),
         _third_round(natural, short, share, graded_rows),
+        _fourth_round(natural, graded_rows),
     ]
     return [_in_order(placed) for placed in rounds]
 
@@ -78,7 +83,7 @@ def _second_round(natural: _Batches, mirrored: Sequence[MirroredDocument], share
     placed: _Placed = []
     for document, lesson in _mirrored_lessons(mirrored, share):
         placed.append((numbers.index(document.file_number) + 1 + fraction_of(["place", document.name]), lesson))
-    repeated = [answer for answer in natural[1] + natural[2] if _is_repeated(answer.row)]
+    repeated = [answer for answer in _shorter(natural[1] + natural[2]) if _is_in_second_round(answer)]
     placed += _grouped_lessons(natural[4] + _share_of(copying_answers(), share), *_CONVERSATION_PLACES)
     placed += _grouped_lessons(repeated, *_REPEATED_PLACES)
     placed += _grouped_lessons(natural[5], *_LATEST_PLACES)
@@ -99,6 +104,15 @@ def _third_round(
     return placed
 
 
+def _fourth_round(natural: _Batches, graded_rows: Iterable[Row]) -> _Placed:
+    """Return the natural answers that the second round did not repeat, among some of the later ones."""
+    answers = [answer for answer in natural[1] + natural[2] if not _is_in_second_round(answer)]
+    for batch, share in _REVIEWED_SHARES.items():
+        answers += [answer for answer in natural[batch] if fraction_of(["reviewed", answer.row.group]) < share]
+    rows = [row for row in graded_rows if fraction_of(["reviewed", row.context]) < _REVIEWED_GRADED_SHARE]
+    return _grouped_lessons(_shorter(answers), 0, 1) + _grouped_lessons(map(graded, rows), 0, 1, _GRADED_AT_ONCE)
+
+
 def _natural_batches(share: float) -> _Batches:
     questions = [question for question in natural_questions() if not is_natural_held_out(question)]
     batches = {}
@@ -109,9 +123,12 @@ def _natural_batches(share: float) -> _Batches:
     return batches
 
 
-def _is_repeated(row: Row) -> bool:
-    length = sum(map(len, row.context or []))
-    return 0 < length <= _LONGEST_REPEATED and fraction_of(["repeated", row.group]) < _REPEATED_SHARE
+def _shorter(answers: Iterable[TrainingAnswer]) -> list[TrainingAnswer]:
+    return [answer for answer in answers if 0 < sum(map(len, answer.row.context or [])) <= _LONGEST_REPEATED]
+
+
+def _is_in_second_round(answer: TrainingAnswer) -> bool:
+    return fraction_of(["repeated", answer.row.group]) < _REPEATED_SHARE
 
 
 def _mirrored_lessons(mirrored: Sequence[MirroredDocument], share: float) -> Iterator[tuple[MirroredDocument, Lesson]]:
