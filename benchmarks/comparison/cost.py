@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 from unittest.mock import patch
@@ -14,20 +14,32 @@ from transformers import AttentionInterface
 from featuregap_rag.calibrate.readings.examples import Example
 from featuregap_rag.engine import twin
 from featuregap_rag.engine.model import LanguageModel
+from featuregap_rag.engine.pass_state import CURRENT_PASS
 from featuregap_rag.engine.task import Result, Task
-from featuregap_rag.probe.linear import Linear
+from featuregap_rag.probe.checker import Checker
+from featuregap_rag.probe.claim_head import ClaimHead
+from featuregap_rag.probe.linear import ClaimJudge, Linear
 from featuregap_rag.probe.verdict import VERDICTS
-from featuregap_rag.signals.claims import PLACES
 from featuregap_rag.signals.reading import mean_state_name
-from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
+from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE, Prompt
 
 from ..cost.timing import seconds
 from .generation import in_order
 from .reader import last_states, lookback
 from .unsupervised import Baselines
 
-#: What a method records while the model writes, and what it then computes.
-Work = tuple[tuple[str, ...], Callable]
+
+@dataclass(frozen=True)
+class Work:
+    """What a method records while the model writes, and what it then computes."""
+
+    sources: tuple[str, ...]
+    finish: Callable[[Result], Any]
+    claims: ClaimJudge | None = None
+
+    def task(self, prompt: Prompt) -> Task:
+        checker = self.claims if isinstance(self.claims, Checker) else None
+        return Task(prompt, self.sources, reads="claims" if self.claims else "whole", checker=checker)
 
 
 def same_pass_work(model: LanguageModel, probes: Mapping[str, Linear]) -> dict[str, Work]:
@@ -35,25 +47,32 @@ def same_pass_work(model: LanguageModel, probes: Mapping[str, Linear]) -> dict[s
 
     def work_of(linear: Linear) -> Work:
         sources = {head.source for head in linear.heads.values()} - set(VERDICTS)
-        sources |= set(linear.claims.sources if linear.claims else ())
-        return tuple(sources), lambda result: linear.logits([result.reading])
+        if isinstance(linear.claims, ClaimHead):
+            sources.update(linear.claims.sources)
+        return Work(tuple(sources), lambda result: linear.logits([result.reading]), linear.claims)
 
     return {name: work_of(linear) for name, linear in probes.items()} | {
-        "saplma": ((mean_state_name(depth // 2),), lambda result: last_states(result.trace)),
-        "lookback": (("attention",), lookback),
+        "saplma": Work((mean_state_name(depth // 2),), lambda result: last_states(result.trace)),
+        "lookback": Work(("attention",), lookback),
     }
+
+
+def _is_checking() -> bool:
+    """Tell whether the pass that is running is the checker's."""
+    return any(run.steps[index].needs.checker for run in CURRENT_PASS.get().runs for index in run.recorded)
 
 
 def beside_the_layers(model: LanguageModel, task: Task, finish: Callable[[Result], Any]) -> float:
     """Return the task's seconds on a clock that stops inside the decoder's layers.
 
     They do the same work for every method, and their noise is larger than what a method adds. The clock runs for our
-    tap on their attention, though not for the kernel.
+    tap on their attention, though not for the kernel, and all through the checker's pass.
     """
     switches: list[float] = []
 
     def switch(*_: Any) -> None:
-        switches.append(time.perf_counter())
+        if not _is_checking():
+            switches.append(time.perf_counter())
 
     def switched(work: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -82,9 +101,8 @@ def same_pass(model: LanguageModel, work: Mapping[str, Work], example: Example) 
     bare = Task(prompt.messages, ())
     in_order(model, [bare])  # compiles the kernels for this length
     turns: list[tuple[str, Task, Callable]] = [("bare", bare, id)]
-    for name, (sources, finish) in work.items():
-        task = Task(prompt, sources, reads="claims" if PLACES in sources else "whole")
-        turns.append((name, task, finish))
+    for name, of_method in work.items():
+        turns.append((name, of_method.task(prompt), of_method.finish))
     rounds = []
     for first in range(len(turns)):
         order = turns[first:] + turns[:first]

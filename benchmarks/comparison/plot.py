@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from featuregap_rag.calibrate.fitting.metrics import prr
 
 from ..estimates import estimate, measure
-from ..models import MEDIUM
+from ..models import DEFAULT
 from .tables import BASELINES, LEAST_SECONDS, added_seconds, by_set
 
 _PICTURE = Path(__file__).parents[2] / "docs" / "comparison.svg"
@@ -17,8 +17,8 @@ _LABEL_OFFSETS = {"eccentricity": (-7, 0), "entropy": (-7, -2), "sar": (-7, 6)} 
 
 
 def draw() -> Figure:
-    sets = by_set(MEDIUM, "scores")
-    seconds = added_seconds(MEDIUM)
+    sets = by_set(DEFAULT, "scores")
+    seconds = added_seconds(DEFAULT)
     figure = Figure(figsize=(8, 4.6), layout="constrained")
     axes = figure.subplots()
     for column, name in (BASELINES | _OURS).items():
@@ -33,7 +33,7 @@ def draw() -> Figure:
     axes.set_xscale("log")
     axes.set_xticks([0.01, 0.1, 1, 10], ["< 10 ms", "100 ms", "1 s", "10 s"])
     axes.set(xlim=(0.008, 40), xlabel="Time added to an answer", ylabel="Mean PRR, with its 95% interval")
-    axes.set_title(f"SmolLM2-360M on {', '.join(sets)}; two CPU cores", fontsize=10)
+    axes.set_title(f"Granite 4.0 350M on {', '.join(sets)}; two CPU cores", fontsize=10)
     axes.spines[["top", "right"]].set_visible(False)
     return figure
 

@@ -7,7 +7,7 @@ import numpy as np
 from featuregap_rag.calibrate.fitting.metrics import prr
 
 from ..estimates import Line, lead, mean_of, measure, split
-from ..models import MEDIUM, folder_of
+from ..models import DEFAULT, folder_of
 from ..store import RESULTS, Table, load
 
 BASELINES = {
@@ -25,7 +25,7 @@ BASELINES = {
 }
 OURS = {
     "paper": "`paper`",
-    "auto_alone": "`auto`, not pretrained",
+    "auto_alone": "`auto`, without pretrained weights for its signals",
     "pretrained": "Pretrained, no labels",
     "auto": "`auto`",
 }
@@ -73,18 +73,18 @@ def _prr_lines(sets: Mapping[str, Table], names: Mapping[str, str]) -> Iterator[
         yield name, *(f"{of(part):.2f}" for part in sets.values()), mean_of([*sets.values()], of)
 
 
-def methods(model: str = MEDIUM) -> Iterator[Line]:
+def methods(model: str = DEFAULT) -> Iterator[Line]:
     sets = by_set(model, "scores")
     seconds = added_seconds(model)
     names = BASELINES | OURS
     parts = [*sets.values()]
     yield "Method", "Mean PRR", "Added time"
     for column, name in names.items():
-        called = f"{name} ({_SUBSTITUTES[column]})" if column in _SUBSTITUTES and model == MEDIUM else name
+        called = f"{name} ({_SUBSTITUTES[column]})" if column in _SUBSTITUTES and model == DEFAULT else name
         yield called, mean_of(parts, measure(prr, column)), _duration(seconds.get(column))
 
 
-def transfer(model: str = MEDIUM) -> Iterator[Line]:
+def transfer(model: str = DEFAULT) -> Iterator[Line]:
     sets = _experiments(model)
     yield "PRR on", *sets, "Mean on the other sets"
     for method in TRANSFERRED:
@@ -95,7 +95,7 @@ def transfer(model: str = MEDIUM) -> Iterator[Line]:
             yield name, *(f"{of(part):.2f}" for part in sets.values()), mean_of(others, of) if others else ""
 
 
-def ablations(model: str = MEDIUM) -> Iterator[Line]:
+def ablations(model: str = DEFAULT) -> Iterator[Line]:
     sets = _experiments(model)
     names = {
         "paper": "`paper`, all labels",

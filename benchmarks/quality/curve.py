@@ -1,6 +1,6 @@
 """The checker against the amount of training: `python -m benchmarks.quality.curve LESSONS…`.
 
-It needs the stages that `benchmarks.shipping.training` keeps, and always measures the shipped checker too.
+It needs those stages of `benchmarks.shipping.training`, and keeps the stored results of the others.
 """
 
 import random
@@ -10,7 +10,6 @@ from dataclasses import replace
 from featuregap_rag.calibrate.data.practice.held_out import is_mirrored_held_out
 from featuregap_rag.calibrate.data.practice.mirrored_part import mirrored_documents
 from featuregap_rag.calibrate.data.rows import Row
-from featuregap_rag.calibrate.training.curriculum import training_rounds
 
 from .. import store
 from ..models import DEFAULT, shipped
@@ -40,8 +39,7 @@ def mirrored_rows() -> list[Row]:
 def main(stages: list[int]) -> None:
     final = shipped(DEFAULT, writer="other")
     probes = {lessons: replace(final, claims=stage(lessons)) for lessons in stages}
-    probes[sum(map(len, training_rounds()))] = final
-    found = []
+    found = [row for row in store.as_rows(store.load("writers/curve")) if row["lessons"] not in stages]
     for name, rows in {"natural": natural_rows(), "mirrored": mirrored_rows()}.items():
         for lessons, probe in probes.items():
             for row, score in zip(rows, scores_of(rows, probe), strict=True):

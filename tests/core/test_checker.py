@@ -169,7 +169,7 @@ def test_a_stopped_training_ends_with_the_same_weights(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         loop.train_checker(model, DEFAULT_TEMPLATE, rounds, tmp_path, stop_once)
     assert loop.train_checker(model, DEFAULT_TEMPLATE, rounds, tmp_path, stop_once).id == whole.id
-    assert done == [1, 2, 3, 4, 5, 6]
+    assert done == [1, 2, 3, 4, 5, 6, 7, 8]
 
 
 def test_what_is_right_in_one_version_of_a_mirrored_document_is_wrong_in_the_other():
