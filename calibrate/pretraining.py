@@ -159,12 +159,12 @@ def train_for(
     loading: tuple[Any, ...], template: Template, share: float, extra: Sequence[Row], graded: Sequence[Row]
 ) -> Checker:
     """Load the model and train its checker."""
+    from .training.averaging import train_averaged_checker
     from .training.curriculum import training_rounds
-    from .training.loop import train_checker
     from .training.network import load_for_training
 
     rounds = training_rounds(share, extra, graded)
-    return train_checker(load_for_training(*loading), template, rounds, checkpoint_folder())
+    return train_averaged_checker(load_for_training(*loading), template, rounds, checkpoint_folder())
 
 
 def _checker_for(

@@ -1,6 +1,7 @@
 """The checker against the amount of training: `python -m benchmarks.quality.curve LESSONS…`.
 
-It needs those stages of `benchmarks.shipping.training`, and keeps the stored results of the others.
+It needs those stages of `benchmarks.shipping.training`, and keeps the stored results of the others. 0 stands for the
+shipped checker.
 """
 
 import random
@@ -38,7 +39,7 @@ def mirrored_rows() -> list[Row]:
 
 def main(stages: list[int]) -> None:
     final = shipped(DEFAULT, writer="other")
-    probes = {lessons: replace(final, claims=stage(lessons)) for lessons in stages}
+    probes = {lessons: replace(final, claims=stage(lessons)) if lessons else final for lessons in stages}
     found = [row for row in store.as_rows(store.load("writers/curve")) if row["lessons"] not in stages]
     for name, rows in {"natural": natural_rows(), "mirrored": mirrored_rows()}.items():
         for lessons, probe in probes.items():

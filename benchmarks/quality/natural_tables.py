@@ -73,8 +73,9 @@ def judged() -> Iterator[Line]:
 
 def curve() -> Iterator[Line]:
     table = load("writers/curve")
-    stages = sorted(set(table["lessons"]))
-    yield "AUROC after so many lessons", *(f"{lessons:,.0f}" for lessons in stages)
+    titles = {lessons: f"{lessons:,.0f}" for lessons in sorted(set(table["lessons"]) - {0})} | {0: "Shipped"}
+    stages = list(titles)
+    yield "AUROC after so many lessons", *titles.values()
     names = {"natural": "`natural`, 100 `calibration` contexts", "mirrored": "40 held-out mirrored documents"}
     for name, of_set in zip(names, split(table, "set", list(names)), strict=True):
         yield names[name], *(f"{measure(auroc, 'uncertainty')(part):.3f}" for part in split(of_set, "lessons", stages))

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from itertools import islice, zip_longest
+from itertools import accumulate, islice, zip_longest
 from pathlib import Path
 
 import torch
@@ -43,10 +43,14 @@ def train_checker(
     folder: Path,
     observe: Observer | None = None,
 ) -> Checker:
-    """Train a new checker. `folder` keeps checkpoints, and the run goes on from the last one that lies on its way."""
+    """Train a new checker. It goes on from the last checkpoint in `folder` that lies on its way.
+
+    Each round's last checkpoint is kept.
+    """
     lessons = [lesson for lessons in rounds for lesson in lessons]
     rates = [rate for lessons in rounds for rate in _rate_shares(len(lessons))]
     paths = [folder / f"{name}.pt" for name in _checkpoint_names(model, template, lessons, rates)]
+    round_ends = {paths[count - 1] for count in accumulate(map(len, rounds))}
     with torch.random.fork_rng(), ThreadPoolExecutor(_THREADS) as pool:
         torch.manual_seed(0)
         trainer = _Trainer(model, template)
@@ -60,9 +64,9 @@ def train_checker(
         with progress_bar("Training the checker", len(lessons) - done) as advance:
             for index, prepared in enumerate(_ahead(trainer.prepare, lessons[done:], pool), done):
                 losses = trainer.learn(prepared, rates[index], pool)
-                if time.monotonic() - saved_at > _SAVE_EVERY or index == len(lessons) - 1:
+                if time.monotonic() - saved_at > _SAVE_EVERY or paths[index] in round_ends:
                     trainer.save(paths[index])
-                    if outdated:
+                    if outdated and outdated not in round_ends:
                         outdated.unlink(missing_ok=True)
                     saved_at = time.monotonic()
                     outdated = paths[index]

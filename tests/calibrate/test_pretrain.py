@@ -127,11 +127,11 @@ def test_examples_are_refused_for_a_model_that_gets_no_checker():
 
 
 def test_a_question_of_the_examples_trains_the_checker_or_fits_the_probe_but_never_both():
-    rows = [Row(QUESTION, [f"{PASSAGE} It was trip {trip}."], references=["1998"], id=trip) for trip in range(24)]
+    rows = [Row(QUESTION, [f"{PASSAGE} It was trip {trip}."], references=["1998"], id=trip) for trip in range(60)]
     given = Row(QUESTION, [PASSAGE], WRONG, correct=False, id="given")
     trained = graded_answers(ScriptedWriter(), Framing(), make_grader("match"), 0.0, [*rows, given])
     held_out = {row.id for row in rows if is_example_held_out(row)}
-    assert 0 < len(held_out) < 12
-    assert {row.id for row in trained} == {*range(24), "given"} - held_out
+    assert 0 < len(held_out) < 20
+    assert {row.id for row in trained} == {*range(60), "given"} - held_out
     assert all(row.correct == (row.answer == "It was 1998.") for row in trained)
     assert {row.correct for row in trained if row.id != "given"} == {True, False}

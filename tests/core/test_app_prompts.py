@@ -8,7 +8,7 @@ from featuregap_rag.text.prompts.finding import find_prompt
 from featuregap_rag.text.prompts.history import history_of
 from featuregap_rag.text.prompts.standing import standing_facts
 from tests.core.prompt_shapes import CITING, SHAPES
-from tests.support import DISTRACTOR, PASSAGE, QUESTION, assert_clearly, counting_passes, prompt_passes
+from tests.support import DISTRACTOR, PASSAGE, QUESTION, assert_clearly, counting_passes
 
 CONTEXT = f"{PASSAGE}\n\n{DISTRACTOR}"
 CALL = {"type": "function", "id": "call00001", "function": {"name": "search", "arguments": {"query": "Curlew"}}}
@@ -161,7 +161,8 @@ def test_a_list_of_questions_in_a_passage_is_not_the_question():
 def test_a_reply_is_scored_in_the_pass_that_wrote_it(name, default_scorer):
     with counting_passes(default_scorer) as shapes:
         score = default_scorer.chat(PROMPTS[name], max_new_tokens=16).score
-    assert prompt_passes(shapes) == 1
+    prompt, checked = (tokens for _, tokens in shapes if tokens > 1)
+    assert checked < prompt  # the checker finds the context in the cache
     assert score.mode == "same_pass"
     assert "1998" in score.answer
     assert_clearly(score, accepted=True)

@@ -14,6 +14,7 @@ from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.calibrate.readings.local_reader import LocalReader
 from featuregap_rag.calibrate.training import loop
 from featuregap_rag.calibrate.training.answers import TrainingAnswer, graded
+from featuregap_rag.calibrate.training.averaging import train_averaged_checker
 from featuregap_rag.calibrate.training.batches import batches_of
 from featuregap_rag.calibrate.training.curriculum import training_rounds
 from featuregap_rag.calibrate.training.network import CheckerNetwork, load_for_training
@@ -170,6 +171,22 @@ def test_a_stopped_training_ends_with_the_same_weights(tmp_path, monkeypatch):
         loop.train_checker(model, DEFAULT_TEMPLATE, rounds, tmp_path, stop_once)
     assert loop.train_checker(model, DEFAULT_TEMPLATE, rounds, tmp_path, stop_once).id == whole.id
     assert done == [1, 2, 3, 4, 5, 6, 7, 8]
+
+
+def test_training_ends_with_the_mean_of_the_halfway_and_last_weights_and_learns_no_lesson_twice(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "_SAVE_EVERY", 0)
+    model = load_for_training(tiny_model(), tiny_tokenizer())
+    rounds = [[(DOCUMENT,)] * 2] * 4
+    stages = []
+    loop.train_checker(
+        model, DEFAULT_TEMPLATE, rounds, tmp_path, lambda _, network, __: stages.append(network.frozen())
+    )
+    monkeypatch.delattr(loop, "losses_of")
+    mean = train_averaged_checker(model, DEFAULT_TEMPLATE, rounds, tmp_path)
+    halfway, last = stages[3], stages[7]
+    assert halfway.id != mean.id != last.id
+    for name, tensor in mean.tensors.items():
+        assert tensor == pytest.approx((halfway.tensors[name] + last.tensors[name]) / 2, abs=1e-4)
 
 
 def test_what_is_right_in_one_version_of_a_mirrored_document_is_wrong_in_the_other():
