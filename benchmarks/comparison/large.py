@@ -6,6 +6,7 @@ It reads the model's own answers to HotpotQA once, and a stopped run goes on fro
 from collections.abc import Iterator
 
 from featuregap_rag.calibrate.fitting.metrics import auroc, prr
+from featuregap_rag.probe.store import shipped_probe
 
 from .. import store
 from ..estimates import Line, lead, mean_of, measure
@@ -26,6 +27,7 @@ _METHODS = {
     "random_": "Three random directions",
     "paper": "`paper`",
     "auto": "`auto`",
+    "shipped": "`auto` without attention and states, as shipped",
 }
 
 
@@ -38,6 +40,7 @@ def main() -> None:
     split = judged_split(reader)
     fits = Experiments(reader, split.labelled, prior())
     probes = fits.main() | fits.with_random_directions() | {"saplma": fit_saplma(split.labelled)}
+    probes["shipped"] = shipped_probe(reader.facts.fingerprint, "auto", "self").linear
     store.save(f"{folder_of(LARGE)}/scores", store.as_rows(scored(_SET, split, probes)))
 
 

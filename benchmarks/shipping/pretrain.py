@@ -8,16 +8,18 @@ from dataclasses import replace
 
 from featuregap_rag.calibrate.calibration import fit_examples, folder_files
 from featuregap_rag.calibrate.data.files import read_rows
-from featuregap_rag.calibrate.fitting.first_probes import as_pretrained
+from featuregap_rag.calibrate.fitting.first_probes import as_pretrained, without
 from featuregap_rag.calibrate.fitting.probes import Recipe
 from featuregap_rag.calibrate.graders import make_grader
 from featuregap_rag.calibrate.pretraining import first_probes, train_for
+from featuregap_rag.calibrate.readings.curriculum import PORTABLE
 from featuregap_rag.calibrate.readings.examples import make_examples
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.calibrate.saving import write_together
 from featuregap_rag.probe.fingerprint import LOGPROBS
 from featuregap_rag.probe.probe import Probe
 from featuregap_rag.probe.store import SHIPPED
+from featuregap_rag.signals.reading import SIGNALS
 from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 
 from ..comparison.experiments import Experiments
@@ -31,6 +33,7 @@ from .training import graded_rows
 
 _NAMES = {DEFAULT: "granite-4.0-350m", SMALL: "smollm2-135m", OLMO: "olmo-2-1b"}
 _SHARES = {DEFAULT: 1.0, SMALL: 1.0, OLMO: 0.25}  # of the practice set
+_RIGHT_KEPT = 0.9  # by the 3B model's threshold; it is so seldom wrong that 0.5 would pass nearly all
 
 
 def ship(name: str, probe: Probe) -> None:
@@ -55,12 +58,13 @@ def paper(model: str) -> Probe:
 
 
 def large() -> Probe:
-    """Return the probe that `benchmarks.comparison.large` measures as `auto`. The argument `large` ships it."""
+    """Return the prior, adapted to the 3B model without the signals that depend on the prompt. `large` ships it."""
     reader = BaselineReader(LARGE)
     labelled = judged_split(reader).labelled
     start = prior()
     directions = Experiments(reader, labelled, start).directions
-    recipe = Recipe("auto", "self", Framing.of(start), start, directions, claims=start.claims)
+    labelled = without(labelled, [name for name in SIGNALS if name not in PORTABLE])
+    recipe = Recipe("auto", "self", Framing.of(start), start, directions, claims=start.claims, right_kept=_RIGHT_KEPT)
     probe, _ = fit_examples(labelled, reader, recipe, {"grader": "a model's labels, on HotpotQA (Yang et al. 2018)"})
     return as_pretrained(probe, start.claims)
 

@@ -97,9 +97,8 @@ def prior_warning(probe: Probe, model: str) -> str | None:
     if probe.info.model is not None:
         return None
     command = f"featuregap pretrain --model {shlex.quote(model or 'MODEL')} --out probe"
-    return (
-        f"no probe ships for {model or 'this model'}, so the generic prior scores it; for a better one, run `{command}`"
-    )
+    lack = f"no probe ships for {model or 'this model'} on {WHOSE_ANSWERS[probe.info.writer]}"
+    return f"{lack}, so the generic prior scores them; for a better one, run `{command}`"
 
 
 def poorly_read(probe: Probe, language: Language) -> Language | None:
