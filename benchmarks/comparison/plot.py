@@ -13,7 +13,7 @@ from .tables import BASELINES, LEAST_SECONDS, added_seconds, by_set
 
 _PICTURE = Path(__file__).parents[2] / "docs" / "comparison.svg"
 _OURS = {"paper": "featuregap paper", "pretrained": "featuregap, no labels", "auto": "featuregap auto"}
-_LABEL_OFFSETS = {"eccentricity": (-7, 0), "entropy": (-7, -2), "sar": (-7, 6)}  # in points
+_LABEL_OFFSETS = {"eccentricity": (7, -5), "kernel_language_entropy": (7, 4), "sar": (-7, 0)}  # in points
 
 
 def draw() -> Figure:

@@ -43,7 +43,7 @@ def by_set(model: str, file: str) -> dict[str, Table]:
 
 
 def added_seconds(model: str) -> dict[str, float]:
-    """Return each method's median. Every form of `auto` reads the same signals."""
+    """Return each method's median. Every form of `auto` is given the calibrated one's."""
     parts = list(by_set(model, "seconds").values())
     if not parts:
         return {}
