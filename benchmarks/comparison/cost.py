@@ -17,9 +17,7 @@ from featuregap_rag.engine.model import LanguageModel
 from featuregap_rag.engine.pass_state import CURRENT_PASS
 from featuregap_rag.engine.task import Result, Task
 from featuregap_rag.probe.checker import Checker
-from featuregap_rag.probe.claim_head import ClaimHead
 from featuregap_rag.probe.linear import ClaimJudge, Linear
-from featuregap_rag.probe.verdict import VERDICTS
 from featuregap_rag.signals.reading import mean_state_name
 from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE, Prompt
 
@@ -46,10 +44,7 @@ def same_pass_work(model: LanguageModel, probes: Mapping[str, Linear]) -> dict[s
     depth = len(model.layers)
 
     def work_of(linear: Linear) -> Work:
-        sources = {head.source for head in linear.heads.values()} - set(VERDICTS)
-        if isinstance(linear.claims, ClaimHead):
-            sources.update(linear.claims.sources)
-        return Work(tuple(sources), lambda result: linear.logits([result.reading]), linear.claims)
+        return Work(tuple(linear.sources), lambda result: linear.logits([result.reading]), linear.claims)
 
     return {name: work_of(linear) for name, linear in probes.items()} | {
         "saplma": Work((mean_state_name(depth // 2),), lambda result: last_states(result.trace)),

@@ -84,7 +84,7 @@ def methods(model: str = DEFAULT) -> Iterator[Line]:
         yield called, mean_of(parts, measure(prr, column)), _duration(seconds.get(column))
 
 
-def transfer(model: str = DEFAULT) -> Iterator[Line]:
+def transfer(model: str) -> Iterator[Line]:
     sets = _experiments(model)
     yield "PRR on", *sets, "Mean on the other sets"
     for method in TRANSFERRED:
@@ -95,7 +95,7 @@ def transfer(model: str = DEFAULT) -> Iterator[Line]:
             yield name, *(f"{of(part):.2f}" for part in sets.values()), mean_of(others, of) if others else ""
 
 
-def ablations(model: str = DEFAULT) -> Iterator[Line]:
+def ablations(model: str) -> Iterator[Line]:
     sets = _experiments(model)
     names = {
         "paper": "`paper`, all labels",

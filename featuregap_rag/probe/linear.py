@@ -9,6 +9,7 @@ from ..signals.exact import EXACT, exact_log_odds
 from ..signals.reading import Reading
 from .checker import Checker
 from .claim_head import ClaimHead
+from .verdict import VERDICTS
 
 #: What gives a reading its verdict on each claim.
 ClaimJudge = Checker | ClaimHead
@@ -41,6 +42,14 @@ class Linear:
     bias: float
     claims: ClaimJudge | None = None
     adds_exact: bool = False  # the exact checks' findings count, as they do at run time; they take no part in a fit
+
+    @property
+    def sources(self) -> list[str]:
+        """What it reads from the model's own pass over the answer. With none, only the checker runs."""
+        sources = [head.source for head in self.heads.values() if head.source not in VERDICTS]
+        if isinstance(self.claims, ClaimHead):
+            sources += self.claims.sources
+        return list(dict.fromkeys(sources))
 
     def logits(self, readings: Sequence[Reading]) -> np.ndarray:
         """Return the log-odds that each reading's answer is wrong."""

@@ -15,11 +15,10 @@ from ..signals.exact import EXACT
 from ..signals.reading import Reading
 from ..text.prompts.prompt import Template
 from .checker import Checker
-from .claim_head import ClaimHead
 from .doubts import LEAST_SHARE_OF_THRESHOLD, doubtful_words
 from .fingerprint import Fingerprint
 from .linear import ClaimJudge, Head, Linear
-from .verdict import UNANSWERED, UNBACKED, VERDICTS, Verdict
+from .verdict import UNANSWERED, UNBACKED, Verdict
 
 FORMAT_VERSION = 3
 Method = Literal["auto", "paper"]
@@ -79,9 +78,7 @@ class Probe:
 
     @property
     def sources(self) -> list[str]:
-        """What it reads from the model's own pass over the answer. With none, only the checker runs."""
-        own = (head.source for head in self.heads.values() if head.source not in VERDICTS)
-        return list(dict.fromkeys([*own, *(self.claims.sources if isinstance(self.claims, ClaimHead) else ())]))
+        return self.linear.sources
 
     @property
     def linear(self) -> Linear:
