@@ -64,7 +64,7 @@ def test_the_readme_tells_a_hosted_models_right_answer_from_its_wrong_one(versio
     run_page(ROOT / "README.md", names)
     first, *hosted = scores
     assert_clearly(first, accepted=False)
-    assert capsys.readouterr().out.startswith(("0.5 False ['refunded']", "0.6 False ['refunded']"))  # by the dtype
+    assert capsys.readouterr().out.startswith("0.6 False ['refunded']")
     assert [score.answer for score in hosted] == replies * 2
     for score in hosted:
         assert_clearly(score, accepted=version == 0)
