@@ -14,6 +14,7 @@ import torch
 from scipy.linalg import hadamard
 from torch.nn.functional import linear
 
+from .paging import page_out
 from .pass_state import CURRENT_PASS
 
 INT8 = "int8"
@@ -60,12 +61,15 @@ class _Matrix:
 
     @cached_property
     def _wide(self) -> torch.Tensor:
-        return self._stored.detach().float()
+        wide = self._stored.detach().float()
+        page_out(self._stored)
+        return wide
 
     @cached_property
     def _rounded(self) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
         """The weights in oneDNN's layout, and each row's scale and zero."""
         turned = _turned(self._stored.detach())
+        page_out(self._stored)
         scales = _row_scales(turned, _LARGEST_WEIGHT)
         rounded = turned.div_(scales).round_().to(torch.int8)
         zeros = torch.zeros(len(rounded), dtype=torch.long)

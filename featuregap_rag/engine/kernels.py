@@ -1,6 +1,4 @@
-"""Attention and linear layers, each by the fastest route that PyTorch has on this machine."""
-
-from typing import Any
+"""What this processor can do, and attention by the fastest route that PyTorch has on it."""
 
 import torch
 from torch.nn.attention.bias import causal_lower_right
@@ -9,7 +7,6 @@ from torch.nn.functional import scaled_dot_product_attention
 _CPU = torch.cpu.get_capabilities()
 _ROWS_AT_ONCE = {"cpu": 64}  # whose scores stay in the processor's cache
 _ROWS_AT_ONCE_ELSEWHERE = 512
-_PREPACKED_ROWS = 256  # the size of pass for which oneDNN chooses its layout
 
 
 def cpu_has_bfloat16() -> bool:
@@ -96,28 +93,3 @@ def _softmax(scores: torch.Tensor, sinks: torch.Tensor | None) -> torch.Tensor:
         return torch.softmax(scores, -1, out=scores)
     sink_column = sinks.view(-1, 1, 1).expand(-1, scores.shape[1], 1)
     return torch.cat([scores, sink_column], -1).softmax(-1)[..., :-1]
-
-
-class _Prepacked(torch.nn.Linear):
-    def forward(self, input: torch.Tensor) -> torch.Tensor:
-        return torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
-
-
-@torch.no_grad()
-def prepack(module: Any, layers: torch.nn.ModuleList) -> None:
-    """Give the layers' matrices, for good, the layout that oneDNN otherwise makes anew in every pass.
-
-    Only a bfloat16 model on a processor that has bfloat16 is changed.
-    """
-    is_on_cpu = all(parameter.is_cpu for parameter in module.parameters())
-    if not (cpu_has_bfloat16() and is_on_cpu and module.dtype == torch.bfloat16):
-        return
-    for part in layers.modules():
-        if type(part) is torch.nn.Linear and part.weight.dtype == torch.bfloat16:
-            packed = torch.ops.mkldnn._reorder_linear_weight(part.weight, _PREPACKED_ROWS)
-            part.weight = torch.nn.Parameter(packed, requires_grad=False)
-            part.__class__ = _Prepacked
-    # The checkpoint's whole file stays in memory while any tensor maps it.
-    for tensor in (*module.parameters(), *module.buffers()):
-        if not tensor.is_mkldnn:
-            tensor.data = tensor.data.clone()

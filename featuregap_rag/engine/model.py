@@ -3,7 +3,6 @@
 import inspect
 import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +23,9 @@ from .checking.adapter import Adapter
 from .encoding import Encoder
 from .fingerprint import take_fingerprint
 from .int8 import INT8, use_int8
-from .kernels import cpu_has_bfloat16, cpu_has_int8, prepack
+from .kernels import cpu_has_bfloat16, cpu_has_int8
+from .paging import page_out
+from .prepacking import can_prepack, prepack
 from .twin import can_be_twinned, twin_of
 
 _UNSTATED_WINDOW = 32_768
@@ -125,9 +126,7 @@ class LanguageModel:
         if is_int8:
             loaded._use_int8(was_asked=dtype == INT8)
         elif is_name and not for_training:  # prepacked layers give no gradients
-            # On a thread that ends, and its OpenMP team with it: an idle second team slows the scorer's own.
-            with ThreadPoolExecutor(1) as pool:
-                pool.submit(loaded._prepack).result()
+            loaded._prepack()
         return loaded
 
     def shares_passes(self, length: int) -> bool:
@@ -174,15 +173,23 @@ class LanguageModel:
         if self.shares_passes(1):  # other architectures may read a layer's weights themselves
             use_int8(self.module, len(self.layers))
             self.precision = INT8
+            self._page_out()
         elif was_asked:
             raise FeatureGapError(f"{self.name} cannot run in int8; choose another dtype")
         else:
             self.precision = str(self.module.float().dtype)
 
     def _prepack(self) -> None:
-        _ = self.fingerprint  # taken first, since it needs the weights as they were stored
-        if self.shares_passes(1):  # other architectures may read a layer's weights themselves
-            prepack(self.module, self.layers)
+        # Other architectures may read a layer's weights themselves.
+        if self.shares_passes(1) and can_prepack(self.module):
+            prepack(self.layers)
+            self._page_out()
+
+    def _page_out(self) -> None:
+        """Leave the stored weights on the disk until they are used."""
+        _ = self.fingerprint  # taken first, since it touches them all
+        for parameter in self.module.parameters():
+            page_out(parameter)
 
     @torch.inference_mode()
     def _own_opening(self) -> str:
