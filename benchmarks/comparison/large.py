@@ -27,7 +27,7 @@ _METHODS = {
     "random_": "Three random directions",
     "paper": "`paper`",
     "auto": "`auto`",
-    "shipped": "`auto` without attention and states, as shipped",
+    "shipped": "`auto` without `attention`, as shipped",
 }
 
 

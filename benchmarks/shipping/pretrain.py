@@ -12,14 +12,12 @@ from featuregap_rag.calibrate.fitting.first_probes import as_pretrained, without
 from featuregap_rag.calibrate.fitting.probes import Recipe
 from featuregap_rag.calibrate.graders import make_grader
 from featuregap_rag.calibrate.pretraining import first_probes, train_for
-from featuregap_rag.calibrate.readings.curriculum import PORTABLE
 from featuregap_rag.calibrate.readings.examples import make_examples
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.calibrate.saving import write_together
 from featuregap_rag.probe.fingerprint import LOGPROBS
 from featuregap_rag.probe.probe import Probe
 from featuregap_rag.probe.store import SHIPPED
-from featuregap_rag.signals.reading import SIGNALS
 from featuregap_rag.text.prompts.prompt import DEFAULT_TEMPLATE
 
 from ..comparison.experiments import Experiments
@@ -58,12 +56,12 @@ def paper(model: str) -> Probe:
 
 
 def large() -> Probe:
-    """Return the prior, adapted to the 3B model without the signals that depend on the prompt. `large` ships it."""
+    """Return the prior, adapted to the 3B model without `attention`, which is slow. `large` ships it."""
     reader = BaselineReader(LARGE)
     labelled = judged_split(reader).labelled
     start = prior()
     directions = Experiments(reader, labelled, start).directions
-    labelled = without(labelled, [name for name in SIGNALS if name not in PORTABLE])
+    labelled = without(labelled, ["attention"])
     recipe = Recipe("auto", "self", Framing.of(start), start, directions, claims=start.claims, right_kept=_RIGHT_KEPT)
     probe, _ = fit_examples(labelled, reader, recipe, {"grader": "a model's labels, on HotpotQA (Yang et al. 2018)"})
     return as_pretrained(probe, start.claims)

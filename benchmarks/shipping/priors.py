@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from featuregap_rag.calibrate.fitting.adaptation import rescale
 from featuregap_rag.calibrate.fitting.first_probes import as_pretrained, fit_shared_claim_head, thinned, without
 from featuregap_rag.calibrate.fitting.probes import Recipe, fit_probe
 from featuregap_rag.calibrate.readings.curriculum import PORTABLE
-from featuregap_rag.calibrate.readings.examples import Example
+from featuregap_rag.calibrate.readings.examples import Example, readings_of, wrong_of
 from featuregap_rag.calibrate.readings.extraction import extract
 from featuregap_rag.calibrate.readings.framing import Framing
 from featuregap_rag.calibrate.readings.logprob_reader import LogprobReader
@@ -23,6 +24,10 @@ from ..models import DEFAULT, OLMO, SMALL, practice_of, shipped
 FAMILIES = {DEFAULT: 0.25, SMALL: 0.25, OLMO: 0.1}  # each one's share of the practice set
 _TWINS_SHARE = 0.5
 _ANY_MODEL = {"model": None, "revision": None, "metrics": {}, "languages": {"en": True}}
+# Chosen on the public pretraining and calibration rows, as four models from 135M to 3B answered them.
+_VERDICT_SHARE = 0.25
+_PERPLEXITY_WEIGHT = 0.5
+_THRESHOLD = 0.35  # a capable model is so sure of itself that 0.5 would pass nearly all
 _SURPRISE = claims.MEASURE_NAMES.index("surprise")
 
 
@@ -31,10 +36,30 @@ def priors(models: Sequence[str]) -> list[Probe]:
     given, own = _pooled_practice(models)
     head, given, own = fit_shared_claim_head(given, _comparable(own), with_states=False)
     probes = []
-    for probe in (_fitted("self", own), _fitted("other", given)):
+    for probe in (_for_own_answers(own), _fitted("other", given)):
         pretrained = as_pretrained(probe, head, **_ANY_MODEL)
         probes.append(replace(pretrained, fingerprint=None))
     return probes
+
+
+def _for_own_answers(examples: Sequence[Example]) -> Probe:
+    """Fit on the practice set, and then weigh the signals as they hold on real documents.
+
+    There a capable model's own faults look little like the twins' that the claim head learned, while its doubt still
+    tells. The `question` signal is left out: it takes a long question for a hard one, which holds in practice only.
+    """
+    probe = _fitted("self", without(examples, ["question"]))
+    heads = dict(probe.heads)
+    for name in VERDICTS:
+        heads[name] = replace(heads[name], weights=_VERDICT_SHARE * heads[name].weights)
+    tokens = heads["tokens"]
+    weights = tokens.weights.copy()
+    weights[0] += _PERPLEXITY_WEIGHT * tokens.scale[0]  # the log of the mean surprise
+    heads["tokens"] = replace(tokens, weights=weights)
+
+    linear, _ = rescale(heads, readings_of(examples), wrong_of(examples), folds=[])
+    info = probe.info.model_copy(update={"bias": linear.bias, "threshold": _THRESHOLD})
+    return replace(probe, heads=linear.heads, info=info)
 
 
 def logprob_probe(models: Sequence[str]) -> Probe:
