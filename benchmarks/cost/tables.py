@@ -34,7 +34,7 @@ def rereads() -> Iterator[Line]:
 
 
 def bfloat16() -> Iterator[Line]:
-    return ratios("speed/bfloat16/rereads", "speed/bfloat16/writing")
+    return ratios("speed/bfloat16/rereads", "speed/bfloat16/long_rereads", "speed/bfloat16/writing")
 
 
 def gpu() -> Iterator[Line]:
