@@ -177,11 +177,11 @@ def test_the_adapters_work_through_it(url, tiny_scorer):
     )
     message = (chat.prompt | chat).invoke({"question": QUESTION, "context": PASSAGE})
     reply = llm.chat(llm.prompt.format_messages(context_str=PASSAGE, query_str=QUESTION))
-    assert (
-        langchain.get_score(message)
-        == llama_index.get_score(reply)
-        == tiny_scorer.answer(QUESTION, PASSAGE, max_new_tokens=4)
-    )
+    local = tiny_scorer.answer(QUESTION, PASSAGE, max_new_tokens=4)
+    for score in (langchain.get_score(message), llama_index.get_score(reply)):
+        assert (score.answer, score.status, score.probe_id) == (local.answer, local.status, local.probe_id)
+        assert score.uncertainty == pytest.approx(local.uncertainty, abs=1e-5)  # the cache moves the last digits
+        assert score.contributions == pytest.approx(local.contributions, abs=1e-5)
 
 
 def test_a_server_that_is_down_gives_errors(tiny_scorer):
